@@ -1,0 +1,82 @@
+"""The flags that say how to read a table, shared by every command that reads one."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bcart_jax._data import Schema
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The values of those flags."""
+
+    decimal_comma: bool = False
+    encoding: str = "utf-8"
+    skip: int | None = None
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
+    categorical: tuple[str, ...] = ()
+
+    def read(self, path: str | os.PathLike[str], schema: Schema | None = None) -> pd.DataFrame:
+        from bcart_jax._data import read_table  # Imported late, so that --help answers at once.
+
+        return read_table(
+            path,
+            decimal="," if self.decimal_comma else ".",
+            encoding=self.encoding,
+            skip=self.skip,
+            missing=self.missing,
+            date_format=self.date_format,
+            text_columns=self.categorical,
+            schema=schema,
+        )
+
+
+_OPTIONS = (
+    click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
+    click.option(
+        "--encoding",
+        type=click.Choice(["utf-8", "utf-16", "latin-1"], case_sensitive=False),
+        default="utf-8",
+        show_default=True,
+        help="The file's text encoding.",
+    ),
+    click.option("--skip", type=click.IntRange(min=0), metavar="N", help="Lines above the header."),
+    click.option(
+        "--missing",
+        multiple=True,
+        metavar="WORD",
+        help="A cell that means missing, besides NA and an empty one. Repeatable.",
+    ),
+    click.option("--date-format", metavar="FORMAT", help="How dates are written, as %d/%m/%Y."),
+    click.option(
+        "--categorical",
+        multiple=True,
+        metavar="COLUMN",
+        help="A column of labels, even if they look like numbers or dates. Repeatable.",
+    ),
+)
+
+
+def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the flags to a command, which receives them as one argument, `table`."""
+
+    @functools.wraps(command)
+    def with_table(*args: Any, **kwargs: Any) -> Any:
+        values = {field.name: kwargs.pop(field.name) for field in fields(TableOptions)}
+        return command(*args, table=TableOptions(**values), **kwargs)
+
+    decorated: Callable[..., Any] = with_table
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,147 @@
+"""Delimited text to typed columns.
+
+DuckDB finds the dialect and splits the cells. Its own type guesses would turn `T` into true,
+`0x1F` into 31 and 01/02/2024 into one of two dates, so a column is converted here, and only when
+every cell of it is plain.
+"""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from bcart_jax._data import text
+from bcart_jax._data.limits import MAX_ROWS, check_training_size
+from bcart_jax._data.tables import check_distinct_names
+
+_SPACE = r"^[\s\x{a0}\x{200b}\x{feff}]+|[\s\x{a0}\x{200b}\x{feff}]+$"
+
+
+@dataclass(frozen=True)
+class CellFormat:
+    """How cells are written."""
+
+    decimal: str
+    missing: tuple[str, ...]
+    date_format: str | None
+    labels: frozenset[str]
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (".", ","):
+            raise ValueError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+
+
+def read_delimited(
+    database: duckdb.DuckDBPyConnection,
+    pattern: str,
+    encoding: str,
+    skip: int | None,
+    cells: CellFormat,
+    training: bool,
+) -> pd.DataFrame:
+    options: dict[str, Any] = {"encoding": encoding} | ({} if skip is None else {"skiprows": skip})
+    lines = database.read_csv(
+        pattern,
+        header=False,
+        all_varchar=True,
+        quotechar='"',
+        escapechar='"',
+        comment="",
+        hive_partitioning=False,
+        **options,
+    )
+    trimmed = lines.select(f"coalesce(regexp_replace(COLUMNS(*), '{_SPACE}', '', 'g'), '')")
+    fields = [f"#{position + 1}" for position in range(len(lines.columns))]
+    filled = trimmed.filter(f"concat({', '.join(fields)}) <> ''")
+    (filled.limit(MAX_ROWS + 2) if training else filled).create("lines")
+    table = database.table("lines")
+    if training:
+        check_training_size(len(table) - 1, 0)
+    header = table.limit(1).fetchall()
+    if not header:
+        return pd.DataFrame()
+    columns = {}
+    for position, name in enumerate(_column_names(header[0])):
+        values = _read_column(database, position, name, cells)
+        if header[0][position] or values.notna().any():
+            columns[name] = values
+    return pd.DataFrame(columns, copy=False)
+
+
+def _column_names(header: tuple[str, ...]) -> list[str]:
+    given = [name for name in header if name]
+    if len(given) == 1 and re.search(r"[,;\t|]", given[0]):
+        raise ValueError(
+            f"The file reads as one column, {given[0][:80]!r}, because its lines differ in their "
+            "number of fields. Make them equal, or use --skip N for lines above the header."
+        )
+    if len(given) == 1 and len(header) > 2:
+        raise ValueError(
+            f"The first line, {given[0]!r}, looks like a title. Use --skip N to pass over the "
+            "lines above the header."
+        )
+    if any(re.fullmatch(text.NUMBER, name) for name in given) and (
+        2 * sum(bool(re.fullmatch(text.NUMBER, name)) for name in given) >= len(given)
+    ):
+        counting = given[:2] == ["0", "1"] and len(set(given)) == len(given)
+        if not counting:
+            warnings.warn(
+                f"The column names look like data: {', '.join(given[:5])}. The file needs a header "
+                "line, with as many fields as every other line.",
+                stacklevel=2,
+            )
+    names = [name or f"column{position}" for position, name in enumerate(header)]
+    check_distinct_names(names)
+    return names
+
+
+def _read_column(
+    database: duckdb.DuckDBPyConnection, position: int, name: str, cells: CellFormat
+) -> pd.Series:
+    source = (
+        f"FROM (SELECT CASE WHEN NOT list_contains($gaps, #{position + 1}) THEN #{position + 1} "
+        "END AS cell FROM lines WHERE rowid > 0)"
+    )
+
+    def select(expression: str) -> duckdb.DuckDBPyConnection:
+        gaps = ["", "NA", *cells.missing]
+        return database.execute(f"SELECT {expression} {source}", {"gaps": gaps})
+
+    if name in cells.labels:
+        return select("cell").df()["cell"].astype("category")
+    plain = "cell" if cells.decimal == "." else "replace(cell, ',', '.')"
+    numbers, integers, padded, dotted, longest = select(
+        f"bool_and(regexp_full_match({plain}, '{text.NUMBER}')), "
+        f"bool_and(regexp_full_match(cell, '{text.INTEGER}')), "
+        f"bool_or(regexp_full_match(cell, '{text.ZERO_PADDED}')), "
+        "min(cell) FILTER (contains(cell, '.')), "
+        "bool_or(TRY_CAST(cell AS BIGINT) IS NULL AND cell IS NOT NULL)"
+    ).fetchall()[0]
+    if numbers and dotted and cells.decimal == ",":
+        raise ValueError(
+            f"Column {name!r} holds {dotted!r}, which is ambiguous with --decimal-comma. Save the "
+            "file with one decimal mark and no thousands separators."
+        )
+    # Codes such as 007 stay text, as do integers past 64 bits, which a float would merge.
+    if numbers is None or (numbers and not (integers and (padded or longest))):
+        kind = "BIGINT" if integers else "DOUBLE"
+        return select(f"CAST({plain} AS {kind}) AS cell").df()["cell"]
+    return _dates_or_text(select("cell").df()["cell"], cells.date_format)
+
+
+def _dates_or_text(values: pd.Series, date_format: str | None) -> pd.Series:
+    index, distinct = values.factorize()
+    parsed = None
+    if date_format:
+        zoned = "%z" in date_format
+        dates = pd.to_datetime(distinct, format=date_format, errors="coerce", utc=zoned)
+        parsed = None if dates.isna().any() else pd.Series(dates)
+    if parsed is None:
+        parsed = text.iso_times(distinct.tolist())
+    if parsed is None:
+        return values
+    return parsed.iloc[np.maximum(index, 0)].reset_index(drop=True).mask(index < 0)

@@ -1,0 +1,102 @@
+"""Read a local CSV, TSV or Parquet file into a dataframe."""
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from bcart_jax._data.delimited import CellFormat, read_delimited
+from bcart_jax._data.example_files import example_path
+from bcart_jax._data.limits import check_training_size
+from bcart_jax._data.schema import Schema
+from bcart_jax._data.tables import select_columns
+from bcart_jax._errors import suggest
+
+_OFFLINE = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+}
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    decimal: str = ".",
+    encoding: str = "utf-8",
+    skip: int | None = None,
+    missing: Sequence[str] = (),
+    date_format: str | None = None,
+    text_columns: Sequence[str] = (),
+    schema: Schema | None = None,
+) -> pd.DataFrame:
+    """Read a file, or `example:NAME`.
+
+    With a `schema` the table is new data: its label columns stay labels, whatever they look
+    like, and it may have any number of rows. Without one, the limit for training applies.
+    """
+    file = _local_file(os.fspath(path))
+    labels = set(text_columns)
+    for column in schema.columns if schema else ():
+        if any(isinstance(level, str) for level in column.levels):
+            labels.add(column.name)
+    cells = CellFormat(decimal, tuple(missing), date_format, frozenset(labels))
+    # DuckDB takes a pattern, and a file may well be named data[1].csv.
+    pattern = glob.escape(str(file))
+    try:
+        with duckdb.connect(config=dict(_OFFLINE)) as database:
+            database.execute("SET enable_progress_bar = false")
+            if file.suffix.lower() in (".parquet", ".parq", ".pq"):
+                frame = _read_parquet(database, pattern, training=schema is None)
+            else:
+                frame = read_delimited(database, pattern, encoding, skip, cells, schema is None)
+    except duckdb.Error as error:
+        raise ValueError(f"Cannot read {os.fspath(path)!r}. {_explain(error)}") from error
+    if frame.empty:
+        raise ValueError(f"{os.fspath(path)!r} has no rows of data below a header.")
+    if schema is None:
+        select_columns(frame, text_columns)
+    return frame
+
+
+def _local_file(path: str) -> Path:
+    if path.startswith("example:"):
+        return example_path(path.removeprefix("example:"))
+    file = Path(path).expanduser().absolute()
+    if not file.is_file():
+        beside = [other.name for other in file.parent.glob(f"*{glob.escape(file.suffix)}")]
+        raise ValueError(
+            f"{path!r} is not a file on this computer; URLs, patterns, folders and pipes are not "
+            f"read.{'' if file.exists() else suggest(file.name, beside)}"
+        )
+    if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{path!r} is a spreadsheet. Save the sheet as CSV.")
+    return file
+
+
+def _read_parquet(
+    database: duckdb.DuckDBPyConnection, pattern: str, training: bool
+) -> pd.DataFrame:
+    rows = database.read_parquet(pattern, hive_partitioning=False)
+    if training:
+        check_training_size(len(rows), 0)
+    # pandas saves a filtered frame's row labels under this name; they are no predictor.
+    return rows.df().drop(columns="__index_level_0__", errors="ignore")
+
+
+def _explain(error: duckdb.Error) -> str:
+    message = str(error)
+    if "encod" in message.partition("Possible")[0].lower():
+        return "Its text is in another encoding. Use --encoding with utf-8, utf-16 or latin-1."
+    lines = [line for line in message.splitlines() if line.strip()]
+    if "sniffing" in message or "CSV Error" in message:
+        detail = "" if "sniffing" in message else " ".join(line[:200] for line in lines[:3]) + " "
+        return (
+            f"{detail}Every line must have the same number of fields, with quotes closed. Use "
+            "--skip N for lines above the header, and --encoding if it is not UTF-8."
+        )
+    return lines[0]

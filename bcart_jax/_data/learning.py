@@ -1,0 +1,139 @@
+"""Decide each training column's kind, and find its cuts or levels."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from bcart_jax._data import text, times
+from bcart_jax._data.column import Column
+from bcart_jax._data.cuts import Edge, learn_edges
+from bcart_jax._data.limits import MAX_GIVEN_CUTS, MAX_LEVELS, check_training_size
+from bcart_jax._data.schema import Schema
+from bcart_jax._data.tables import Table, table_shape, take_rows
+from bcart_jax._data.vectors import Vector, read_vector
+from bcart_jax._data.weights import read_weights
+from bcart_jax._errors import suggest
+
+
+def learn_schema(
+    X: Any,
+    weights: Any = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
+    categorical: Sequence[str | int] | None = None,
+) -> Schema:
+    """Learn a table's columns. `cuts` and `categorical` name columns or give their positions."""
+    rows, width = table_shape(X)
+    check_training_size(rows, width)
+    if weights is not None:
+        weights = read_weights(weights, rows)
+        if not weights.all():
+            X, weights = take_rows(X, weights > 0), weights[weights > 0]
+        if (weights == 1).all():
+            weights = None
+    table = Table(X)
+    names = table.names or tuple(f"x{position}" for position in range(width))
+    if not isinstance(cuts, Mapping | None):
+        raise ValueError("`cuts` must map each column's name to a list of its cuts.")
+    given = {_position(key, names, "cuts"): value for key, value in (cuts or {}).items()}
+    keys = () if categorical is None else np.atleast_1d(np.array(categorical, object))
+    declared = {_position(key, names, "categorical") for key in keys}
+
+    columns = []
+    for position, name in enumerate(names):
+        column = _learn_column(table.vector(position, name), weights, position in declared)
+        if position in given and column.kind != "unused":
+            column = replace(column, edges=_given_edges(column, given[position]))
+        columns.append(column)
+    return Schema(tuple(columns), table.named)
+
+
+def _position(key: Any, names: tuple[str, ...], setting: str) -> int:
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
+        return int(key)
+    if key not in names:
+        raise ValueError(f"`{setting}` names {key!r}, which is no predictor.{suggest(key, names)}")
+    return names.index(key)
+
+
+def _learn_column(vector: Vector, weights: np.ndarray | None, declared: bool) -> Column:
+    if vector.kind == "text" and not declared and vector.labels:
+        vector = _interpret_text(vector)
+    if vector.missing.all():
+        return Column(vector.name, "unused")
+    has_missing = bool(vector.missing.any())
+    if declared or vector.kind in ("text", "category"):
+        return _learn_category(vector.labelled(), weights, declared)
+    levels: tuple[Any, ...] = (False, True) if vector.kind == "boolean" else ()
+    if vector.kind == "ordinal":
+        seen = np.unique(vector.present())
+        levels = tuple(vector.labels[index] for index in seen)
+        vector = replace(vector, values=np.searchsorted(seen, vector.values))
+    edges = learn_edges(vector, weights)
+    return Column(vector.name, vector.kind, has_missing, edges, levels, vector.timezone)
+
+
+def _interpret_text(vector: Vector) -> Vector:
+    words = text.words_of(vector)
+    if text.all_match(text.INTEGER, words):
+        padded = next((word for word in words if text.all_match(text.ZERO_PADDED, [word])), None)
+        if padded:
+            warnings.warn(
+                f"Column {vector.name!r} has leading zeros, as in {padded!r}, so it is read as "
+                f"labels. If it is a quantity, remove them. {text.AS_LABELS}",
+                stacklevel=2,
+            )
+            return vector
+    parsed = text.parse_numbers(vector) or text.parse_times(vector) or text.parse_durations(vector)
+    if parsed is None and (problem := text.disguise(vector)):
+        raise ValueError(f"{problem} {text.AS_LABELS}")
+    return parsed or vector
+
+
+def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) -> Column:
+    seen = [vector.labels[index] for index in np.unique(vector.present())]
+    is_distinct_text = 1 < len(seen) == len(vector.present()) and isinstance(seen[0], str)
+    # A row of weight 2 is a repeated row, so its value is not distinct.
+    has_repeats = weights is not None and weights[~vector.missing].max() > 1
+    if is_distinct_text and not declared and (not has_repeats or len(seen) > MAX_LEVELS):
+        warnings.warn(
+            f"Column {vector.name!r} is left out: every value is distinct text, like an id.",
+            stacklevel=2,
+        )
+        return Column(vector.name, "unused")
+    if len(seen) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {vector.name!r} has {len(seen):,} levels, and the limit is {MAX_LEVELS:,}. "
+            "Merge its rare levels, or leave it out."
+        )
+    levels = tuple(sorted(set(seen), key=lambda level: (isinstance(level, str), level)))
+    return Column(vector.name, "category", bool(vector.missing.any()), levels=levels)
+
+
+def _given_edges(column: Column, cuts: Any) -> tuple[Edge, ...]:
+    where = f"The cuts of column {column.name!r}"
+    if column.categorical:
+        raise ValueError(f"{where} cannot be used: it is categorical. Remove them.")
+    if isinstance(cuts, str | Mapping) or not hasattr(cuts, "__len__"):
+        raise ValueError(f"{where} must be a list, not {cuts!r}.")
+    if len(cuts) > MAX_GIVEN_CUTS:
+        raise ValueError(f"{where} are {len(cuts):,}, past the limit of {MAX_GIVEN_CUTS:,}.")
+    if column.levels:
+        for cut in cuts:
+            if cut not in column.levels:
+                raise ValueError(f"{where} name no level {cut!r}.{suggest(cut, column.levels)}")
+        return tuple(sorted({column.levels.index(cut) for cut in cuts}))
+    try:
+        vector = column.conform(read_vector(column.name, np.fromiter(cuts, object, len(cuts))))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{where} must be {column.kind} values, like the column.") from error
+    edges = vector.values.tolist()
+    if vector.missing.any() or not all(map(math.isfinite, edges)):
+        raise ValueError(f"{where} must be finite, with none missing.")
+    if column.kind in times.KINDS:
+        edges = [edge * vector.tick for edge in edges]
+    return tuple(sorted(set(edges)))

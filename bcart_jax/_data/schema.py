@@ -1,0 +1,92 @@
+"""The columns of a training table, which turn any later table into the same codes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from bcart_jax._data.column import Column
+from bcart_jax._data.tables import Table
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`named` is False when the table had no names, and the columns are x0, x1, ..."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Codes as uint16[columns, rows]."""
+        table = self._matching(X)
+        codes = np.zeros((table.n_columns, table.n_rows), np.uint16)
+        for position, column in enumerate(self.columns):
+            if column.kind != "unused":
+                codes[position] = column.encode(table.vector(position, column.name))
+        return codes
+
+    def numeric(self, X: Any, columns: Sequence[int]) -> np.ndarray:
+        """The raw values of number columns as float64[rows, len(columns)], NaN where missing."""
+        table = self._matching(X)
+        values = np.full((table.n_rows, len(columns)), np.nan)
+        for place, position in enumerate(columns):
+            column = self.columns[position]
+            if not column.is_numeric:
+                raise ValueError(f"Column {column.name!r} does not hold numbers. Choose another.")
+            vector = table.vector(int(position), column.name)
+            if not vector.missing.all():
+                vector = column.conform(vector)
+                values[~vector.missing, place] = vector.present()
+        return values
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values that `json.dumps(..., allow_nan=False)` accepts."""
+        columns = [
+            asdict(column)
+            | {
+                "edges": ["-inf" if edge == -math.inf else edge for edge in column.edges],
+                "levels": list(column.levels),
+            }
+            for column in self.columns
+        ]
+        return {"named": self.named, "columns": columns}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
+        columns = []
+        for fields in saved["columns"]:
+            edges = tuple(-math.inf if edge == "-inf" else edge for edge in fields["edges"])
+            columns.append(Column(**fields | {"edges": edges, "levels": tuple(fields["levels"])}))
+        return cls(tuple(columns), saved["named"])
+
+    def _matching(self, X: Any) -> Table:
+        table = Table(X)
+        if self.named and table.named and table.names != self.names:
+            raise ValueError(_names_differ(self.names, table.names))
+        if table.n_columns != len(self.columns):
+            raise ValueError(
+                f"X has {table.n_columns} features, but BayesianCART is expecting "
+                f"{len(self.columns)} features as input."
+            )
+        return table
+
+
+def _names_differ(trained: Sequence[str], given: Sequence[str]) -> str:
+    """The error that scikit-learn gives, which its checks and its users look for."""
+    details = ""
+    for heading, names in (
+        ("unseen at fit time", set(given) - set(trained)),
+        ("seen at fit time, yet now missing", set(trained) - set(given)),
+    ):
+        if names:
+            shown = sorted(names)[:5] + ["..."] * (len(names) > 5)
+            details += f"Feature names {heading}:\n" + "".join(f"- {name}\n" for name in shown)
+    return "The feature names should match those that were passed during fit.\n" + (
+        details or "Feature names must be in the same order as they were in fit.\n"
+    )

@@ -1,0 +1,101 @@
+"""The shape, names, rows and columns of any kind of table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from bcart_jax._data.vectors import Vector, read_vector
+from bcart_jax._errors import suggest
+
+
+class Table:
+    """A checked view of a user's table. Columns are converted one at a time, on request."""
+
+    def __init__(self, X: Any) -> None:
+        self._data = _two_dimensional(X)
+        self.n_rows, self.n_columns = shape = tuple(self._data.shape)
+        for count, what in ((self.n_rows, "sample"), (self.n_columns, "feature")):
+            if count == 0:
+                raise ValueError(
+                    f"The table is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is "
+                    "required."
+                )
+        labels = list(getattr(self._data, "columns", ()))
+        self.named = any(isinstance(label, str) for label in labels)
+        self.names = tuple(map(str, labels)) if self.named else ()
+        check_distinct_names(self.names)
+
+    def vector(self, position: int, name: str) -> Vector:
+        if isinstance(self._data, pd.DataFrame):
+            return read_vector(name, self._data.iloc[:, position])
+        return read_vector(name, self._data[:, position])
+
+
+def check_distinct_names(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
+
+
+def table_shape(X: Any) -> tuple[int, int]:
+    """Rows and columns, found without copying a list."""
+    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple | np.ndarray):
+        return len(X), len(X[0])
+    rows, columns = _two_dimensional(X).shape
+    return rows, columns
+
+
+def n_rows(X: Any) -> int:
+    return table_shape(X)[0]
+
+
+def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
+    """Rows by position, as the same kind of table."""
+    if not isinstance(rows, slice):
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+    if isinstance(X, list | tuple):
+        return X[rows] if isinstance(rows, slice) else [X[row] for row in rows]
+    data = _two_dimensional(X)
+    if isinstance(data, pd.DataFrame):
+        return data.iloc[rows]
+    return data[rows].to_native() if isinstance(data, nw.DataFrame) else data[rows]
+
+
+def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The named columns, in the order given."""
+    for name in names:
+        if name not in frame.columns:
+            others = [column for column in frame.columns if column not in names]
+            raise ValueError(f"The table has no column {name!r}.{suggest(name, others)}")
+    return frame[list(names)]
+
+
+def _two_dimensional(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "toarray"):
+        raise TypeError("A sparse matrix is not supported. Pass dense data: X.toarray().")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Collect it first.")
+    if isinstance(X, np.ma.MaskedArray):
+        array = X
+    else:
+        # As objects, a list's numbers are not turned to text by a text column beside them.
+        array = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a 2D table with rows of one length, but this {type(X).__name__} has shape "
+            f"{array.shape}. Reshape your data: X.reshape(-1, 1) for one column, or "
+            "X.reshape(1, -1) for one row."
+        )
+    return array

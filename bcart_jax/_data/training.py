@@ -1,0 +1,68 @@
+"""A user's table, target and weights, checked and ready to sample on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from bcart_jax._data import target
+from bcart_jax._data.learning import learn_schema
+from bcart_jax._data.limits import check_training_size
+from bcart_jax._data.schema import Schema
+from bcart_jax._data.tables import table_shape, take_rows
+from bcart_jax._data.weights import read_weights
+from bcart_jax._errors import suggest
+
+_TASKS = ("regression", "classification")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """The rows of positive weight."""
+
+    schema: Schema
+    codes: np.ndarray  # uint16[columns, rows]
+    weights: np.ndarray  # float64[rows]
+    y: np.ndarray  # float64[rows], or int32[rows] indexing `classes`
+    classes: np.ndarray | None
+    target_name: str
+    X: Any  # The user's own table, for leaves that need raw numbers.
+
+    @cached_property
+    def n_rows(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def total_weight(self) -> float:
+        # Sorted, so that the order of the rows cannot change the rounding.
+        return float(np.sort(self.weights).sum())
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    task: Literal["regression", "classification"] | str,
+    weights: Any = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
+    categorical: Sequence[str | int] | None = None,
+) -> TrainingData:
+    """Check the inputs, drop rows of weight 0, learn the columns and encode them."""
+    if task not in _TASKS:
+        raise ValueError(f"Unknown task {task!r}.{suggest(task, _TASKS)}")
+    rows, width = table_shape(X)
+    check_training_size(rows, width)
+    name, values = target.read_target(y, rows)
+    weights = read_weights(weights, rows)
+    kept = weights > 0
+    if not kept.all():
+        X = take_rows(X, kept)
+    schema = learn_schema(X, weights[kept] if rows else None, cuts, categorical)
+    if task == "regression":
+        values = target.as_numbers(name, values)
+    target.check_usable(name, target.unusable_targets(values) & kept)
+    values, classes = values[kept], None
+    if task == "classification":
+        values, classes = target.as_classes(name, values)
+    return TrainingData(schema, schema.encode(X), weights[kept], values, classes, name, X)
