@@ -22,7 +22,7 @@ class TableOptions:
 
     decimal_comma: bool = False
     encoding: str = "utf-8"
-    skip: int | None = None
+    skip: int = 0
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     categorical: tuple[str, ...] = ()
@@ -46,12 +46,14 @@ _OPTIONS = (
     click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
     click.option(
         "--encoding",
-        type=click.Choice(["utf-8", "utf-16", "latin-1"], case_sensitive=False),
+        metavar="NAME",
         default="utf-8",
         show_default=True,
-        help="The file's text encoding.",
+        help="The file's text encoding, such as cp1252 or utf-16.",
     ),
-    click.option("--skip", type=click.IntRange(min=0), metavar="N", help="Lines above the header."),
+    click.option(
+        "--skip", type=click.IntRange(min=0), default=0, metavar="N", help="Lines above the header."
+    ),
     click.option(
         "--missing",
         multiple=True,

@@ -8,16 +8,17 @@ every cell of it is plain.
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 
 from bcart_jax._data import text
-from bcart_jax._data.limits import MAX_ROWS, check_training_size
+from bcart_jax._data.limits import MAX_ROWS, check_file_width, check_training_size
 from bcart_jax._data.tables import check_distinct_names
+from bcart_jax._errors import listing
 
+_TOP_LINES = 20
 _SPACE = r"^[\s\x{a0}\x{200b}\x{feff}]+|[\s\x{a0}\x{200b}\x{feff}]+$"
 
 
@@ -36,24 +37,20 @@ class CellFormat:
 
 
 def read_delimited(
-    database: duckdb.DuckDBPyConnection,
-    pattern: str,
-    encoding: str,
-    skip: int | None,
-    cells: CellFormat,
-    training: bool,
+    database: duckdb.DuckDBPyConnection, pattern: str, skip: int, cells: CellFormat, training: bool
 ) -> pd.DataFrame:
-    options: dict[str, Any] = {"encoding": encoding} | ({} if skip is None else {"skiprows": skip})
+    # `skip` is always given: left to guess, DuckDB drops every line above one that is too long.
     lines = database.read_csv(
         pattern,
         header=False,
+        skiprows=skip,
         all_varchar=True,
         quotechar='"',
         escapechar='"',
         comment="",
         hive_partitioning=False,
-        **options,
     )
+    check_file_width(len(lines.columns))
     trimmed = lines.select(f"coalesce(regexp_replace(COLUMNS(*), '{_SPACE}', '', 'g'), '')")
     fields = [f"#{position + 1}" for position in range(len(lines.columns))]
     filled = trimmed.filter(f"concat({', '.join(fields)}) <> ''")
@@ -61,40 +58,51 @@ def read_delimited(
     table = database.table("lines")
     if training:
         check_training_size(len(table) - 1, 0)
-    header = table.limit(1).fetchall()
-    if not header:
+    top = table.limit(_TOP_LINES).fetchall()
+    if not top:
         return pd.DataFrame()
+    header = top[0]
+    if len(header) == 1 and header[0] not in cells.labels:
+        _check_single_column([line for (line,) in top])
     columns = {}
-    for position, name in enumerate(_column_names(header[0])):
+    for position, name in enumerate(_column_names(header)):
         values = _read_column(database, position, name, cells)
-        if header[0][position] or values.notna().any():
+        if header[position] or values.notna().any():
             columns[name] = values
+            if training and not header[position]:
+                warnings.warn(
+                    f"Column {position + 1} has no name, and is read as {name!r}. If it only "
+                    "numbers the rows, save the file without it.",
+                    stacklevel=2,
+                )
     return pd.DataFrame(columns, copy=False)
+
+
+def _check_single_column(lines: list[str]) -> None:
+    """DuckDB falls back to one column when no separator gives every line the same width."""
+    for line in lines:
+        if re.search(r"[,;\t|]", line) and not re.fullmatch(text.NUMBER, line.replace(",", ".")):
+            raise ValueError(
+                f"The file reads as one column, {lines[0][:80]!r}, because its lines differ in "
+                "their number of fields. Make them equal, remove any notes below the table, and "
+                "use --skip N for a title above the header."
+            )
 
 
 def _column_names(header: tuple[str, ...]) -> list[str]:
     given = [name for name in header if name]
-    if len(given) == 1 and re.search(r"[,;\t|]", given[0]):
+    if len(header) > 2 and (len(given) == 1 or (2 * len(given) <= len(header) and not header[-1])):
         raise ValueError(
-            f"The file reads as one column, {given[0][:80]!r}, because its lines differ in their "
-            "number of fields. Make them equal, or use --skip N for lines above the header."
+            f"The first line, {given[0]!r}, is mostly empty, like a title. Use --skip N to pass "
+            "over the lines above the header, or remove the empty columns."
         )
-    if len(given) == 1 and len(header) > 2:
-        raise ValueError(
-            f"The first line, {given[0]!r}, looks like a title. Use --skip N to pass over the "
-            "lines above the header."
+    numbers = sum(bool(re.fullmatch(text.NUMBER, name)) for name in given)
+    if 2 * numbers >= len(given) and given[:3] != ["0", "1", "2"]:
+        warnings.warn(
+            f"The column names look like data: {listing(given)}. The file needs a header line.",
+            stacklevel=2,
         )
-    if any(re.fullmatch(text.NUMBER, name) for name in given) and (
-        2 * sum(bool(re.fullmatch(text.NUMBER, name)) for name in given) >= len(given)
-    ):
-        counting = given[:2] == ["0", "1"] and len(set(given)) == len(given)
-        if not counting:
-            warnings.warn(
-                f"The column names look like data: {', '.join(given[:5])}. The file needs a header "
-                "line, with as many fields as every other line.",
-                stacklevel=2,
-            )
-    names = [name or f"column{position}" for position, name in enumerate(header)]
+    names = [name or f"column{position + 1}" for position, name in enumerate(header)]
     check_distinct_names(names)
     return names
 
@@ -114,7 +122,7 @@ def _read_column(
     if name in cells.labels:
         return select("cell").df()["cell"].astype("category")
     plain = "cell" if cells.decimal == "." else "replace(cell, ',', '.')"
-    numbers, integers, padded, dotted, longest = select(
+    numbers, integers, padded, dotted, too_long = select(
         f"bool_and(regexp_full_match({plain}, '{text.NUMBER}')), "
         f"bool_and(regexp_full_match(cell, '{text.INTEGER}')), "
         f"bool_or(regexp_full_match(cell, '{text.ZERO_PADDED}')), "
@@ -127,7 +135,7 @@ def _read_column(
             "file with one decimal mark and no thousands separators."
         )
     # Codes such as 007 stay text, as do integers past 64 bits, which a float would merge.
-    if numbers is None or (numbers and not (integers and (padded or longest))):
+    if numbers is None or (numbers and not (integers and (padded or too_long))):
         kind = "BIGINT" if integers else "DOUBLE"
         return select(f"CAST({plain} AS {kind}) AS cell").df()["cell"]
     return _dates_or_text(select("cell").df()["cell"], cells.date_format)

@@ -1,8 +1,12 @@
 """Read a local CSV, TSV or Parquet file into a dataframe."""
 
+import codecs
 import glob
 import os
-from collections.abc import Sequence
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -10,11 +14,12 @@ import pandas as pd
 
 from bcart_jax._data.delimited import CellFormat, read_delimited
 from bcart_jax._data.example_files import example_path
-from bcart_jax._data.limits import check_training_size
+from bcart_jax._data.limits import check_file_width, check_training_size
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import select_columns
 from bcart_jax._errors import suggest
 
+_ENCODING = "Name the encoding, as in --encoding cp1252 or --encoding utf-16."
 _OFFLINE = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -28,7 +33,7 @@ def read_table(
     *,
     decimal: str = ".",
     encoding: str = "utf-8",
-    skip: int | None = None,
+    skip: int = 0,
     missing: Sequence[str] = (),
     date_format: str | None = None,
     text_columns: Sequence[str] = (),
@@ -45,16 +50,15 @@ def read_table(
         if any(isinstance(level, str) for level in column.levels):
             labels.add(column.name)
     cells = CellFormat(decimal, tuple(missing), date_format, frozenset(labels))
-    # DuckDB takes a pattern, and a file may well be named data[1].csv.
-    pattern = glob.escape(str(file))
     try:
         with duckdb.connect(config=dict(_OFFLINE)) as database:
             database.execute("SET enable_progress_bar = false")
             if file.suffix.lower() in (".parquet", ".parq", ".pq"):
-                frame = _read_parquet(database, pattern, training=schema is None)
+                frame = _read_parquet(database, _pattern(file), training=schema is None)
             else:
-                frame = read_delimited(database, pattern, encoding, skip, cells, schema is None)
-    except duckdb.Error as error:
+                with _in_utf8(file, encoding) as source:
+                    frame = read_delimited(database, _pattern(source), skip, cells, schema is None)
+    except (duckdb.Error, UnicodeError, OSError) as error:
         raise ValueError(f"Cannot read {os.fspath(path)!r}. {_explain(error)}") from error
     if frame.empty:
         raise ValueError(f"{os.fspath(path)!r} has no rows of data below a header.")
@@ -78,20 +82,43 @@ def _local_file(path: str) -> Path:
     return file
 
 
+def _pattern(file: Path) -> str:
+    """DuckDB takes a pattern, and a file may well be named data[1].csv."""
+    return glob.escape(str(file))
+
+
+@contextmanager
+def _in_utf8(file: Path, encoding: str) -> Iterator[Path]:
+    """DuckDB needs an extension for encodings such as cp1252, so it is given a UTF-8 copy."""
+    try:
+        codec = codecs.lookup(encoding).name
+    except LookupError as error:
+        raise ValueError(f"Unknown encoding {encoding!r}. {_ENCODING}") from error
+    if codec == "utf-8":
+        yield file
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "table.csv")
+        with file.open(encoding=codec) as source, copy.open("w", encoding="utf-8") as target:
+            shutil.copyfileobj(source, target)
+        yield copy
+
+
 def _read_parquet(
     database: duckdb.DuckDBPyConnection, pattern: str, training: bool
 ) -> pd.DataFrame:
     rows = database.read_parquet(pattern, hive_partitioning=False)
+    check_file_width(len(rows.columns))
     if training:
         check_training_size(len(rows), 0)
     # pandas saves a filtered frame's row labels under this name; they are no predictor.
     return rows.df().drop(columns="__index_level_0__", errors="ignore")
 
 
-def _explain(error: duckdb.Error) -> str:
+def _explain(error: Exception) -> str:
     message = str(error)
-    if "encod" in message.partition("Possible")[0].lower():
-        return "Its text is in another encoding. Use --encoding with utf-8, utf-16 or latin-1."
+    if isinstance(error, UnicodeError) or "invalid unicode" in message.lower():
+        return f"Its text is in another encoding. {_ENCODING}"
     lines = [line for line in message.splitlines() if line.strip()]
     if "sniffing" in message or "CSV Error" in message:
         detail = "" if "sniffing" in message else " ".join(line[:200] for line in lines[:3]) + " "

@@ -3,6 +3,7 @@
 MISSING = 65535
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
+MAX_FILE_COLUMNS = 2_000  # Room for columns that are not predictors.
 MAX_LEVELS = 1_024
 MAX_GIVEN_CUTS = 65_000
 MAX_LEARNT_CUTS = 255
@@ -19,4 +20,12 @@ def check_training_size(rows: int, columns: int) -> None:
         raise ValueError(
             f"The table has {columns:,} predictors, and the limit is {MAX_COLUMNS:,} columns. "
             "Choose fewer."
+        )
+
+
+def check_file_width(columns: int) -> None:
+    if columns > MAX_FILE_COLUMNS:
+        raise ValueError(
+            f"The file has {columns:,} columns. The limit is {MAX_FILE_COLUMNS:,}, of which "
+            f"{MAX_COLUMNS:,} may be predictors. Save fewer."
         )

@@ -1,0 +1,156 @@
+import subprocess
+import sys
+
+import click
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from bcart_jax import datasets
+from bcart_jax._cli.table_options import table_options
+from bcart_jax._data import MAX_ROWS, MISSING, learn_schema, read_table, select_columns
+
+pytestmark = pytest.mark.filterwarnings("error")
+CLEAN = "size,town,n\n1.5,Orléans,1\n2.25,Lyon,2\n,Lyon,3\n"
+EXPECTED = pd.DataFrame(
+    {"size": [1.5, 2.25, None], "town": ["Orléans", "Lyon", "Lyon"], "n": [1, 2, 3]}
+)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN, {}),
+        ("\n\n" + CLEAN, {}),
+        (CLEAN.replace(",", ";"), {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", ", "), {}),
+        ("\ufeff" + CLEAN, {}),
+        (CLEAN.replace("\n", "\r\n"), {}),
+        (CLEAN.replace("\n", "\n\n"), {}),
+        (CLEAN.replace("\n", "\n,,\n"), {}),
+        (CLEAN.replace("\n", ",\n"), {}),
+        (CLEAN.replace("\n,", "\nNA,"), {}),
+        (CLEAN.replace("\n,", "\n?,"), {"missing": ["?"]}),
+        ("Survey,,\n" + CLEAN, {"skip": 1}),
+        (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+)
+def test_files_as_people_save_them(save, content, options):
+    pd.testing.assert_frame_equal(read_table(save(content), **options), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("Survey\n\n" + CLEAN, {}, "'Survey'.*--skip"),
+        (CLEAN, {"encoding": "utf-9"}, "Unknown encoding"),
+        ("Survey,,\n" + CLEAN, {}, "'Survey'.*--skip"),
+        (CLEAN.encode("latin-1"), {}, "--encoding"),
+        (CLEAN.encode("utf-16"), {}, "--encoding"),
+        (CLEAN.replace(",", ";").replace(".", ","), {}, "'size'.*'1,5'.*--decimal-comma"),
+        ("a;b\n1.234;1\n2,5;2\n", {"decimal": ","}, "'a' holds '1.234'"),
+        (CLEAN.replace("\n,", "\nnone,"), {}, "'size'.*'none'.*--missing"),
+        (CLEAN + "1,Lyon\n2,Lyon,4\n", {}, "number of fields"),
+        (CLEAN + "1,Lyon,4,5\n", {}, "number of fields"),
+        ("a,a\n1,2\n", {}, "2 columns are named 'a'"),
+        ("a,b\n", {}, "no rows"),
+        ("", {}, "no rows"),
+        (CLEAN, {"text_columns": ["twon"]}, "Did you mean 'town'"),
+    ],
+)
+def test_ambiguous_files_name_the_cause(save, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        learn_schema(read_table(save(content), **options))
+
+
+def test_labels_are_not_reinterpreted(save):
+    path = save('<b>,"a""b",$x$,=1+1,hex\nyes,T,007,01/02/2024,0x1F\nno,F,12,02/02/2024,0x20\n')
+    table = read_table(path)
+    assert list(table) == ["<b>", 'a"b', "$x$", "=1+1", "hex"]
+    assert table.iloc[0].tolist() == ["yes", "T", "007", "01/02/2024", "0x1F"]
+    assert read_table(path, date_format="%d/%m/%Y").iloc[0, 3] == pd.Timestamp("2024-02-01")
+
+
+def test_the_last_row_counts_for_types(save):
+    table = read_table(save("x,y\n" + "1,a\n" * 30_000 + '1.5,"b,c"\n'))
+    assert table.iloc[-1].tolist() == [1.5, "b,c"]
+
+
+def test_csv_and_parquet_keep_values_exact(save, tmp_path):
+    table = pd.DataFrame(
+        {
+            "big": pd.array([2**60 + 1, None, 2**60]),
+            "stamp": pd.to_datetime([1700000000 * 10**9 + 1, 1700000000 * 10**9, None]),
+            "zoned": pd.date_range("2024-01-01", periods=3, tz="UTC"),
+            "flag": [True, False, True],
+        }
+    )
+    schema = learn_schema(table)
+    table.to_parquet(tmp_path / "table.parquet")
+    for path in save(table.to_csv(index=False)), tmp_path / "table.parquet":
+        assert (learn_schema(read_table(path)).encode(table) == schema.encode(table)).all()
+        assert (schema.encode(read_table(path, schema=schema)) == schema.encode(table)).all()
+
+
+def test_one_new_row_is_read_with_the_training_types(save):
+    schema = learn_schema(read_table(save("code,x,y\n1.0,1,1\nA,2,2\nA,3,3\nB,4,4\n")))
+    new = read_table(save("y,extra,x,code\n2,?,,1.0\n"), schema=schema)
+    assert schema.encode(select_columns(new, schema.names))[:, 0].tolist() == [0, MISSING, 1]
+    with pytest.raises(ValueError, match=r"no column 'cod'\. Did you mean 'code'"):
+        select_columns(new, ["cod"])
+
+
+def test_a_path_is_one_local_file(save, tmp_path):
+    save("a\n1\n", "data1.csv")
+    assert read_table(save("a\n2\n", "data[1].csv"))["a"].tolist() == [2]
+    for path in tmp_path / "*.csv", tmp_path:
+        with pytest.raises(ValueError, match="not a file"):
+            read_table(path)
+    with pytest.raises(ValueError, match="Cannot read"):
+        read_table(save("not Parquet at all", "broken.parquet"))
+
+
+def test_the_row_limit_holds_for_training_only(save):
+    path = save("x\n" + "1\n" * (MAX_ROWS + 1))
+    with pytest.raises(ValueError, match="1,000,000"):
+        read_table(path)
+    assert len(read_table(path, schema=learn_schema([[1], [2]]))) == MAX_ROWS + 1
+
+
+def test_the_flags_reach_the_reader(save):
+    @click.command()
+    @click.argument("path")
+    @table_options
+    def show(path, table):
+        click.echo(table.read(path).to_csv(index=False, lineterminator="|"), nl=False)
+
+    path = save("title\nx;zip;day\n1,5;1.0;01/02/2024\n?;2;02/02/2024\n")
+    flags = "--decimal-comma --skip 1 --missing ? --categorical zip --date-format %d/%m/%Y"
+    result = CliRunner().invoke(show, [str(path), *flags.split()])
+    assert result.output == "x,zip,day|1.5,1.0,2024-02-01|,2,2024-02-02|"
+
+
+def test_examples():
+    shapes = {name: datasets.load(name).shape for name in ("kyphosis", "ozone", "biopsy")}
+    assert shapes == {"kyphosis": (81, 4), "ozone": (111, 5), "biopsy": (683, 10)}
+    assert read_table("example:five_leaf").iloc[0].tolist() == [9, "D", 5.580746901248699]
+    with pytest.raises(ValueError, match="Did you mean 'ozone'"):
+        datasets.load("ozon")
+
+
+def test_the_data_layer_does_not_import_jax():
+    code = "import sys, bcart_jax._data; print('jax' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
