@@ -1,0 +1,69 @@
+"""The row pass: each leaf's sums for a proposed tree. Call `start`, then `propose` and `commit`."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bcart_jax._model.problem import Problem
+from bcart_jax._model.settings import one_of
+from bcart_jax._rows import kernel, xla
+from bcart_jax._rows.library import INSTRUCTION_SETS, load_library
+from bcart_jax._rows.state import Rows, RowState
+from bcart_jax._tree.arrays import Tree, resize_axis
+from bcart_jax._tree.padding import pad_codes
+
+__all__ = ["RowState", "Rows", "back_end_name", "commit", "load_rows", "propose", "start"]
+
+
+def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -> Rows:
+    """The problem's rows, as NumPy arrays, in the fastest form for the platform."""
+    one_of(back_end, ("auto", "kernel", "xla"), "back end")
+    codes = pad_codes(problem.data.codes)
+    statistics = resize_axis(problem.statistics, codes.shape[1], 0)
+    fewest_rows = -(-problem.min_count // statistics[:, 0].max())
+    limits = np.array([problem.data.n_rows, problem.min_count, fewest_rows], np.int64)
+    space = problem.model.rules
+    rows = Rows(codes, statistics, space.categorical, limits, (), "xla", 0)
+    library = load_library() if platform == "cpu" and back_end != "xla" else None
+    if library is None:
+        if back_end == "kernel":
+            raise ValueError(
+                "The C++ kernel runs only on a CPU, from an install made with a C++17 compiler. "
+                'Leave the back end at "auto" to run on XLA.'
+            )
+        return rows
+    rows = dataclasses.replace(rows, form="grouped", instruction_set=library.bcart_instruction_set())
+    if not kernel.bitsets_suit(codes.shape[1], space.n_bins):
+        return rows
+    return dataclasses.replace(rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins))
+
+
+def back_end_name(rows: Rows) -> str:
+    return "XLA" if rows.form == "xla" else f"C++ kernel ({INSTRUCTION_SETS[rows.instruction_set]})"
+
+
+def start(rows: Rows, tree: Tree) -> RowState:
+    """The state for an allowed tree."""
+    no_sums = jnp.zeros((rows.statistics.shape[1], tree.padding), jnp.int64)
+    one_leaf = RowState(no_sums, jnp.int32(1), kernel.one_leaf_grouping(rows, tree.padding))
+    root = jnp.uint32(1)
+    return commit(rows, one_leaf, tree, root, propose(rows, one_leaf, tree, root))
+
+
+def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
+    """`int64[statistic, leaf]` for a tree that differs from the state's only under `node`.
+
+    All are zero if `node` is 0, or if a leaf has less than the least weight.
+    """
+    if rows.form == "xla":
+        return xla.propose(rows, tree, node)
+    return kernel.propose(rows, state, tree, node)
+
+
+def commit(rows: Rows, state: RowState, tree: Tree, node: Array, sums: Array) -> RowState:
+    """The state after a proposal. A `node` of 0 stands for a rejection."""
+    grouping = kernel.regroup(rows, state, tree, node) if state.grouping else ()
+    sums = jnp.where(node > 0, sums, state.sums)
+    return RowState(sums, jnp.where(node > 0, tree.n_leaves, state.n_leaves), grouping)

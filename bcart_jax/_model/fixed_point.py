@@ -1,0 +1,34 @@
+"""Row statistics as integers, so that sums are exact whatever their order or back end."""
+
+import math
+
+import numpy as np
+
+_SUM_BITS = 61
+_WEIGHT_BITS = 36
+
+
+def to_fixed_point(statistics: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`int64[rows, 1 + statistics]`, the weight and the weighted statistics, and each one's unit.
+
+    Weights and statistics are rounded apart and multiplied exactly, so a weight of 2 gives the
+    very sums of a repeated row. Units are powers of two, and 1 for whole numbers.
+    """
+    whole_weights, weight_unit = _rounded(weights, np.ones(len(weights)), _WEIGHT_BITS)
+    table = np.empty((len(weights), 1 + statistics.shape[1]), np.int64)
+    table[:, 0], units = whole_weights, [weight_unit]
+    for index, statistic in enumerate(statistics.T, start=1):
+        whole, unit = _rounded(statistic, whole_weights, _SUM_BITS)
+        table[:, index] = whole * whole_weights
+        units.append(unit * weight_unit)
+    return table, np.array(units)
+
+
+def _rounded(values: np.ndarray, weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
+    """Integers whose weighted absolute sum is within `bits` bits."""
+    total = float((np.abs(values) * weights).sum())
+    if total < 2.0**bits and np.all(values % 1 == 0):
+        return values.astype(np.int64), 1.0
+    # The margin keeps clear of an exact power of two, where rounding in the sum would decide.
+    unit = 2.0 ** (math.ceil(math.log2(total) + 0.01) - bits)
+    return np.rint(values / unit).astype(np.int64), unit

@@ -1,0 +1,94 @@
+"""What a leaf model is: a statistic for each row, and functions of its sums over a leaf."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from bcart_jax._data import Schema, TrainingData
+
+# (kind, class) for every leaf model that has been defined.
+LEAF_MODELS: dict[str, type["LeafModel"]] = {}
+
+
+def static(default: Any = dataclasses.MISSING) -> Any:
+    """A field that decides which code is compiled. Other fields are numbers passed to that code."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+class LeafModel(ABC):
+    """Subclasses are frozen dataclasses, and JAX pytrees, of their hyperparameters.
+
+    In every method `sums[statistic, ...]` holds weighted sums over a leaf's rows: first the row
+    count, then the columns of `row_statistics`. The trailing axes run over leaves or trees, and an
+    empty leaf (all zeros) may give any value: it is masked out.
+    """
+
+    kind: ClassVar[str]
+    tasks: ClassVar[tuple[str, ...]]  # "regression", "classification" or both
+    loss_name: ClassVar[str] = "deviance"
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        jax.tree_util.register_dataclass(cls)
+        if "kind" in vars(cls):
+            LEAF_MODELS[cls.kind] = cls
+
+    @classmethod
+    @abstractmethod
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+        """Check the user's settings, and fill in the defaults from the data."""
+
+    @abstractmethod
+    def row_statistics(self, data: TrainingData) -> np.ndarray:
+        """`float64[rows, statistics]`, without the weights and without the count."""
+
+    @abstractmethod
+    def terms(self, sums: Array) -> tuple[Array, ...]:
+        """In JAX: each leaf's part in the totals that `log_likelihood` needs."""
+
+    def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
+        """In JAX: the log likelihood from `terms` added over a tree's leaves."""
+        return totals[0]
+
+    @abstractmethod
+    def loss(self, sums: Array) -> Array:
+        """In JAX: each leaf's part in the tree's deviance or RSS, at its best-fitting values."""
+
+    def total_loss(self, total: Array) -> Array:
+        """The tree's deviance or RSS from `loss` added over its leaves."""
+        return total
+
+    @abstractmethod
+    def parameters(self, sums: np.ndarray) -> np.ndarray:
+        """`[parameter, ...]`: each leaf's posterior mean."""
+
+    @abstractmethod
+    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """`[parameter, tree, leaf]`: one draw from the posterior, for `sums[:, tree, leaf]`."""
+
+    def features(self, schema: Schema, X: Any) -> np.ndarray | None:
+        """`[feature, rows]`: whatever a prediction needs of a row, besides its leaf."""
+        return None
+
+    @abstractmethod
+    def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        """`[output, ..., rows]`, the mean or class probabilities, from `[parameter, ..., rows]`."""
+
+    def outcome_quantile(
+        self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
+    ) -> np.ndarray:
+        """`[..., rows]`: a quantile of a new outcome, given drawn parameters."""
+        raise ValueError(f"{self.kind} leaves have no predictive interval: ask for a credible one.")
+
+    @abstractmethod
+    def log_density(self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+        """`[..., rows]`: the log density of each outcome, given drawn parameters."""
+
+    def describe(self, parameters: np.ndarray) -> str | None:
+        """One leaf in words, for a model whose prediction is not a constant."""
+        return None

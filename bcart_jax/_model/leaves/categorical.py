@@ -1,0 +1,80 @@
+"""Class counts under a uniform Dirichlet prior."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.special import gammaln
+
+from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.rule_prior import lookup
+from bcart_jax._model.settings import flag, with_defaults
+from bcart_jax._tree.padding import power_of_two
+
+_LARGEST_TABLE = 1 << 20
+
+
+class CategoricalLeaf(LeafModel):
+    kind = "categorical"
+    tasks = ("classification",)
+
+    n_classes: int = static()
+    plug_in: bool = static()
+    # Whole counts below this are looked up, which is 20 times faster than XLA's log gamma.
+    table_size: int = static(0)
+
+    @classmethod
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+        settings = with_defaults(settings, {"plug_in": False}, "The categorical leaf")
+        assert data.classes is not None
+        size = power_of_two(max(1024, int(data.total_weight) + len(data.classes)))
+        tabulated = size <= _LARGEST_TABLE and np.all(data.weights % 1 == 0)
+        return cls(len(data.classes), flag(settings["plug_in"], "plug_in"), size if tabulated else 0)
+
+    def row_statistics(self, data: TrainingData) -> np.ndarray:
+        return (data.y[:, None] == np.arange(1, self.n_classes)).astype(np.float64)
+
+    def class_counts(self, sums: Any) -> Any:
+        """`[class, ...]`, in NumPy or JAX. The first class is what the others leave."""
+        first = (sums[:1] - sums[1:].sum(axis=0)).clip(0)
+        return sums.__array_namespace__().concat([first, sums[1:]])
+
+    def terms(self, sums: Array) -> tuple[Array, ...]:
+        if self.plug_in:
+            return (-self.loss(sums) / 2,)
+        by_class = self._log_factorial(self.class_counts(sums)).sum(axis=0)
+        return (gammaln(self.n_classes) - self._log_factorial(sums[0] + self.n_classes - 1) + by_class,)
+
+    def loss(self, sums: Array) -> Array:
+        return 2 * (_x_log_x(sums[0]) - _x_log_x(self.class_counts(sums)).sum(axis=0))
+
+    def _log_factorial(self, counts: Array) -> Array:
+        if not self.table_size:
+            return lax.lgamma(counts + 1)
+        table = jnp.asarray(gammaln(np.arange(self.table_size) + 1.0))
+        return lookup(table, counts.astype(jnp.int32))
+
+    def parameters(self, sums: np.ndarray) -> np.ndarray:
+        counts = self.class_counts(sums) + (0 if self.plug_in else 1)
+        return counts / np.maximum(counts.sum(axis=0), np.finfo(float).tiny)
+
+    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self.plug_in:
+            return self.parameters(sums)
+        gammas = rng.gamma(self.class_counts(sums) + 1)
+        return gammas / gammas.sum(axis=0)
+
+    def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        return parameters
+
+    def log_density(self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+        observed = np.broadcast_to(y, (1, *parameters.shape[1:]))
+        with np.errstate(divide="ignore"):
+            return np.log(np.take_along_axis(parameters, observed, axis=0)[0])
+
+
+def _x_log_x(counts: Array) -> Array:
+    return counts * jnp.log(jnp.maximum(counts, 1e-300))

@@ -1,0 +1,159 @@
+"""A normal mean in each leaf, with one variance for the tree or one for each leaf."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.special import ndtri
+
+from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.settings import flag, number, one_of, with_defaults
+
+_DEFAULTS = {
+    "mean": None,
+    "shrinkage": 1 / 3,
+    "shape": 1.5,
+    "rate": None,
+    "variance": "shared",
+    "plug_in": False,
+}
+_RATE_PER_VARIANCE = 0.3
+_UNRESOLVED_SPREAD = 0.01
+
+
+class NormalLeaf(LeafModel):
+    """Works on z = (y - mean) / scale, so the prior mean is 0 and `rate` is in z's units."""
+
+    kind = "normal"
+    tasks = ("regression",)
+    loss_name = "rss"
+
+    mean: float
+    scale: float
+    shrinkage: float  # 0 for plug-in leaves
+    shape: float
+    rate: float
+    n_rows: float
+    sum_of_squares: float
+    shared_variance: bool = static()
+    plug_in: bool = static()
+
+    @classmethod
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+        settings = with_defaults(settings, _DEFAULTS, "The normal leaf")
+        # Sums over distinct values do not depend on the rows' order, or on repeats versus weights.
+        values, inverse = np.unique(data.y, return_inverse=True)
+        weights = np.bincount(inverse, data.weights)
+        mean, scale = mean_and_spread(values, weights)
+        if settings["mean"] is not None:
+            mean = number(settings["mean"], "The leaf's mean")
+        if settings["rate"] is None:
+            rate = _RATE_PER_VARIANCE if len(values) > 1 else 1e-24
+            _warn_if_outliers_set_the_scale(values, weights, scale)
+        else:
+            rate = number(settings["rate"], "The leaf's rate", above=0) / scale**2
+        plug_in = flag(settings["plug_in"], "plug_in")
+        shrinkage = number(settings["shrinkage"], "The leaf's shrinkage", above=0)
+        return cls(
+            mean=mean,
+            scale=scale,
+            shrinkage=0.0 if plug_in else shrinkage,
+            shape=number(settings["shape"], "The leaf's shape", above=0),
+            rate=rate,
+            n_rows=float(weights.sum()),
+            sum_of_squares=float(weights @ ((values - mean) / scale) ** 2),
+            shared_variance=one_of(settings["variance"], ("shared", "leaf"), "variance") == "shared",
+            plug_in=plug_in,
+        )
+
+    def row_statistics(self, data: TrainingData) -> np.ndarray:
+        z = (data.y[:, None] - self.mean) / self.scale
+        return z if self.shared_variance else np.hstack([z, z * z])
+
+    def terms(self, sums: Array) -> tuple[Array, ...]:
+        """With a shared variance: the shrinkage factors, and the sum of squares explained."""
+        precision = sums[0] + self.shrinkage
+        explained = sums[1] ** 2 / precision
+        occam = jnp.zeros_like(precision) if self.plug_in else jnp.log(self.shrinkage / precision) / 2
+        if self.shared_variance:
+            return occam, explained
+        return (occam + self._integrate_variance(sums[0], sums[2] - explained),)
+
+    def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
+        if not self.shared_variance:
+            return totals[0]
+        return totals[0] + self._integrate_variance(self.n_rows, self.sum_of_squares - totals[1])
+
+    def _integrate_variance(self, n_rows: Any, residual: Array) -> Array:
+        shape = self.shape + n_rows / 2
+        return (
+            self.shape * jnp.log(self.rate)
+            - n_rows * (math.log(2 * math.pi) / 2 + jnp.log(self.scale))
+            + (lax.lgamma(shape) - lax.lgamma(self.shape))
+            - shape * jnp.log(self.rate + jnp.maximum(residual, 0) / 2)
+        )
+
+    def loss(self, sums: Array) -> Array:
+        return -(sums[1] ** 2) / sums[0]
+
+    def total_loss(self, total: Array) -> Array:
+        return jnp.maximum(self.sum_of_squares + total, 0) * self.scale**2
+
+    def _precision(self, sums: np.ndarray) -> np.ndarray:
+        return np.maximum(sums[0] + self.shrinkage, np.finfo(float).tiny)
+
+    def parameters(self, sums: np.ndarray) -> np.ndarray:
+        return (self.mean + self.scale * (sums[1] / self._precision(sums)))[None]
+
+    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The mean and the standard deviation."""
+        precision = self._precision(sums)
+        explained = sums[1] ** 2 / precision
+        if self.shared_variance:
+            n_rows, residual = self.n_rows, self.sum_of_squares - explained.sum(-1, keepdims=True)
+        else:
+            n_rows, residual = sums[0], sums[2] - explained
+        gammas = rng.gamma(self.shape + n_rows / 2, size=residual.shape)
+        variance = (self.rate + residual.clip(0) / 2) / np.maximum(gammas, 1e-300)
+        deviation = np.broadcast_to(self.scale * np.sqrt(variance), precision.shape)
+        mean = self.parameters(sums)[0]
+        if not self.plug_in:
+            mean = mean + deviation / np.sqrt(precision) * rng.standard_normal(precision.shape)
+        return np.stack([mean, deviation])
+
+    def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        return parameters[:1]
+
+    def outcome_quantile(
+        self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
+    ) -> np.ndarray:
+        return self.predict(parameters, features)[0] + parameters[-1] * ndtri(probability)
+
+    def log_density(self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+        z = (y - self.predict(parameters, features)[0]) / parameters[-1]
+        return -(z**2 + math.log(2 * math.pi)) / 2 - np.log(parameters[-1])
+
+
+def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted mean and standard deviation, at any magnitude. A constant has its own size."""
+    size = float(np.abs(values).max()) or 1.0
+    if values.min() == values.max():
+        return float(values[0]), size
+    mean = np.average(values / size, weights=weights)
+    return float(mean * size), size * math.sqrt(np.average((values / size - mean) ** 2, weights=weights))
+
+
+def _warn_if_outliers_set_the_scale(values: np.ndarray, weights: np.ndarray, scale: float) -> None:
+    low, high = np.quantile(values, [0.1, 0.9], weights=weights, method="inverted_cdf")
+    if 0 < high - low < _UNRESOLVED_SPREAD * scale:
+        warnings.warn(
+            f"A few extreme targets set the scale: the middle 80% span {high - low:.3g}, but the "
+            f"standard deviation is {scale:.3g}. Differences among the other rows cannot be "
+            "resolved. Check the extreme values, or fit the target's logarithm.",
+            stacklevel=2,
+        )

@@ -1,0 +1,105 @@
+"""A table and a model together: everything that defines one posterior."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bcart_jax._data import TrainingData
+from bcart_jax._model.fixed_point import to_fixed_point
+from bcart_jax._model.leaves import LeafModel, make_leaf
+from bcart_jax._model.rule_prior import RuleSpace, log_rule_prior, lookup, rule_space
+from bcart_jax._model.settings import number, whole_number
+from bcart_jax._model.shape_priors import ShapePrior, prior_settings, shape_prior
+from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, Tree, depth
+
+MAX_STATISTICS = 1024
+
+
+class Model(NamedTuple):
+    """The part of a problem that compiled code needs in order to weigh a tree."""
+
+    rules: RuleSpace
+    shape: ShapePrior
+    leaf: LeafModel
+    units: Any  # float64[statistics]: what one integer step of each statistic is worth
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    data: TrainingData
+    model: Model
+    statistics: np.ndarray  # int64[rows, statistics], the weight first
+    min_count: int  # `min_samples_leaf` in the weight's integer units
+    min_samples_leaf: float
+    max_depth: int
+    max_leaves: int
+    prior: dict[str, Any]
+
+    @property
+    def most_leaves(self) -> int:
+        """No allowed tree has more."""
+        by_rows = int(self.statistics[:, 0].sum()) // self.min_count
+        if self.model.rules.n_tickets == 0:
+            return 1
+        return max(1, min(self.max_leaves, 2**self.max_depth, by_rows, self.data.n_rows))
+
+
+def make_problem(
+    data: TrainingData,
+    *,
+    prior: Any = None,
+    leaf: Any = None,
+    min_samples_leaf: float = 5,
+    max_depth: int = MAX_DEPTH,
+    max_leaves: int | None = None,
+) -> Problem:
+    min_samples_leaf = number(min_samples_leaf, "min_samples_leaf", above=0)
+    max_depth = whole_number(max_depth, "max_depth", 0, MAX_DEPTH)
+    if max_leaves is None:
+        max_leaves = max(1, int(min(MAX_LEAVES, data.total_weight / min_samples_leaf)))
+    max_leaves = whole_number(max_leaves, "max_leaves", 1, MAX_LEAVES)
+    prior = prior_settings(prior)
+    if data.classes is not None and len(data.classes) > MAX_STATISTICS:
+        raise ValueError(
+            f"The target has {len(data.classes):,} classes, past the limit of {MAX_STATISTICS:,}. "
+            "Merge classes or, if it is a quantity, fit a regression."
+        )
+    leaf_model = make_leaf(leaf, data)
+    statistics, units = to_fixed_point(leaf_model.row_statistics(data), data.weights)
+    shape = shape_prior(prior, max_leaves, max_depth)
+    model = Model(rule_space(data.schema.columns), shape, leaf_model, units)
+    # The one-leaf tree is allowed even on a table too small for it.
+    min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
+    return Problem(data, model, statistics, min_count, min_samples_leaf, max_depth, max_leaves, prior)
+
+
+def log_prior(model: Model, tree: Tree) -> Array:
+    """The shape prior times the rule priors; minus infinity past `max_leaves` or `max_depth`."""
+    by_split = lookup(model.shape.by_split_depth, depth(tree.positions))
+    by_split += log_rule_prior(model.rules, tree.rules)
+    by_leaves = lookup(model.shape.by_leaves, tree.n_leaves)
+    return by_leaves + jnp.where(tree.positions > 0, by_split, 0.0).sum()
+
+
+def in_units(model: Model, sums: Any) -> Any:
+    """Integer sums `[statistic, ...]` as the floats that a leaf model takes."""
+    return sums * model.units.reshape((-1,) + (1,) * (sums.ndim - 1))
+
+
+def _over_leaves(values: Array, sums: Array) -> Array:
+    return jnp.where(sums[0] > 0, values, 0.0).sum(axis=-1)
+
+
+def log_likelihood(model: Model, sums: Array) -> Array:
+    """Of one tree, from its integer sums `[statistic, leaf]`."""
+    terms = model.leaf.terms(in_units(model, sums))
+    return model.leaf.log_likelihood(tuple(_over_leaves(term, sums) for term in terms))
+
+
+def loss(model: Model, sums: Array) -> Array:
+    """One tree's deviance or RSS, from its integer sums."""
+    return model.leaf.total_loss(_over_leaves(model.leaf.loss(in_units(model, sums)), sums))

@@ -1,0 +1,56 @@
+"""What every move takes and returns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from bcart_jax._model.rule_prior import RuleSpace, draw_column, draw_rule
+from bcart_jax._tree.arrays import Tree
+from bcart_jax._tree.rules import Rule
+
+
+class Randoms(NamedTuple):
+    """One step's independent random `uint32` words, named by what they usually decide."""
+
+    direction: Array  # between a move and its reverse
+    node: Array
+    side: Array
+    column: Array
+    rule: Array
+    accept: Array
+    coins: Array  # [subset words]
+
+
+class Proposal(NamedTuple):
+    tree: Tree
+    log_hastings: Array
+    node: Array  # the position under which all changes lie; 0 for an impossible move
+
+
+Move = Callable[[RuleSpace, Tree, Randoms], Proposal]
+
+
+def propose(possible: Array, tree: Tree, node: Array, log_hastings: Any = 0.0) -> Proposal:
+    return Proposal(tree, jnp.asarray(log_hastings, jnp.float64), jnp.where(possible, node, 0))
+
+
+def coin(word: Array) -> Array:
+    """0 or 1, as a `uint32`."""
+    return word >> 31
+
+
+def unit_interval(word: Array) -> Array:
+    return (word.astype(jnp.float64) + 0.5) * 2.0**-32
+
+
+def scramble(words: Array) -> Array:
+    """A 32-bit mixing function (MurmurHash3's finaliser), to stretch one random word into many."""
+    words = (words ^ (words >> 16)) * jnp.uint32(0x85EBCA6B)
+    words = (words ^ (words >> 13)) * jnp.uint32(0xC2B2AE35)
+    return words ^ (words >> 16)
+
+
+def rule_from_prior(space: RuleSpace, randoms: Randoms) -> Rule:
+    return draw_rule(space, draw_column(space, randoms.column), randoms.rule, randoms.coins)

@@ -1,0 +1,73 @@
+"""Moves that add or delete one leaf: birth and death, insert and remove."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bcart_jax._model.rule_prior import RuleSpace, log_rule_prior, uniform_index
+from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose, rule_from_prior, scramble
+from bcart_jax._tree.arrays import (
+    MAX_LEAVES,
+    Tree,
+    count,
+    first_leaf,
+    is_under,
+    leaf_position,
+    slots,
+    split_position,
+    twigs,
+)
+from bcart_jax._tree.edits import delete_slot, insert_slot, move_subtrees
+from bcart_jax._tree.rules import rule_at
+
+
+def _log(number: Array) -> Array:
+    return jnp.log(number.astype(jnp.float64))
+
+
+def birth(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+    leaf = uniform_index(randoms.node, tree.n_leaves)
+    node = leaf_position(tree, leaf)
+    rule = rule_from_prior(space, randoms)
+    neighbour = leaf_position(tree, jnp.where(node & 1 == 1, leaf - 1, leaf + 1))
+    twigs_after = count(twigs(tree)) + (neighbour != node ^ 1)
+    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64)) - log_rule_prior(space, rule)
+    return propose(space.n_tickets > 0, insert_slot(tree, leaf, node, rule), node, log_hastings)
+
+
+def death(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+    slot = _uniform_flagged_slot(twigs(tree), slots(tree), randoms.node)
+    share = count(twigs(tree)).astype(jnp.float64) / (tree.n_leaves - 1)
+    log_hastings = _log(share) + log_rule_prior(space, rule_at(tree.rules, slot))
+    node = split_position(tree, slot)
+    return propose(tree.n_leaves > 1, delete_slot(tree, slot), node, log_hastings)
+
+
+def _uniform_flagged_slot(flags: Array, slot: Array, word: Array) -> Array:
+    """The flagged slot with the highest random priority: one reduction, where ranks need a scan."""
+    slot = slot.astype(jnp.uint32)
+    priority = scramble(word + slot * jnp.uint32(0x9E3779B9)) // MAX_LEAVES * MAX_LEAVES + slot
+    return (jnp.where(flags, priority, 0).max() % MAX_LEAVES).astype(jnp.int32)
+
+
+def insert(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+    n_nodes = 2 * tree.n_leaves - 1
+    index = uniform_index(randoms.node, n_nodes)
+    at_leaf, at_split = leaf_position(tree, index >> 1), split_position(tree, index >> 1)
+    node = jnp.where(index & 1 == 0, at_leaf, at_split)
+    old_side = coin(randoms.side)
+    n_below = count(is_under(tree.positions, node))
+    slot = first_leaf(tree, node) + jnp.where(old_side == 0, n_below, 0)
+    rule = rule_from_prior(space, randoms)
+    grown = insert_slot(move_subtrees(tree, (node, 2 * node + old_side)), slot, node, rule)
+    log_hastings = _log(2 * n_nodes.astype(jnp.float64) / (tree.n_leaves + 1))
+    return propose(space.n_tickets > 0, grown, node, log_hastings - log_rule_prior(space, rule))
+
+
+def remove(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+    leaf = uniform_index(randoms.node, tree.n_leaves)
+    position = leaf_position(tree, leaf)
+    parent, slot = position >> 1, leaf - (position & 1).astype(jnp.int32)
+    shrunk = delete_slot(move_subtrees(tree, (position ^ 1, parent)), slot)
+    log_hastings = _log(tree.n_leaves.astype(jnp.float64) / (4 * tree.n_leaves - 6))
+    log_hastings += log_rule_prior(space, rule_at(tree.rules, slot))
+    return propose(tree.n_leaves > 1, shrunk, parent, log_hastings)

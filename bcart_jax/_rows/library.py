@@ -1,0 +1,33 @@
+"""Finds the compiled kernel and registers it with XLA."""
+
+import ctypes
+import functools
+import importlib.util
+import warnings
+
+import jax
+
+INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
+_HANDLERS = ("bcart_bitset_sums", "bcart_grouped_sums", "bcart_grouped_commit")
+
+
+@functools.cache
+def load_library() -> ctypes.CDLL | None:
+    """The kernel, or None if it was not built or does not suit this jaxlib."""
+    spec = importlib.util.find_spec("bcart_jax._kernel")
+    if spec is None or spec.origin is None:
+        return None
+    # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
+    jax.local_devices(backend="cpu")
+    try:
+        library = ctypes.CDLL(spec.origin)
+        for name in _HANDLERS:
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), "cpu")
+    except (OSError, AttributeError, RuntimeError) as error:
+        warnings.warn(
+            f"The C++ kernel does not load here, so the slower XLA back end runs instead ({error}). "
+            "Reinstall bcart_jax with this version of jaxlib to build it again.",
+            stacklevel=2,
+        )
+        return None
+    return library

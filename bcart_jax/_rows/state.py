@@ -1,0 +1,28 @@
+"""The training rows as the row pass holds them, and what each chain remembers of them."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rows:
+    """Padded rows have no weight, and padded columns no rules."""
+
+    codes: Any  # uint16[columns, rows]
+    statistics: Any  # int64[rows, statistics]
+    categorical: Any  # bool[columns]
+    limits: Any  # int64: the row count, a leaf's least weight, and the fewest rows that reach it
+    bitsets: tuple[Any, ...]  # only in the bitset form: the fields of `Bitsets` in cpp/
+    form: str = field(metadata={"static": True})  # "xla", "bitset" or "grouped"
+    instruction_set: int = field(metadata={"static": True})
+
+
+class RowState(NamedTuple):
+    """One chain's cache, which follows from its tree alone."""
+
+    sums: Any  # int64[statistics, padding], the leaves from left to right
+    n_leaves: Any
+    grouping: tuple[Any, ...]  # only in the grouped form: the rows by leaf, and each leaf's start

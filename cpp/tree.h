@@ -1,0 +1,85 @@
+// One chain's tree as the kernel sees it: splits in left-to-right order, as in _tree/arrays.py.
+#pragma once
+
+#include <cstdint>
+
+namespace bcart {
+
+constexpr uint16_t kMissing = 65535;
+
+struct Rule {
+  uint32_t column;
+  uint32_t cut;
+  bool missing_left;
+  const uint32_t* subset;  // null on an ordered column
+
+  bool HoldsLevel(uint32_t level) const { return subset[level >> 5] >> (level & 31) & 1; }
+  bool GoesLeft(uint16_t code) const {
+    return code == kMissing ? missing_left : subset ? HoldsLevel(code) : code <= cut;
+  }
+};
+
+// The leaves from `first` to `last`, which have the splits from `first` to `last - 1` among them.
+struct Span {
+  int first, last;
+};
+
+struct Tree {
+  const uint32_t* positions;
+  const uint32_t* tests;
+  const uint32_t* subsets;
+  int subset_words;
+  int n_leaves;
+  const bool* categorical;
+
+  Rule RuleAt(int slot) const {
+    const uint32_t test = tests[slot], column = test >> 17;
+    return {column, test & 0xFFFF, (test >> 16 & 1) != 0,
+            categorical[column] ? subsets + slot * subset_words : nullptr};
+  }
+
+  // A subtree's top split has the least position in its span.
+  int TopSlot(Span span) const {
+    int top = span.first;
+    uint32_t least = positions[top];
+    for (int slot = top + 1; slot < span.last; ++slot) {
+      top = positions[slot] < least ? slot : top;
+      least = positions[slot] < least ? positions[slot] : least;
+    }
+    return top;
+  }
+
+  // Walks from the root to `node`, calling `step(slot, goes_left)` at each split on the way.
+  template <class Step>
+  Span Descend(uint32_t node, Step step) const {
+    Span span{0, n_leaves - 1};
+    for (int below = 30 - __builtin_clz(node); below >= 0 && span.first < span.last; --below) {
+      const int slot = TopSlot(span);
+      const bool left = !(node >> below & 1);
+      step(slot, left);
+      span = left ? Span{span.first, slot} : Span{slot + 1, span.last};
+    }
+    return span;
+  }
+};
+
+// The training rows. Statistics are integers, and the first is the row's weight.
+struct Rows {
+  int64_t n_rows;
+  int64_t stride;  // the padded row count
+  int n_statistics;
+  const uint16_t* codes;      // [column][stride]
+  const int64_t* statistics;  // [row][statistic]
+  int64_t min_count;          // the least weight in a leaf
+  int64_t min_rows;           // no fewer rows can weigh that much
+};
+
+// One tree's sums, [statistic][leaf].
+struct Sums {
+  int64_t* values;
+  int padding;
+
+  int64_t& At(int statistic, int leaf) const { return values[statistic * padding + leaf]; }
+};
+
+}  // namespace bcart
