@@ -74,7 +74,9 @@ def make_problem(
     model = Model(rule_space(data.schema.columns), shape, leaf_model, units)
     # The one-leaf tree is allowed even on a table too small for it.
     min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
-    return Problem(data, model, statistics, min_count, min_samples_leaf, max_depth, max_leaves, prior)
+    return Problem(
+        data, model, statistics, min_count, min_samples_leaf, max_depth, max_leaves, prior
+    )
 
 
 def log_prior(model: Model, tree: Tree) -> Array:

@@ -53,7 +53,9 @@ def rule_space(columns: Sequence[Column], shares: Sequence[int] | None = None) -
     levels = np.array([(c.n_bins + c.has_missing) * c.categorical for c in columns])
     words = subset_words(max(c.n_bins * c.categorical for c in columns))
     level_flags = np.arange(words * WORD_BITS) < levels[:, None]
-    numbered = [n * (m <= _NUMBERED_LEVELS + 1) for n, m in zip(n_rules, levels.tolist(), strict=True)]
+    numbered = [
+        n * (m <= _NUMBERED_LEVELS + 1) for n, m in zip(n_rules, levels.tolist(), strict=True)
+    ]
 
     def padded(values: Any, dtype: Any) -> np.ndarray:
         return resize_axis(np.asarray(values, dtype), column_bucket(len(columns)), 0)
@@ -93,14 +95,18 @@ def draw_rule(space: RuleSpace, column: Array, word: Array, coins: Array) -> Rul
     first_word = (jnp.arange(space.words) == 0).astype(jnp.uint32)
     bits = jnp.where(n_numbered > 0, first_word * (2 * number.astype(jnp.uint32)), coins)
     subset = (bits | first_word) & lookup(space.level_masks, column)
-    test = jnp.where(lookup(space.categorical, column), subset_rule(space, column, subset).test, rule.test)
+    test = jnp.where(
+        lookup(space.categorical, column), subset_rule(space, column, subset).test, rule.test
+    )
     return Rule(test, subset)
 
 
 def cut_rule(space: RuleSpace, column: Array, number: Array) -> Rule:
     """An ordered column's rule by its number. With missing values, each cut has two."""
     doubled = lookup(space.has_missing, column).astype(jnp.int32)
-    return make_rule(column, number >> doubled, number & doubled, jnp.zeros(space.words, jnp.uint32))
+    return make_rule(
+        column, number >> doubled, number & doubled, jnp.zeros(space.words, jnp.uint32)
+    )
 
 
 def cut_number(space: RuleSpace, rule: Rule) -> Array:

@@ -52,6 +52,8 @@ def kind_and_settings(value: Any, default_kind: str, name: str) -> tuple[Any, di
     if value is None or isinstance(value, str):
         return default_kind if value is None else value, {}
     if not isinstance(value, Mapping):
-        raise ValueError(f'{name} must be a name or a mapping such as {{"kind": "{default_kind}"}}.')
+        raise ValueError(
+            f'{name} must be a name or a mapping such as {{"kind": "{default_kind}"}}.'
+        )
     settings = dict(value)
     return settings.pop("kind", default_kind), settings

@@ -23,7 +23,9 @@ class ShapePrior(NamedTuple):
 def prior_settings(prior: Any) -> dict[str, Any]:
     """The user's prior with its kind and every default filled in."""
     kind, given = kind_and_settings(prior, "poisson", "prior")
-    settings = with_defaults(given, _DEFAULTS[one_of(kind, _DEFAULTS, "prior")], f"The {kind} prior")
+    settings = with_defaults(
+        given, _DEFAULTS[one_of(kind, _DEFAULTS, "prior")], f"The {kind} prior"
+    )
     if kind == "poisson":
         return {"kind": kind, "rate": number(settings["rate"], "The prior's rate", above=0)}
     alpha = number(settings["alpha"], "The prior's alpha", above=0, below=1)

@@ -24,7 +24,9 @@ def uniform_split(tree: Tree, randoms: Randoms) -> tuple[Array, Rule]:
     return slot, rule_at(tree.rules, slot)
 
 
-def _change(tree: Tree, slot: Array, rule: Rule, possible: Array, log_hastings: Array | float = 0.0) -> Proposal:
+def _change(
+    tree: Tree, slot: Array, rule: Rule, possible: Array, log_hastings: Array | float = 0.0
+) -> Proposal:
     # On the one-leaf tree the slot is empty, and its position of 0 marks the move impossible.
     changed = with_rule(tree, slots(tree) == slot, rule)
     return propose(possible, changed, split_position(tree, slot), log_hastings)

@@ -30,7 +30,9 @@ def birth(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     rule = rule_from_prior(space, randoms)
     neighbour = leaf_position(tree, jnp.where(node & 1 == 1, leaf - 1, leaf + 1))
     twigs_after = count(twigs(tree)) + (neighbour != node ^ 1)
-    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64)) - log_rule_prior(space, rule)
+    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64)) - log_rule_prior(
+        space, rule
+    )
     return propose(space.n_tickets > 0, insert_slot(tree, leaf, node, rule), node, log_hastings)
 
 

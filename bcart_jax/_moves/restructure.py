@@ -40,7 +40,10 @@ def swap(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     # Under twins the two middle subtrees change places, so that every leaf keeps its rows.
     inner_left, inner_right = 4 * parent + 1, 4 * parent + 2
     crossed = move_subtrees(swapped, (inner_left, inner_right), (inner_right, inner_left))
-    left_slot, right_slot = jnp.minimum(child_slot, sibling_slot), jnp.maximum(child_slot, sibling_slot)
+    left_slot, right_slot = (
+        jnp.minimum(child_slot, sibling_slot),
+        jnp.maximum(child_slot, sibling_slot),
+    )
     crossed = exchange_runs(crossed, (left_slot + 1, parent_slot), (parent_slot + 1, right_slot))
     possible = (tree.n_leaves > 2) & ~would_make_twins
     return propose(possible, select(twins, crossed, swapped), parent)

@@ -34,10 +34,14 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
                 'Leave the back end at "auto" to run on XLA.'
             )
         return rows
-    rows = dataclasses.replace(rows, form="grouped", instruction_set=library.bcart_instruction_set())
+    rows = dataclasses.replace(
+        rows, form="grouped", instruction_set=library.bcart_instruction_set()
+    )
     if not kernel.bitsets_suit(codes.shape[1], space.n_bins):
         return rows
-    return dataclasses.replace(rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins))
+    return dataclasses.replace(
+        rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins)
+    )
 
 
 def back_end_name(rows: Rows) -> str:

@@ -29,7 +29,10 @@ def make_bitsets(codes: np.ndarray, statistics: np.ndarray, n_bins: np.ndarray) 
 
     first_bin = np.concatenate([[0], np.cumsum(n_bins)]).astype(np.int32)
     at_most = np.concatenate(
-        [packed(column <= np.arange(bins)[:, None]) for column, bins in zip(codes, n_bins, strict=True)]
+        [
+            packed(column <= np.arange(bins)[:, None])
+            for column, bins in zip(codes, n_bins, strict=True)
+        ]
     )
     at_most = resize_axis(at_most, max(_USUAL_BINS * len(codes), power_of_two(len(at_most))), 0)
     by_statistic = np.ascontiguousarray(statistics.T)
@@ -69,7 +72,11 @@ def _call(
         types = [jax.ShapeDtypeStruct(operands[i].shape, operands[i].dtype) for i in results_like]
         aliases = {len(shared) + i: result for result, i in enumerate(results_like) if in_place}
         kernel = jax.ffi.ffi_call(name, types, input_output_aliases=aliases)
-        return list(kernel(*shared, *operands, *rows.bitsets, instruction_set=np.int32(rows.instruction_set)))
+        return list(
+            kernel(
+                *shared, *operands, *rows.bitsets, instruction_set=np.int32(rows.instruction_set)
+            )
+        )
 
     @call.def_vmap
     def call_for_all(n_chains: int, batched: Any, rows: Rows, operands: Sequence[Array]) -> Any:

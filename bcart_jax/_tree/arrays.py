@@ -142,7 +142,9 @@ def leaf_positions(tree: Tree) -> Array:
 def split_position(tree: Tree, slot: Array) -> Array:
     """The position in one slot; 0 outside the table."""
     inside = (slot >= 0) & (slot < tree.padding)
-    return jnp.where(inside, tree.positions.at[slot].get(mode="clip", wrap_negative_indices=False), 0)
+    return jnp.where(
+        inside, tree.positions.at[slot].get(mode="clip", wrap_negative_indices=False), 0
+    )
 
 
 def leaf_position(tree: Tree, leaf: Array) -> Array:

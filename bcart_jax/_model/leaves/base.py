@@ -86,7 +86,9 @@ class LeafModel(ABC):
         raise ValueError(f"{self.kind} leaves have no predictive interval: ask for a credible one.")
 
     @abstractmethod
-    def log_density(self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+    def log_density(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> np.ndarray:
         """`[..., rows]`: the log density of each outcome, given drawn parameters."""
 
     def describe(self, parameters: np.ndarray) -> str | None:

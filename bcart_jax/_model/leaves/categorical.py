@@ -32,7 +32,9 @@ class CategoricalLeaf(LeafModel):
         assert data.classes is not None
         size = power_of_two(max(1024, int(data.total_weight) + len(data.classes)))
         tabulated = size <= _LARGEST_TABLE and np.all(data.weights % 1 == 0)
-        return cls(len(data.classes), flag(settings["plug_in"], "plug_in"), size if tabulated else 0)
+        return cls(
+            len(data.classes), flag(settings["plug_in"], "plug_in"), size if tabulated else 0
+        )
 
     def row_statistics(self, data: TrainingData) -> np.ndarray:
         return (data.y[:, None] == np.arange(1, self.n_classes)).astype(np.float64)
@@ -46,7 +48,9 @@ class CategoricalLeaf(LeafModel):
         if self.plug_in:
             return (-self.loss(sums) / 2,)
         by_class = self._log_factorial(self.class_counts(sums)).sum(axis=0)
-        return (gammaln(self.n_classes) - self._log_factorial(sums[0] + self.n_classes - 1) + by_class,)
+        return (
+            gammaln(self.n_classes) - self._log_factorial(sums[0] + self.n_classes - 1) + by_class,
+        )
 
     def loss(self, sums: Array) -> Array:
         return 2 * (_x_log_x(sums[0]) - _x_log_x(self.class_counts(sums)).sum(axis=0))
@@ -70,7 +74,9 @@ class CategoricalLeaf(LeafModel):
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         return parameters
 
-    def log_density(self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+    def log_density(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> np.ndarray:
         observed = np.broadcast_to(y, (1, *parameters.shape[1:]))
         with np.errstate(divide="ignore"):
             return np.log(np.take_along_axis(parameters, observed, axis=0)[0])

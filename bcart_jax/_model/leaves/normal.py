@@ -67,7 +67,8 @@ class NormalLeaf(LeafModel):
             rate=rate,
             n_rows=float(weights.sum()),
             sum_of_squares=float(weights @ ((values - mean) / scale) ** 2),
-            shared_variance=one_of(settings["variance"], ("shared", "leaf"), "variance") == "shared",
+            shared_variance=one_of(settings["variance"], ("shared", "leaf"), "variance")
+            == "shared",
             plug_in=plug_in,
         )
 
@@ -79,7 +80,9 @@ class NormalLeaf(LeafModel):
         """With a shared variance: the shrinkage factors, and the sum of squares explained."""
         precision = sums[0] + self.shrinkage
         explained = sums[1] ** 2 / precision
-        occam = jnp.zeros_like(precision) if self.plug_in else jnp.log(self.shrinkage / precision) / 2
+        occam = (
+            jnp.zeros_like(precision) if self.plug_in else jnp.log(self.shrinkage / precision) / 2
+        )
         if self.shared_variance:
             return occam, explained
         return (occam + self._integrate_variance(sums[0], sums[2] - explained),)
@@ -134,7 +137,9 @@ class NormalLeaf(LeafModel):
     ) -> np.ndarray:
         return self.predict(parameters, features)[0] + parameters[-1] * ndtri(probability)
 
-    def log_density(self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray) -> np.ndarray:
+    def log_density(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> np.ndarray:
         z = (y - self.predict(parameters, features)[0]) / parameters[-1]
         return -(z**2 + math.log(2 * math.pi)) / 2 - np.log(parameters[-1])
 
@@ -145,7 +150,9 @@ def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, flo
     if values.min() == values.max():
         return float(values[0]), size
     mean = np.average(values / size, weights=weights)
-    return float(mean * size), size * math.sqrt(np.average((values / size - mean) ** 2, weights=weights))
+    return float(mean * size), size * math.sqrt(
+        np.average((values / size - mean) ** 2, weights=weights)
+    )
 
 
 def _warn_if_outliers_set_the_scale(values: np.ndarray, weights: np.ndarray, scale: float) -> None:
