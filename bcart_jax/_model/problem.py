@@ -1,7 +1,7 @@
 """A table and a model together: everything that defines one posterior."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -30,7 +30,8 @@ class Model(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    data: TrainingData
+    data: TrainingData  # without the user's own table
+    features: np.ndarray | None  # what the leaf model needs of the training rows to predict them
     model: Model
     statistics: np.ndarray  # int64[rows, statistics], the weight first
     min_count: int  # `min_samples_leaf` in the weight's integer units
@@ -74,9 +75,9 @@ def make_problem(
     model = Model(rule_space(data.schema.columns), shape, leaf_model, units)
     # The one-leaf tree is allowed even on a table too small for it.
     min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
-    return Problem(
-        data, model, statistics, min_count, min_samples_leaf, max_depth, max_leaves, prior
-    )
+    features = leaf_model.features(data.schema, data.X)
+    limits = min_count, min_samples_leaf, max_depth, max_leaves
+    return Problem(replace(data, X=None), features, model, statistics, *limits, prior)
 
 
 def log_prior(model: Model, tree: Tree) -> Array:

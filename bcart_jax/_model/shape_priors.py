@@ -1,4 +1,4 @@
-"""Priors on a tree's shape. Each is a term for the leaf count plus a term for each split's depth."""
+"""Priors on a tree's shape: a term for the leaf count, plus a term for each split's depth."""
 
 import math
 from typing import Any, NamedTuple
