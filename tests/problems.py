@@ -1,0 +1,60 @@
+"""Problems with known answers: the reference ones, and tiny ones whose trees can all be listed."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax import datasets
+from bcart_jax._data import prepare
+from bcart_jax._model.problem import make_problem
+
+REFERENCE_FOLDER = Path(__file__).parent / "reference"
+REFERENCES = tuple(sorted(path.name.split(".")[0] for path in REFERENCE_FOLDER.glob("*.model.*")))
+
+
+@functools.cache
+def reference(name):
+    """The problem, and its answer under the keys that `bcart fit --json` prints."""
+    model, answer = (
+        json.loads((REFERENCE_FOLDER / f"{name}.{part}.json").read_text())
+        for part in ("model", "answer")
+    )
+    table = datasets.load(Path(answer["data"]).stem)
+    task = "classification" if model["leaf"]["kind"] == "categorical" else "regression"
+    X, y = table[model.pop("predictors")], table[model.pop("target")]
+    return make_problem(prepare(X, y, task, cuts=model.pop("cuts", None)), **model), answer
+
+
+def total_variation(first, second):
+    """Between two arrays of probabilities, or two mappings or Series, whose keys match as text."""
+    if not hasattr(first, "items"):
+        return float(np.abs(np.subtract(first, second)).sum() / 2)
+    first, second = ({str(key): p for key, p in side.items()} for side in (first, second))
+    return sum(abs(first.get(key, 0) - second.get(key, 0)) for key in first | second) / 2
+
+
+def tiny_table(task="regression"):
+    """24 rows. The columns have 1, 3 and 5 rules, and a weak signal spreads the posterior."""
+    rng = np.random.default_rng(0)
+
+    def shuffled(*values):
+        return rng.permutation(np.resize(np.array(values), 24))
+
+    X = pd.DataFrame(
+        {
+            "flag": shuffled(0, 1),
+            "colour": shuffled("blue", "green", "red"),
+            "dose": shuffled(1.0, 2.0, 3.0, np.nan),
+        }
+    )
+    y = 0.8 * X["flag"] + 0.6 * (X["colour"] == "green") + rng.normal(size=24)
+    return X, y.to_numpy() if task == "regression" else np.digitize(y, [0.3, 1.2])
+
+
+def tiny(task="regression", weights=None, **settings):
+    """A few thousand trees, of depth 3 at most. `settings` go to `make_problem`."""
+    defaults = {"min_samples_leaf": 3, "max_depth": 3, "prior": {"kind": "poisson", "rate": 4}}
+    return make_problem(prepare(*tiny_table(task), task, weights), **defaults | settings)
