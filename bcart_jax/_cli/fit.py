@@ -1,0 +1,101 @@
+"""`bcart fit`."""
+
+import json
+from typing import Any
+
+import click
+
+from bcart_jax._cli.table_options import TableOptions, table_options
+from bcart_jax._errors import suggest
+
+_BAYESIAN = "bayesian"
+
+
+@click.command()
+@click.argument("data")
+@click.option("--target", metavar="COLUMN", help="The column to predict.")
+@click.option("--model", "model_file", metavar="MODEL.json", help="Columns, priors and limits.")
+@click.option(
+    "--task",
+    type=click.Choice(["regression", "classification"]),
+    help="By default, chosen from the target's values.",
+)
+@click.option("--weights", metavar="COLUMN", help="A column that counts repeats of each row.")
+@click.option(
+    "--drop-missing-target", is_flag=True, help="Leave out rows with a missing or infinite target."
+)
+@click.option("--method", metavar="NAME", default=_BAYESIAN, help="Another method, such as cart.")
+@click.option("--sampler", metavar="NAME", help="tempered (default), restarts, exact or dms1998.")
+@click.option("--restarts", type=int, metavar="N", help="Independent runs to pool.")
+@click.option(
+    "--steps",
+    type=int,
+    metavar="N",
+    help="One chain's proposals, warm-up included. By default, until converged or out of budget.",
+)
+@click.option("--max-time", type=float, metavar="SECONDS", help="Stop sampling after this long.")
+@click.option("--device", type=click.Choice(["cpu", "gpu"]), help="By default, a GPU if any.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="By default, 0.")
+@click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
+@click.option("--resume", metavar="FILE", help="Continue a checkpoint or a saved model's run.")
+@click.option("--out", metavar="FILE", help="Save the fitted model.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
+@click.option("--quiet", is_flag=True, help="Show no progress bar.")
+@table_options
+def fit(
+    data: str,
+    table: TableOptions,
+    model_file: str | None,
+    drop_missing_target: bool,
+    method: str,
+    seed: int | None,
+    resume: str | None,
+    out: str | None,
+    as_json: bool,
+    quiet: bool,
+    **flags: Any,
+) -> None:
+    """Sample the posterior over trees, and summarise it.
+
+    DATA is a CSV, TSV or Parquet file, or one of example:kyphosis, example:ozone,
+    example:five_leaf and example:biopsy. A flag overrides the same key in the model file.
+    """
+    from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
+    from bcart_jax._estimators.files import check_writable
+
+    estimators = _estimators(method)
+    parameters = {name for estimator in estimators for name in estimator().get_params()}
+    model = read_model_file(model_file, sorted(parameters - {"checkpoint", "verbose"}))
+    model |= {name: value for name, value in flags.items() if value is not None}
+    for name in [*model, *["resume"] * (resume is not None and method != _BAYESIAN)]:
+        if name not in (*parameters, *TABLE_KEYS):
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
+    if out is not None:
+        check_writable(out)
+    training = read_training_input(data, table, model, drop_missing_target)
+
+    model["random_state"] = model.get("random_state", 0) if seed is None else seed
+    model["categorical"] = training.categorical or None
+    if method == _BAYESIAN:
+        model["verbose"] = not quiet
+    estimator = estimators[training.task == "classification"]()
+    estimator.set_params(**{name: model[name] for name in estimator.get_params() if name in model})
+    estimator.fit(training.X, training.y, training.weights, **{"resume": resume} if resume else {})
+    try:
+        if out is not None:
+            estimator.save(out)
+    finally:  # A full disk must not lose the result too.
+        click.echo(json.dumps(estimator._summary()) if as_json else estimator._describe())
+
+
+def _estimators(method: str) -> tuple[Any, Any]:
+    """The regressor's class and the classifier's."""
+    if method == _BAYESIAN:
+        from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor
+
+        return BayesianCARTRegressor, BayesianCARTClassifier
+    from bcart_jax._methods import METHODS
+
+    if method not in METHODS:
+        raise ValueError(f"Unknown method {method!r}.{suggest(method, [_BAYESIAN, *METHODS])}")
+    return METHODS[method]

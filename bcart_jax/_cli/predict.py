@@ -1,0 +1,69 @@
+"""`bcart predict`."""
+
+import sys
+
+import click
+
+from bcart_jax._cli.table_options import TableOptions, table_options
+
+
+@click.command()
+@click.argument("file")
+@click.argument("data")
+@click.option(
+    "--interval",
+    type=click.Choice(["credible", "predictive"]),
+    help="Add bounds for the mean or the probabilities (credible), or for a new outcome.",
+)
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.9,
+    show_default=True,
+    help="The interval's probability.",
+)
+@click.option("--modal-tree", is_flag=True, help="Use the modal tree, not the posterior average.")
+@click.option(
+    "--missing-strategy",
+    metavar="NAME",
+    help="What a missing predictor does at a split: learned, surrogate or stop.",
+)
+@click.option(
+    "--costs",
+    metavar="MATRIX",
+    help="Predict the class of least expected cost. Rows are true classes, as in [[0,1],[5,0]].",
+)
+@table_options
+def predict(
+    file: str,
+    data: str,
+    table: TableOptions,
+    interval: str | None,
+    level: float,
+    modal_tree: bool,
+    missing_strategy: str | None,
+    costs: str | None,
+) -> None:
+    """Print a saved model's predictions for a table, as CSV.
+
+    FILE comes from `bcart fit --out`. The columns of DATA are matched by name.
+    """
+    from bcart_jax import load
+    from bcart_jax._cli.predictions import matching_columns, prediction_table
+
+    if interval and modal_tree:
+        raise click.UsageError("An --interval is over the whole posterior. Leave out --modal-tree.")
+    model = load(file)
+    for flag, given, needs in (
+        ("--interval", interval, "predict_interval"),
+        ("--modal-tree", modal_tree, "modal_tree_"),
+        ("--missing-strategy", missing_strategy, "missing"),
+        ("--costs", costs, "classes_"),
+    ):
+        if given and not hasattr(model, needs):
+            raise ValueError(f"{flag} does not apply to a {type(model).__name__}. Leave it out.")
+    if missing_strategy:
+        model.set_params(missing=missing_strategy)
+    X = matching_columns(table.read(data, model.schema_), model.schema_)
+    result = prediction_table(model, X, modal_tree, costs, interval, level)
+    result.to_csv(sys.stdout, index=False, lineterminator="\n")

@@ -1,0 +1,61 @@
+"""The table that `bcart predict` prints."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax._data import Schema, select_columns
+from bcart_jax._data.text import NUMBER
+from bcart_jax._estimators.base import choose_classes
+
+
+def matching_columns(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """The training columns, in their order. One that the model ignores may be absent."""
+    has_names = set(schema.names) <= set(frame.columns)
+    if not schema.named and not has_names and frame.shape[1] == len(schema.columns):
+        return frame.set_axis(schema.names, axis="columns")
+    ignored = [c.name for c in schema.columns if c.kind == "unused" and c.name not in frame]
+    return select_columns(frame.reindex(columns=[*frame.columns, *ignored]), schema.names)
+
+
+def prediction_table(
+    model: Any,
+    X: pd.DataFrame,
+    modal_tree: bool,
+    costs: str | None,
+    interval: str | None,
+    level: float,
+) -> pd.DataFrame:
+    options = {"missing": model.missing} if modal_tree else {}
+    source = model.modal_tree_ if modal_tree else model
+    if hasattr(model, "classes_"):
+        probabilities = source.predict_proba(X, **options)
+        labels = np.array([_as_cell(label) for label in model.classes_], object)
+        columns = {"prediction": choose_classes(probabilities, labels, _read_costs(costs))}
+        suffixes = [f"_{label}" for label in model.classes_]
+        for suffix, values in zip(suffixes, probabilities.T, strict=True):
+            columns[f"probability{suffix}"] = values
+    else:
+        columns, suffixes = {"prediction": source.predict(X, **options)}, [""]
+    if interval:
+        bounds = model.predict_interval(X, level=level, kind=interval).reshape(len(X), -1, 2)
+        for output, suffix in enumerate(suffixes):
+            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = bounds[:, output].T
+    return pd.DataFrame(columns, copy=False)
+
+
+def _read_costs(text: str | None) -> Any:
+    try:
+        return text and json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"--costs takes a matrix such as [[0,1],[5,0]], not {text!r}.") from error
+
+
+def _as_cell(label: object) -> str:
+    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
+    text = str(label)
+    is_formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(NUMBER, text)
+    return f"'{text}" if is_formula else text

@@ -1,0 +1,125 @@
+"""From a table file and a `--model` file to the arguments of `fit`."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+from bcart_jax._cli.table_options import TableOptions
+from bcart_jax._data import select_columns, unusable_targets
+from bcart_jax._data.weights import which_rows
+from bcart_jax._errors import listing, suggest
+from bcart_jax._model.leaves import LEAF_MODELS
+from bcart_jax._model.settings import kind_and_settings, one_of
+
+TASKS = ("regression", "classification")
+# The keys that describe the table. The others are parameters of the estimator.
+TABLE_KEYS = ("target", "predictors", "weights", "task")
+_MOST_NUMBERED_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class TrainingInput:
+    X: pd.DataFrame
+    y: pd.Series
+    weights: pd.Series | None
+    task: str
+    categorical: list[str]
+
+
+def read_model_file(path: str | None, parameters: Collection[str]) -> dict[str, Any]:
+    """The file's keys that are not null, each one a table key or among `parameters`."""
+    if path is None:
+        return {}
+    try:
+        model = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"The model file {path!r} is not valid JSON: {error}.") from error
+    if not isinstance(model, dict):
+        raise ValueError(f'The model file {path!r} must hold one object, as in {{"target": "y"}}.')
+    known = [*TABLE_KEYS, *parameters]
+    for key in model:
+        if key not in known:
+            raise ValueError(f"The model file has an unknown key {key!r}.{suggest(key, known)}")
+    return {key: value for key, value in model.items() if value is not None}
+
+
+def read_training_input(
+    path: str, table: TableOptions, model: Mapping[str, Any], drop_missing_target: bool = False
+) -> TrainingInput:
+    """Read the columns that `model` names, and print the task."""
+    labels = (*table.categorical, *_names(model, "categorical"))
+    frame = replace(table, categorical=labels).read(path)
+    if "target" not in model:
+        raise ValueError(
+            f"Name the column to predict with --target. The table has {listing(frame.columns)}."
+        )
+    y = _column(frame, model, "target")
+    weights = _column(frame, model, "weights") if "weights" in model else None
+    others = [name for name in frame if name not in (y.name, model.get("weights"))]
+    predictors = _names(model, "predictors") if "predictors" in model else others
+    if y.name in predictors:
+        raise ValueError(f"The target {y.name!r} cannot be among the predictors. Remove it.")
+    if not predictors:
+        raise ValueError(f"There is no column to predict {y.name!r} from. Add a predictor.")
+    extra = [name for name in _leaf_columns(model) if name not in predictors]
+    X = select_columns(frame, predictors + extra)
+
+    unusable = unusable_targets(y)
+    if unusable.any():
+        problem = f"The target {y.name!r} is missing or infinite {which_rows(unusable)}."
+        if unusable.all() or not drop_missing_target:
+            remedy = "Choose another" if unusable.all() else "Add --drop-missing-target to go on"
+            raise ValueError(f"{problem} {remedy}.")
+        click.echo(f"{problem} Those rows are left out.", err=True)
+        X, y = X[~unusable], y[~unusable]
+        weights = None if weights is None else weights[~unusable]
+
+    task = _choose_task(y, model)
+    if task == "classification" and _is_whole(y):
+        y = y.astype("int64")  # A gap had made them floats, which would print as 1.0.
+    return TrainingInput(X, y, weights, task, [name for name in labels if name in X])
+
+
+def _names(model: Mapping[str, Any], key: str) -> list[str]:
+    names = model.get(key, [])
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{key!r} in the model file must be a list of column names: {names!r}.")
+    return names
+
+
+def _column(frame: pd.DataFrame, model: Mapping[str, Any], key: str) -> pd.Series:
+    if not isinstance(model[key], str):
+        raise ValueError(f"{key!r} in the model file must be a column's name: {model[key]!r}.")
+    return select_columns(frame, [model[key]]).iloc[:, 0]
+
+
+def _leaf_columns(model: Mapping[str, Any]) -> list[str]:
+    return []
+
+
+def _is_whole(y: pd.Series) -> bool:
+    return y.dtype.kind in "if" and bool(((y % 1 == 0) & (y.abs() < 2**53)).all())
+
+
+def _choose_task(y: pd.Series, model: Mapping[str, Any]) -> str:
+    if "task" in model:
+        return one_of(model["task"], TASKS, "task")
+    kind, _ = kind_and_settings(model.get("leaf"), "", "leaf")
+    suitable = LEAF_MODELS[one_of(kind, LEAF_MODELS, "leaf kind")].tasks if kind else TASKS
+    if len(suitable) == 1:
+        click.echo(f"Task: {suitable[0]} of {y.name!r}, for {kind} leaves.", err=True)
+        return suitable[0]
+    n_values = y.nunique()
+    is_quantity = y.dtype.kind in "iuf" and (n_values > _MOST_NUMBERED_CLASSES or not _is_whole(y))
+    task, other = TASKS if is_quantity else TASKS[::-1]
+    click.echo(
+        f"Task: {task} of {y.name!r}, which has {n_values:,} distinct value{'s' * (n_values > 1)}. "
+        f"Use --task {other} to change it.",
+        err=True,
+    )
+    return task

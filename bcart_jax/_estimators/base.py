@@ -1,0 +1,121 @@
+"""What every estimator shares: reading tables, the scikit-learn contract and saving."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bcart_jax._data import TrainingData, prepare
+from bcart_jax._data.tables import Table
+from bcart_jax._estimators import files
+
+
+class TreeEstimator(BaseEstimator):
+    """Subclasses take the parameters `cuts` and `categorical`, and one of the mixins below."""
+
+    _task: ClassVar[str]
+    cuts: Mapping[Any, Sequence[Any]] | None
+    categorical: Sequence[str | int] | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit an array or a dataframe. A weight counts repeats of its row, and 0 drops the row."""
+        data = self._prepare(X, y, sample_weight)
+        self._fit(data)
+        self._remember_table(data)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that `bcart_jax.load` reads."""
+        check_is_fitted(self)
+        files.write(path, "model", self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        return tags
+
+    def _fit(self, data: TrainingData) -> None:
+        """Set the fitted attributes. Those whose names end in `_` are saved."""
+        raise NotImplementedError
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """`[rows, outputs]`: the mean, or the class probabilities."""
+        raise NotImplementedError
+
+    def _summary(self) -> dict[str, Any]:
+        """The object that `bcart fit --json` prints."""
+        raise NotImplementedError
+
+    def _describe(self) -> str:
+        """The text that `bcart fit` prints."""
+        raise NotImplementedError
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        return prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
+
+    def _remember_table(self, data: TrainingData) -> None:
+        self.schema_ = data.schema
+        self.n_features_in_ = len(data.schema.columns)
+        vars(self).pop("feature_names_in_", None)
+        if data.schema.named:
+            self.feature_names_in_ = np.array(data.schema.names, object)
+        if data.classes is not None:
+            self.classes_ = data.classes
+
+    def _checked(self, X: Any) -> Any:
+        """New rows, once it is known that there is a fit to apply to them."""
+        check_is_fitted(self)
+        if self.schema_.named and not Table(X).named:
+            warnings.warn(
+                f"X does not have valid feature names, but {type(self).__name__} was fitted with "
+                "feature names. Its columns are matched by position.",
+                stacklevel=3,
+            )
+        return X
+
+
+class TreeRegressor(RegressorMixin, TreeEstimator):
+    _task = "regression"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's mean."""
+        return self._outputs(self._checked(X))[:, 0]
+
+
+class TreeClassifier(ClassifierMixin, TreeEstimator):
+    _task = "classification"
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`[rows, classes]`, in the order of `classes_`."""
+        return self._outputs(self._checked(X))
+
+    def predict(self, X: Any, *, costs: Any = None) -> np.ndarray:
+        """Each row's most probable class or, given `costs`, its class of least expected cost.
+
+        `costs[i][j]` is the cost of predicting class `j` when the truth is class `i`, in the order
+        of `classes_`. A dataframe is matched by its labels instead.
+        """
+        return choose_classes(self.predict_proba(X), self.classes_, costs)
+
+
+def choose_classes(probabilities: np.ndarray, classes: np.ndarray, costs: Any = None) -> np.ndarray:
+    if costs is None:
+        return classes[probabilities.argmax(axis=1)]
+    if isinstance(costs, pd.DataFrame):
+        costs = costs.reindex(index=classes, columns=classes)
+    try:
+        matrix = np.asarray(costs, np.float64)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.shape != (len(classes),) * 2 or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"costs must be a {len(classes)} x {len(classes)} table of finite numbers, with a row "
+            f"for each true class and a column for each predicted one: {classes.tolist()}."
+        )
+    return classes[(probabilities @ matrix).argmin(axis=1)]

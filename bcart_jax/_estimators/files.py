@@ -1,0 +1,96 @@
+"""Model and checkpoint files: an .npz of arrays and versioned JSON, with no pickle."""
+
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bcart_jax import __version__
+from bcart_jax._estimators import codec
+
+FORMAT_VERSION = 1
+_HEADER = "bcart_jax"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    RuntimeError,
+)
+
+PathLike = str | os.PathLike[str]
+
+
+def load(path: PathLike) -> Any:
+    """Read a fitted estimator that was written by its `save` method or by `bcart fit --out`."""
+    kind, value = read(path)
+    if kind != "model":
+        raise ValueError(
+            f"{os.fspath(path)!r} is a {kind}, not a model. Resume its fit, and save the result."
+        )
+    return value
+
+
+def write(path: PathLike, kind: str, value: Any) -> None:
+    """Replace a file in one step: after a kill or a full disk, the earlier one is intact."""
+    document, arrays = codec.encode(value)
+    header = {"format": FORMAT_VERSION, "kind": kind, "written_by": __version__, **document}
+    members: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    with _draft_beside(path) as (draft, target):
+        with draft.open("wb") as file:
+            np.savez_compressed(file, *arrays, **members)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail now, and not after a long run."""
+    with _draft_beside(path) as (draft, _):
+        draft.touch()
+
+
+def read(path: PathLike) -> tuple[str, Any]:
+    """A file's kind, `model` or `checkpoint`, and the object in it."""
+    name = os.fspath(path)
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as members:
+                header = json.loads(members[_HEADER].tobytes())
+                if header["format"] <= FORMAT_VERSION:
+                    arrays = [members[f"arr_{index}"] for index in range(len(members) - 1)]
+                    return header["kind"], codec.decode(header, arrays)
+        except (*_DAMAGE, OSError) as error:
+            raise ValueError(
+                f"{name!r} is not a bcart_jax file, or it is truncated or damaged ({error}). Use "
+                "a whole file that `bcart fit --out` or `save` wrote."
+            ) from error
+    raise ValueError(
+        f"{name!r} has format version {header['format']}, and bcart_jax {__version__} reads up to "
+        f"{FORMAT_VERSION}. Upgrade bcart_jax."
+    )
+
+
+@contextmanager
+def _draft_beside(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {os.fspath(path)!r}: it is a folder or a device. Name a file.")
+    draft = target.with_name(f".bcart-{secrets.token_hex(8)}.part")
+    try:
+        try:
+            yield draft, target
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {os.fspath(path)!r}: {error.strerror}") from error
