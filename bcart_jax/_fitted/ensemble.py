@@ -1,0 +1,168 @@
+"""Weighted trees, and their predictions in chunks of rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bcart_jax._fitted.domain import Domain
+from bcart_jax._fitted.layout import Layout, layout_of
+from bcart_jax._fitted.routing import ROWS_PER_WORD, Router, Surrogates
+from bcart_jax._model.settings import number, one_of
+from bcart_jax._tree.arrays import Tree, take
+
+if TYPE_CHECKING:
+    from bcart_jax._fitted.tree import FittedTree
+
+_CHUNK_VALUES = 1 << 20
+_LEAST_DRAWS = 2000
+
+# From parameters[parameter, tree, rows] and features[feature, rows] to [output, tree, rows].
+Evaluate = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    domain: Domain
+    trees: Tree  # [tree]
+    sums: np.ndarray  # float64[statistic, tree, leaf], in the leaf model's units
+    weights: np.ndarray  # [tree]
+    surrogates: Surrogates | None = None  # [tree, slot, rank]
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def tree(self, index: int) -> "FittedTree":
+        from bcart_jax._fitted.tree import FittedTree  # which predicts as an ensemble of one
+
+        tree, surrogates = take((self.trees, self.surrogates), index)
+        return FittedTree(self.domain, tree, self.sums[:, index], surrogates=surrogates)
+
+    def take(self, index: np.ndarray) -> "Ensemble":
+        trees, weights, surrogates = take((self.trees, self.weights, self.surrogates), index)
+        return Ensemble(self.domain, trees, self.sums[:, index], weights, surrogates)
+
+    def average(self, X: Any, missing: str = "learned") -> np.ndarray:
+        """`[rows, outputs]`: the weighted sum of the trees' means or class probabilities."""
+        blocks = self.domain.blocks(X)
+        return np.concatenate([self.average_of_codes(*block, missing) for block in blocks])
+
+    def average_of_codes(
+        self, codes: np.ndarray, features: np.ndarray | None, missing: str = "learned"
+    ) -> np.ndarray:
+        merged, leaf = self._merged, self.domain.leaf
+        if missing == "stop":
+            parameters = leaf.parameters(merged.layout.pooled(merged.sums))
+        else:
+            parameters = merged.layout.at_leaves(leaf.parameters(merged.sums))
+
+        def weighted(parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+            return leaf.predict(parameters, features) * merged.weights[:, None]
+
+        chunks = merged.evaluate(weighted, parameters, codes, features, missing)
+        return np.concatenate([chunk.sum(axis=1).T for chunk in chunks])[: codes.shape[1]]
+
+    def interval(
+        self, X: Any, level: float = 0.9, kind: str = "credible", missing: str = "learned"
+    ) -> np.ndarray:
+        """`[rows, outputs, 2]`: equal-tailed bounds on the mean, or on a new outcome."""
+        tail = (1 - number(level, "The interval's level", above=0, below=1)) / 2
+        one_of(kind, ("credible", "predictive"), "kind of interval")
+        # The same random numbers serve every row, so that no row's interval depends on another.
+        rng = np.random.default_rng(0)
+        draws, leaf = self.resampled(max(len(self), _LEAST_DRAWS)), self.domain.leaf
+        parameters = draws.draw_parameters(rng)
+        uniforms = rng.permutation(_midpoints(len(draws)))[:, None]
+
+        def outcome(parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+            probability = np.broadcast_to(uniforms, parameters.shape[1:])
+            return leaf.outcome_quantile(parameters, features, probability)[None]
+
+        value = leaf.predict if kind == "credible" else outcome
+        low = int(tail * len(draws) + 1e-9)
+        bounds = []
+        for codes, features in self.domain.blocks(X):
+            chunks = draws.evaluate(value, parameters, codes, features, missing)
+            block = [np.sort(chunk.T.swapaxes(1, 2).copy())[..., [low, ~low]] for chunk in chunks]
+            bounds.append(np.concatenate(block)[: codes.shape[1]])
+        return np.concatenate(bounds)
+
+    def leaves_of_codes(self, codes: np.ndarray) -> np.ndarray:
+        """`[tree, rows]`: each row's leaf, counted from the left. The caller limits the rows."""
+        return self.ends_of_codes(codes).astype(np.int32) // 2
+
+    def ends_of_codes(self, codes: np.ndarray, missing: str = "learned") -> np.ndarray:
+        """`[tree, rows]`: the node of `layout` at which each row ends."""
+        router = self.router(missing)
+        ends = [router.ends(codes.take(rows, axis=1)) for rows in self.row_chunks(codes.shape[1])]
+        return np.concatenate(ends, axis=1)[:, : codes.shape[1]]
+
+    def evaluate(
+        self,
+        value: Evaluate,
+        parameters: np.ndarray,
+        codes: np.ndarray,
+        features: np.ndarray | None,
+        missing: str = "learned",
+    ) -> Iterator[np.ndarray]:
+        """Chunks `[output, tree, rows]` of a function of the parameters at each row's end.
+
+        `parameters` is `[parameter, flat index]`. The last chunk ends in copies of the last row.
+        """
+        router, shape = self.router(missing), self.layout.positions.shape
+        if features is None:
+            with np.errstate(all="ignore"):  # No row ends at a node of zeros.
+                table = value(parameters.reshape(-1, *shape), None).reshape(-1, np.prod(shape))
+        else:
+            table = parameters
+        first_nodes = np.arange(len(self))[:, None] * self.layout.width
+        for rows in self.row_chunks(codes.shape[1], len(table)):
+            found = table.take(router.ends(codes.take(rows, axis=1)) + first_nodes, axis=1)
+            yield found if features is None else value(found, features.take(rows, axis=-1))
+
+    def row_chunks(self, n_rows: int, values_per_row: int = 1) -> Iterator[np.ndarray]:
+        """Row indices in whole words, which also gives every row the same order of addition."""
+        per_word = len(self) * (ROWS_PER_WORD * values_per_row + self.layout.width)
+        size = ROWS_PER_WORD * max(1, _CHUNK_VALUES // per_word)
+        padded = np.arange(n_rows + -n_rows % ROWS_PER_WORD).clip(max=n_rows - 1)
+        return (padded[start : start + size] for start in range(0, n_rows, size))
+
+    def router(self, missing: str = "learned") -> Router:
+        return Router(self.domain.schema.columns, self.trees, self.layout, missing, self.surrogates)
+
+    def resampled(self, size: int) -> "Ensemble":
+        """So many equally weighted trees, each repeated in proportion to its weight."""
+        shares = np.cumsum(self.weights) / self.weights.sum()
+        chosen = self.take(np.searchsorted(shares, _midpoints(size)))
+        return replace(chosen, weights=np.full(size, 1 / size))
+
+    def draw_parameters(self, rng: np.random.Generator) -> np.ndarray:
+        """`[parameter, flat index]`. A split takes those of a leaf below it, drawn by its rows."""
+        parameters = self.layout.at_leaves(self.domain.leaf.draw_parameters(self.sums, rng))
+        rows = self.layout.pooled(self.sums[:1])[0]
+        for level in reversed(self.layout.levels):
+            to_left = rng.random(len(level.nodes)) * rows[level.nodes] < rows[level.left]
+            parameters[:, level.nodes] = parameters[:, np.where(to_left, level.left, level.right)]
+        return parameters
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.trees)
+
+    @cached_property
+    def _merged(self) -> "Ensemble":
+        """The same sum, with each repeated tree once."""
+        arrays = self.trees.positions, *self.trees.rules, self.sums.swapaxes(0, 1)
+        seen: dict[bytes, int] = {}
+        first = [
+            seen.setdefault(b"".join(array[tree].tobytes() for array in arrays), tree)
+            for tree in range(len(self))
+        ]
+        distinct = np.unique(first)
+        return replace(self.take(distinct), weights=np.bincount(first, self.weights)[distinct])
+
+
+def _midpoints(size: int) -> np.ndarray:
+    return (np.arange(size) + 0.5) / size

@@ -1,0 +1,115 @@
+"""One tree's nodes in the user's terms, numbered depth first as scikit-learn numbers them."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bcart_jax._fitted.conditions import Condition, bins_going_left, condition_of, plain
+from bcart_jax._fitted.domain import Domain
+from bcart_jax._tree.rules import Rule
+
+_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Node:
+    id: int  # its index in `FittedTree.nodes`, and what `apply` returns
+    position: int  # the root is 1, and the children of i are 2i and 2i + 1
+    depth: int
+    parent: int | None
+    children: tuple[int, ...]
+    condition: Condition | None  # what brings a row here from the parent
+    column: str | None  # the column on which it splits
+    rows: float  # of training
+    value: tuple[float, ...] | None  # the mean or class probabilities, if leaves are constant
+    prediction: Any  # the mean or the likeliest class, if leaves are constant
+    label: str  # the prediction in words
+
+    @property
+    def is_leaf(self) -> bool:
+        return not self.children
+
+
+def list_nodes(
+    domain: Domain,
+    splits: Mapping[int, Rule],
+    merged: Collection[int],
+    sums: Mapping[int, np.ndarray],
+) -> list[Node]:
+    """From the rules, and the sums under every node, by position."""
+    columns = domain.schema.columns
+    predictions = _predictions(domain, sums)
+    nodes: list[Node] = []
+
+    def branches(position: int, takes: Any = True) -> Iterator[tuple[int, np.ndarray]]:
+        left = bins_going_left(columns[splits[position].column], splits[position])
+        for child, side in ((2 * position, left), (2 * position + 1, ~left)):
+            if child in merged:
+                yield from branches(child, takes & side)
+            else:
+                yield child, takes & side
+
+    def visit(
+        position: int, parent: Node | None, condition: Condition | None, path: dict[int, np.ndarray]
+    ) -> int:
+        place = (0, None) if parent is None else (parent.depth + 1, parent.id)
+        rows = float(sums[position][0])
+        node = Node(len(nodes), position, *place, (), condition, None, rows, *predictions[position])
+        nodes.append(node)
+        if position in splits:
+            index = int(splits[position].column)
+            column = columns[index]
+            arrives = path.get(index, np.ones(column.n_bins + 1, bool))
+            children = tuple(
+                visit(child, node, condition_of(column, to, arrives), path | {index: to & arrives})
+                for child, to in branches(position)
+            )
+            nodes[node.id] = replace(node, children=children, column=column.name)
+        return node.id
+
+    visit(1, None, None, {})
+    return nodes
+
+
+def _predictions(domain: Domain, sums: Mapping[int, np.ndarray]) -> dict[int, tuple[Any, Any, str]]:
+    """Each node's value, prediction and label."""
+    leaf, classes = domain.leaf, domain.classes
+    parameters = leaf.parameters(np.stack(list(sums.values()), axis=-1))
+    if not domain.constant_leaves:
+        labels = [leaf.describe(column) or f"a {leaf.kind} model" for column in parameters.T]
+        return {position: (None, None, label) for position, label in zip(sums, labels, strict=True)}
+    values = leaf.predict(parameters, None).T
+    digits = _digits(values[:, 0])
+    found = {}
+    for position, value, own in zip(sums, values.tolist(), parameters.T, strict=True):
+        if classes is None:
+            prediction, label = value[0], _number(value[0], digits)
+        else:
+            prediction = classes[[np.argmax(value)]].tolist()[0]
+            label = f"{plain(classes[np.argmax(value)])} ({max(value):.2f})"
+        found[position] = tuple(value), prediction, leaf.describe(own) or label
+    return found
+
+
+def _digits(values: np.ndarray) -> int:
+    """Enough to tell the nodes apart, however large the part that they share."""
+    size = float(np.abs(values).max())
+    spread = float(np.ptp(values / size)) if size else 0.0
+    return min(15, _DIGITS + max(0, int(-math.log10(spread)))) if spread > 0 else _DIGITS + 2
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def whole_if_possible(rows: float) -> int | float:
+    return round(rows) if abs(rows - round(rows)) < 1e-6 <= rows or rows == 0 else float(rows)
+
+
+def counted(rows: float) -> str:
+    count = whole_if_possible(rows)
+    shown = f"{count:,}" if isinstance(count, int) else f"{count:,.6g}"
+    return f"{shown} row{'s' * (count != 1)}"

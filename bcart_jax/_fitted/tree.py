@@ -1,0 +1,133 @@
+"""One tree with its leaves' sums: it predicts, prints and exports."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from bcart_jax._fitted import exports
+from bcart_jax._fitted.domain import Domain
+from bcart_jax._fitted.ensemble import Ensemble
+from bcart_jax._fitted.nodes import Node, list_nodes, whole_if_possible
+from bcart_jax._fitted.routing import Surrogates
+from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
+from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, take, to_splits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedTree:
+    """A single tree. Printing it gives its rules.
+
+    Wherever a method takes `missing`, that is "learned", "surrogate" or "stop".
+    """
+
+    domain: Domain
+    tree: Tree
+    sums: np.ndarray  # float64[statistic, leaf], in the leaf model's units
+    probability: float | None = None  # in the posterior
+    error: float | None = None  # the Monte Carlo error of `probability`
+    restarts: int | None = None  # how many restarts found it
+    log_weight: float | None = None
+    # Splits shown as part of their parent's, on the same column, to make one multiway split.
+    merged: tuple[int, ...] = ()
+    surrogates: Surrogates | None = None
+
+    @property
+    def n_leaves(self) -> int:
+        return int(self.tree.n_leaves)
+
+    @property
+    def depth(self) -> int:
+        return max(node.depth for node in self.nodes)
+
+    @property
+    def leaf_sizes(self) -> list[int | float]:
+        """The training rows in each leaf, from left to right."""
+        return [whole_if_possible(rows) for rows in self.sums[0, : self.n_leaves].tolist()]
+
+    @cached_property
+    def loss(self) -> float:
+        """The deviance or residual sum of squares on the training rows."""
+        with jax.enable_x64():
+            sums = resize_axis(self.sums, padding_for(self.n_leaves))
+            return float(_loss(self.domain.leaf, sums))
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Depth first, from left to right."""
+        return self._list_nodes(self.merged)
+
+    def predict(self, X: Any, missing: str = "learned") -> np.ndarray:
+        """Each row's mean, or its likeliest class."""
+        outputs, classes = self._ensemble.average(X, missing), self.domain.classes
+        return outputs[:, 0] if classes is None else classes[outputs.argmax(axis=1)]
+
+    def predict_proba(self, X: Any, missing: str = "learned") -> np.ndarray:
+        """`[rows, classes]`."""
+        if self.domain.classes is None:
+            raise ValueError("A regression tree has no class probabilities. Use predict.")
+        return self._ensemble.average(X, missing)
+
+    def apply(self, X: Any, missing: str = "learned") -> np.ndarray:
+        """The index in `nodes` of the leaf that each row reaches, or the node where it stops."""
+        ids = {node.position: node.id for node in self.nodes}
+        by_place = np.array([ids.get(at, -1) for at in self._ensemble.layout.positions[0]], np.intp)
+        return by_place[self._ensemble.ends_of_codes(self.domain.schema.encode(X), missing)[0]]
+
+    def decision_path(self, X: Any, missing: str = "learned") -> sparse.csr_matrix:
+        """`[rows, nodes]`, with a 1 at each node that a row passes through."""
+        paths = np.eye(len(self.nodes), dtype=bool)
+        for node in self.nodes[1:]:
+            paths[node.id] |= paths[node.parent]
+        return sparse.csr_matrix(paths, dtype=np.intp)[self.apply(X, missing)]
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values: the probability, the fit, the sorted leaf sizes and the splits."""
+        leaf = self.domain.leaf
+        found: dict[str, Any] = {}
+        if self.probability is not None:
+            found["probability"] = float(self.probability)
+        found[leaf.loss_name] = self.loss
+        if isinstance(leaf, CategoricalLeaf):
+            counts = leaf.class_counts(self.sums[:, : self.n_leaves])
+            found["misclassified"] = whole_if_possible((counts.sum(0) - counts.max(0)).sum())
+        lefts = {n.position // 2: n.condition for n in self._list_nodes(()) if n.position % 2 == 0}
+        splits = {str(at): left.as_split() for at, left in sorted(lefts.items()) if left}
+        return found | {"leaf_sizes": sorted(self.leaf_sizes), "splits": splits}
+
+    def to_text(self) -> str:
+        """The rules, one branch a line."""
+        return exports.as_text(self.nodes)
+
+    def to_dot(self) -> str:
+        """A graph in Graphviz's DOT language."""
+        return exports.as_dot(self.nodes)
+
+    def to_json(self) -> str:
+        """The nodes as nested JSON objects."""
+        return exports.as_json(self.domain, self.nodes, self.probability)
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        trees, surrogates = take(jax.tree.map(np.asarray, (self.tree, self.surrogates)), None)
+        return Ensemble(self.domain, trees, self.sums[:, None], np.ones(1), surrogates)
+
+    def _list_nodes(self, merged: tuple[int, ...]) -> list[Node]:
+        layout = self._ensemble.layout
+        pooled = layout.pooled(self._ensemble.sums).T
+        sums = {
+            at: sums for at, sums in zip(layout.positions[0].tolist(), pooled, strict=True) if at
+        }
+        return list_nodes(self.domain, to_splits(self.tree), merged, sums)
+
+
+@jax.jit
+def _loss(leaf: LeafModel, sums: jax.Array) -> jax.Array:
+    return leaf.total_loss(jnp.where(sums[0] > 0, leaf.loss(sums), 0.0).sum())
