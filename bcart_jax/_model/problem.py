@@ -72,7 +72,8 @@ def make_problem(
     leaf_model = make_leaf(leaf, data)
     statistics, units = to_fixed_point(leaf_model.row_statistics(data), data.weights)
     shape = shape_prior(prior, max_leaves, max_depth)
-    model = Model(rule_space(data.schema.columns), shape, leaf_model, units)
+    shares = [int(i not in leaf_model.reserved_columns) for i in range(len(data.schema.columns))]
+    model = Model(rule_space(data.schema.columns, shares), shape, leaf_model, units)
     # The one-leaf tree is allowed even on a table too small for it.
     min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
     features = leaf_model.features(data.schema, data.X)

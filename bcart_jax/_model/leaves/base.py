@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from bcart_jax._data import Schema, TrainingData
+from bcart_jax._model.leaves.formula import Formula
 
 # (kind, class) for every leaf model that has been defined.
 LEAF_MODELS: dict[str, type["LeafModel"]] = {}
@@ -31,6 +32,7 @@ class LeafModel(ABC):
     kind: ClassVar[str]
     tasks: ClassVar[tuple[str, ...]]  # "regression", "classification" or both
     loss_name: ClassVar[str] = "deviance"
+    note: ClassVar[str | None] = None  # a caveat that is printed with the results
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
@@ -42,6 +44,16 @@ class LeafModel(ABC):
     @abstractmethod
     def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
         """Check the user's settings, and fill in the defaults from the data."""
+
+    @property
+    def step_cost(self) -> float:
+        """About how many steps with constant leaves one step costs. It divides the budget."""
+        return 1.0
+
+    @property
+    def reserved_columns(self) -> tuple[int, ...]:
+        """The positions of columns that are no predictors, such as an exposure: never split on."""
+        return ()
 
     @abstractmethod
     def row_statistics(self, data: TrainingData) -> np.ndarray:
@@ -91,6 +103,11 @@ class LeafModel(ABC):
     ) -> np.ndarray:
         """`[..., rows]`: the log density of each outcome, given drawn parameters."""
 
+    def formula(self, parameters: np.ndarray) -> Formula | None:
+        """One leaf's prediction, where it has `features` and a formula that can be exported."""
+        return None
+
     def describe(self, parameters: np.ndarray) -> str | None:
         """One leaf in words, for a model whose prediction is not a constant."""
-        return None
+        formula = self.formula(parameters)
+        return None if formula is None else str(formula)
