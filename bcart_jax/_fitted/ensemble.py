@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bcart_jax._data import TrainingData
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.layout import Layout, layout_of
 from bcart_jax._fitted.routing import ROWS_PER_WORD, Router, Surrogates
+from bcart_jax._fitted.surrogates import fit_surrogates
 from bcart_jax._model.settings import number, one_of
 from bcart_jax._tree.arrays import Tree, take
 
@@ -43,6 +45,12 @@ class Ensemble:
     def take(self, index: np.ndarray) -> "Ensemble":
         trees, weights, surrogates = take((self.trees, self.weights, self.surrogates), index)
         return Ensemble(self.domain, trees, self.sums[:, index], weights, surrogates)
+
+    def with_surrogates(self, data: TrainingData) -> "Ensemble":
+        """The same trees, able to predict with `missing="surrogate"`."""
+        return (
+            self if self.surrogates else replace(self, surrogates=fit_surrogates(self.trees, data))
+        )
 
     def average(self, X: Any, missing: str = "learned") -> np.ndarray:
         """`[rows, outputs]`: the weighted sum of the trees' means or class probabilities."""

@@ -1,6 +1,6 @@
 """One tree with its leaves' sums: it predicts, prints and exports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from bcart_jax._data import TrainingData
 from bcart_jax._fitted import exports
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import Ensemble
 from bcart_jax._fitted.nodes import Node, list_nodes, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
+from bcart_jax._fitted.sql import as_sql
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
 from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, take, to_splits
 
@@ -85,6 +87,10 @@ class FittedTree:
             paths[node.id] |= paths[node.parent]
         return sparse.csr_matrix(paths, dtype=np.intp)[self.apply(X, missing)]
 
+    def with_surrogates(self, data: TrainingData) -> "FittedTree":
+        """The same tree, able to predict with `missing="surrogate"`."""
+        return replace(self, surrogates=take(self._ensemble.with_surrogates(data).surrogates, 0))
+
     def summary(self) -> dict[str, Any]:
         """Plain values: the probability, the fit, the sorted leaf sizes and the splits."""
         leaf = self.domain.leaf
@@ -110,6 +116,13 @@ class FittedTree:
     def to_json(self) -> str:
         """The nodes as nested JSON objects."""
         return exports.as_json(self.domain, self.nodes, self.probability)
+
+    def to_sql(self, *, probability_of: Any = None, dialect: str = "standard") -> str:
+        """A CASE expression that equals `predict`, or the probability of one class.
+
+        `dialect` is "standard" or "sqlite". They differ only for dates and times.
+        """
+        return as_sql(self.domain, self.nodes, probability_of, dialect)
 
     def __repr__(self) -> str:
         return self.to_text()
