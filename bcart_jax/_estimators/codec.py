@@ -30,6 +30,7 @@ CLASSES = {
     "Domain": "_fitted:Domain",
     "Ensemble": "_fitted:Ensemble",
     "FittedTree": "_fitted:FittedTree",
+    "Surrogates": "_fitted.routing:Surrogates",
 }
 _NAMES = {home.partition(":")[2]: name for name, home in CLASSES.items()}
 _LEAF = "leaf:"

@@ -48,9 +48,10 @@ class Ensemble:
 
     def with_surrogates(self, data: TrainingData) -> "Ensemble":
         """The same trees, able to predict with `missing="surrogate"`."""
-        return (
-            self if self.surrogates else replace(self, surrogates=fit_surrogates(self.trees, data))
-        )
+        if self.surrogates is not None:
+            return self
+        barred = self.domain.leaf.reserved_columns
+        return replace(self, surrogates=fit_surrogates(self.trees, data, barred))
 
     def average(self, X: Any, missing: str = "learned") -> np.ndarray:
         """`[rows, outputs]`: the weighted sum of the trees' means or class probabilities."""

@@ -41,7 +41,7 @@ def as_json(domain: Domain, nodes: Sequence[Node], probability: float | None) ->
         if node.condition:
             found["condition"] = node.condition.to_json()
         if node.value is None:
-            found["model"] = node.label
+            found |= {"model": node.label, "formula": node.formula and node.formula._asdict()}
         elif classes is None:
             found["prediction"] = node.prediction
         else:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bcart_jax._fitted.conditions import Condition, bins_going_left, condition_of, plain
 from bcart_jax._fitted.domain import Domain
+from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._tree.rules import Rule
 
 _DIGITS = 4
@@ -26,6 +27,7 @@ class Node:
     rows: float  # of training
     value: tuple[float, ...] | None  # the mean or class probabilities, if leaves are constant
     prediction: Any  # the mean or the likeliest class, if leaves are constant
+    formula: Formula | None  # the prediction of a leaf model that is not constant, if it has one
     label: str  # the prediction in words
 
     @property
@@ -41,7 +43,8 @@ def list_nodes(
 ) -> list[Node]:
     """From the rules, and the sums under every node, by position."""
     columns = domain.schema.columns
-    predictions = _predictions(domain, sums)
+    in_order = _predictions(domain, np.column_stack(list(sums.values())))
+    predictions = dict(zip(sums, in_order, strict=True))
     nodes: list[Node] = []
 
     def branches(position: int, takes: Any = True) -> Iterator[tuple[int, np.ndarray]]:
@@ -74,24 +77,23 @@ def list_nodes(
     return nodes
 
 
-def _predictions(domain: Domain, sums: Mapping[int, np.ndarray]) -> dict[int, tuple[Any, Any, str]]:
-    """Each node's value, prediction and label."""
+def _predictions(domain: Domain, sums: np.ndarray) -> Iterator[tuple[Any, Any, Any, str]]:
+    """The value, prediction, formula and label for each of `sums[statistic, node]`."""
     leaf, classes = domain.leaf, domain.classes
-    parameters = leaf.parameters(np.stack(list(sums.values()), axis=-1))
+    parameters = leaf.parameters(sums)
     if not domain.constant_leaves:
-        labels = [leaf.describe(column) or f"a {leaf.kind} model" for column in parameters.T]
-        return {position: (None, None, label) for position, label in zip(sums, labels, strict=True)}
+        for own in parameters.T:
+            yield None, None, leaf.formula(own), leaf.describe(own) or f"a {leaf.kind} model"
+        return
     values = leaf.predict(parameters, None).T
     digits = _digits(values[:, 0])
-    found = {}
-    for position, value, own in zip(sums, values.tolist(), parameters.T, strict=True):
+    for value, own in zip(values.tolist(), parameters.T, strict=True):
         if classes is None:
             prediction, label = value[0], _number(value[0], digits)
         else:
-            prediction = classes[[np.argmax(value)]].tolist()[0]
+            prediction = classes.tolist()[np.argmax(value)]
             label = f"{plain(classes[np.argmax(value)])} ({max(value):.2f})"
-        found[position] = tuple(value), prediction, leaf.describe(own) or label
-    return found
+        yield tuple(value), prediction, None, leaf.describe(own) or label
 
 
 def _digits(values: np.ndarray) -> int:

@@ -2,14 +2,16 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from bcart_jax._data import Column, labels_to_json, times
+from bcart_jax._data import Column, times
+from bcart_jax._data.vectors import as_level
 from bcart_jax._errors import suggest
 from bcart_jax._fitted.conditions import Condition
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.nodes import Node
+from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.settings import one_of
 
 DIALECTS = ("standard", "sqlite")
@@ -17,7 +19,15 @@ DIALECTS = ("standard", "sqlite")
 
 def as_sql(domain: Domain, nodes: Sequence[Node], probability_of: Any, dialect: str) -> str:
     one_of(dialect, DIALECTS, "SQL dialect")
-    result = _results(domain, probability_of)
+    if nodes[0].value is None and nodes[0].formula is None:
+        raise ValueError(
+            f"These {domain.leaf.kind} leaves have no formula that SQL can hold. Call the tree's "
+            "predict method, or fit constant or linear leaves."
+        )
+    classes = [] if domain.classes is None else domain.classes.tolist()
+    if probability_of is not None and probability_of not in classes:
+        remedy = suggest(probability_of, classes) or " This is a regression: omit probability_of."
+        raise ValueError(f"There is no class {probability_of!r}.{remedy}")
     sizes = [1] * len(nodes)
     for node in reversed(nodes):
         sizes[node.id] += sum(sizes[child] for child in node.children)
@@ -33,31 +43,43 @@ def as_sql(domain: Domain, nodes: Sequence[Node], probability_of: Any, dialect: 
                     test = _test(condition, list(conditions.values()), dialect)
                     lines.append(f"WHEN {test} THEN {case(nodes[child], indent + '  ')}")
             node = nodes[largest]
+        result = _result(domain, node, probability_of)
         if not lines:
-            return result(node)
-        return f"\n{indent}  ".join(["CASE", *lines, f"ELSE {result(node)}\n{indent}END"])
+            return result
+        return f"\n{indent}  ".join(["CASE", *lines, f"ELSE {result}\n{indent}END"])
 
     return case(nodes[0], "")
 
 
-def _results(domain: Domain, probability_of: Any) -> Callable[[Node], str]:
-    if not domain.constant_leaves:
-        raise ValueError(
-            f"A tree of {domain.leaf.kind} leaves has no SQL form. Call its predict method, or fit "
-            "constant leaves."
-        )
+def _result(domain: Domain, node: Node, probability_of: Any) -> str:
+    """What one leaf gives."""
     if domain.classes is None:
-        if probability_of is not None:
-            raise ValueError("A regression tree has no class probabilities. Omit probability_of.")
-        return lambda node: double(node.prediction)
-    classes, labels = domain.classes.tolist(), labels_to_json(domain.classes)["values"]
-    if probability_of is None:
-        if domain.classes.dtype.kind in "Mm":
-            labels = list(map(str, domain.classes))
-        return lambda node: _literal(labels[classes.index(node.prediction)])
-    if probability_of not in classes:
-        raise ValueError(f"There is no class {probability_of!r}.{suggest(probability_of, classes)}")
-    return lambda node: double((node.value or ())[classes.index(probability_of)])
+        return _mean(node.formula) if node.formula else double(node.prediction)
+    classes = domain.classes.tolist()
+    if probability_of is not None:
+        index = classes.index(probability_of)
+        if node.formula:
+            return f"1 / (1 + EXP({'-' * index}({_linear(node.formula)})))"
+        return double((node.value or ())[index])
+    labels = domain.classes.astype(str) if domain.classes.dtype.kind in "Mm" else domain.classes
+    if node.formula:
+        first, second = (_literal(as_level(label)) for label in labels)
+        return f"CASE WHEN {_linear(node.formula)} > 0 THEN {second} ELSE {first} END"
+    return _literal(as_level(labels[classes.index(node.prediction)]))
+
+
+def _mean(formula: Formula) -> str:
+    forms = {"identity": "({})", "log": "EXP({})", "logit": "1 / (1 + EXP(-({})))"}
+    mean = forms[formula.link].format(_linear(formula))
+    return mean if formula.exposure is None else f"{mean} * {identifier(formula.exposure)}"
+
+
+def _linear(formula: Formula) -> str:
+    terms = [double(formula.intercept)]
+    for name, slope in formula.slopes.items():
+        value = f"COALESCE({unless_nan(identifier(name))}, {double(formula.if_missing[name])})"
+        terms.append(f"{double(slope)} * {value}")
+    return " + ".join(terms)
 
 
 def _test(condition: Condition, branches: Sequence[Condition], dialect: str) -> str:

@@ -17,15 +17,15 @@ _CELL_BUDGET = 1 << 30
 _LEAST_SAMPLE = 1000
 
 
-def fit_surrogates(trees: Tree, data: TrainingData) -> Surrogates:
-    """For a batch of trees. Those that begin alike share the work on their common splits."""
+def fit_surrogates(trees: Tree, data: TrainingData, barred: Sequence[int]) -> Surrogates:
+    """For a batch of trees, on all but the barred columns. Trees that begin alike share work."""
     columns, words = data.schema.columns, trees.rules.subset.shape[-1]
     shape = (*trees.positions.shape, min(MOST_SURROGATES, len(columns) - 1))
     rules = Rule(np.zeros(shape, np.uint32), np.zeros((*shape, words), np.uint32))
     found = Surrogates(rules, np.zeros(shape, bool), np.zeros(shape, np.float32))
     slots = [{at: slot for slot, at in enumerate(row) if at} for row in trees.positions.tolist()]
     most_rows = max(_LEAST_SAMPLE, _CELL_BUDGET // (int(trees.n_leaves.sum()) * len(columns)))
-    search = _Search(data, words)
+    search = _Search(data, words, barred)
 
     def descend(position: int, members: Sequence[int], rows: np.ndarray) -> None:
         by_rule = defaultdict(list)
@@ -51,8 +51,8 @@ def fit_surrogates(trees: Tree, data: TrainingData) -> Surrogates:
 
 
 class _Search:
-    def __init__(self, data: TrainingData, words: int) -> None:
-        self.data, self.words = data, words
+    def __init__(self, data: TrainingData, words: int, barred: Sequence[int]) -> None:
+        self.data, self.words, self.barred = data, words, barred
         self.n_bins = np.array([column.n_bins for column in data.schema.columns])
         self.categorical = np.array([column.categorical for column in data.schema.columns])
 
@@ -65,7 +65,7 @@ class _Search:
         gain = np.where(self.categorical, np.abs(lead).sum(axis=1) / 2, np.abs(edge).max(axis=1))
         agreeing = weight / 2 + gain
         majority = max(lefts[primary].sum(), rights[primary].sum())
-        agreeing[primary] = 0
+        agreeing[[primary, *self.barred]] = 0
         best = np.argsort(-agreeing, kind="stable")[:MOST_SURROGATES]
         best = best[agreeing[best] > majority * (1 + 1e-9)]
 
