@@ -13,6 +13,8 @@ from bcart_jax._data.limits import MISSING
 from bcart_jax._data.vectors import LABELLED, Level, Vector
 from bcart_jax._errors import listing
 
+Terms = tuple[tuple[int, float], ...]  # (a column's position, its coefficient)
+
 _PARSERS = {
     "number": text.parse_numbers,
     "datetime": text.parse_times,
@@ -28,6 +30,7 @@ class Column:
     `kind` is number, datetime, duration, time, boolean or ordinal (all ordered), category, or
     unused (all missing, or an id: every code is 0). `edges` holds the cuts as exact numbers: the
     value, its nanoseconds, or the index in `levels` of the last level that goes left.
+    The kind combination is no column of the user's, but the sum of its `terms`.
     """
 
     name: str
@@ -36,6 +39,7 @@ class Column:
     edges: tuple[Edge, ...] = ()
     levels: tuple[Level, ...] = ()
     timezone: str | None = None
+    terms: Terms = ()
 
     @property
     def categorical(self) -> bool:
@@ -64,7 +68,7 @@ class Column:
         if self.kind in times.KINDS:
             return times.text(self.kind, int(self.edges[cut]), self.timezone)
         shown = str(self.cut_value(cut))
-        return shown.removesuffix(".0") if self.is_numeric else shown
+        return shown.removesuffix(".0") if self.is_numeric or self.terms else shown
 
     def cut_json(self, cut: int) -> Level:
         """A number, a level, or the text of a time."""
@@ -75,7 +79,7 @@ class Column:
     def encode(self, vector: Vector) -> np.ndarray:
         if self.kind == "unused" or vector.missing.all():
             return np.full(len(vector.values), 0 if self.kind == "unused" else MISSING)
-        vector = self.conform(vector)
+        vector = vector if self.terms else self.conform(vector)
         codes = vector.values if self.categorical else count_edges_below(self.edges, vector)
         return np.where(vector.missing, MISSING, codes)
 

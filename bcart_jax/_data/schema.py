@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bcart_jax._data.column import Column
+from bcart_jax._data.combinations import combine
 from bcart_jax._data.tables import Table
 
 
@@ -22,18 +23,37 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
+    @property
+    def own_columns(self) -> tuple[Column, ...]:
+        """The table's own. Any combinations of them, for oblique rules, come after."""
+        return tuple(column for column in self.columns if not column.terms)
+
+    @property
+    def members(self) -> np.ndarray:
+        """`bool[column, own column]`: which of the table's own columns each column reads."""
+        members = np.eye(len(self.columns), len(self.own_columns), dtype=bool)
+        for reads, column in zip(members, self.columns, strict=True):
+            reads[[position for position, _ in column.terms]] = True
+        return members
+
     def encode(self, X: Any) -> np.ndarray:
         """Codes as uint16[columns, rows]."""
         table = self._matching(X)
-        codes = np.zeros((table.n_columns, table.n_rows), np.uint16)
+        codes = np.zeros((len(self.columns), table.n_rows), np.uint16)
+        combined = list({position for column in self.columns for position, _ in column.terms})
+        values = dict(zip(combined, self._numeric(table, combined).T.copy(), strict=True))
         for position, column in enumerate(self.columns):
-            if column.kind != "unused":
+            if column.terms:
+                codes[position] = column.encode(combine(column.terms, values))
+            elif column.kind != "unused":
                 codes[position] = column.encode(table.vector(position, column.name))
         return codes
 
     def numeric(self, X: Any, columns: Sequence[int]) -> np.ndarray:
         """The raw values of number columns as float64[rows, len(columns)], NaN where missing."""
-        table = self._matching(X)
+        return self._numeric(self._matching(X), columns)
+
+    def _numeric(self, table: Table, columns: Sequence[int]) -> np.ndarray:
         values = np.full((table.n_rows, len(columns)), np.nan)
         for place, position in enumerate(columns):
             column = self.columns[position]
@@ -62,17 +82,19 @@ class Schema:
         columns = []
         for fields in saved["columns"]:
             edges = tuple(-math.inf if edge == "-inf" else edge for edge in fields["edges"])
-            columns.append(Column(**fields | {"edges": edges, "levels": tuple(fields["levels"])}))
+            levels, terms = tuple(fields["levels"]), tuple(map(tuple, fields["terms"]))
+            columns.append(Column(**fields | {"edges": edges, "levels": levels, "terms": terms}))
         return cls(tuple(columns), saved["named"])
 
     def _matching(self, X: Any) -> Table:
         table = Table(X)
-        if self.named and table.named and table.names != self.names:
-            raise ValueError(_names_differ(self.names, table.names))
-        if table.n_columns != len(self.columns):
+        names = tuple(column.name for column in self.own_columns)
+        if self.named and table.named and table.names != names:
+            raise ValueError(_names_differ(names, table.names))
+        if table.n_columns != len(names):
             raise ValueError(
                 f"X has {table.n_columns} features, but BayesianCART is expecting "
-                f"{len(self.columns)} features as input."
+                f"{len(names)} features as input."
             )
         return table
 

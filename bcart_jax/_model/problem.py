@@ -11,8 +11,9 @@ from jax import Array
 from bcart_jax._data import TrainingData
 from bcart_jax._model.fixed_point import to_fixed_point
 from bcart_jax._model.leaves import LeafModel, make_leaf
+from bcart_jax._model.oblique import column_shares, with_combinations
 from bcart_jax._model.rule_prior import RuleSpace, log_rule_prior, lookup, rule_space
-from bcart_jax._model.settings import number, whole_number
+from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._model.shape_priors import ShapePrior, prior_settings, shape_prior
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, Tree, depth
 
@@ -54,6 +55,7 @@ def make_problem(
     *,
     prior: Any = None,
     leaf: Any = None,
+    splits: str = "axis",
     min_samples_leaf: float = 5,
     max_depth: int = MAX_DEPTH,
     max_leaves: int | None = None,
@@ -72,7 +74,9 @@ def make_problem(
     leaf_model = make_leaf(leaf, data)
     statistics, units = to_fixed_point(leaf_model.row_statistics(data), data.weights)
     shape = shape_prior(prior, max_leaves, max_depth)
-    shares = [int(i not in leaf_model.reserved_columns) for i in range(len(data.schema.columns))]
+    if one_of(splits, ("axis", "oblique"), "splits") == "oblique":
+        data = with_combinations(data, leaf_model.reserved_columns)
+    shares = column_shares(data.schema.columns, leaf_model.reserved_columns)
     model = Model(rule_space(data.schema.columns, shares), shape, leaf_model, units)
     # The one-leaf tree is allowed even on a table too small for it.
     min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
