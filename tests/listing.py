@@ -252,3 +252,23 @@ def _normal_leaf(problem, rows):
         return n, 0.0, rss
     a = leaf.shrinkage
     return n, math.log(a / (a + n)) / 2, rss + n * a / (n + a) * (mean - leaf.mean) ** 2
+
+
+def assert_valid(problem, trees):
+    """Each tree of a batch is connected, allowed, made of real rules, and in its one padded form."""
+    listed = unpack(trees)
+    for tree in listed:
+        assert all(position == 1 or position // 2 in tree for position in tree), tree
+        assert all(_is_rule(problem, split) for split in tree.values()), tree
+        assert is_allowed(problem, tree), tree
+    jax.tree.map(np.testing.assert_array_equal, trees, pack(problem, listed, trees.padding))
+
+
+def _is_rule(problem, split):
+    column = problem.data.schema.columns[split.column]
+    if not column.categorical:
+        with_missing = 2 * split.cut + split.missing_left < count_rules(column)
+        without = split.cut < count_rules(column) and not split.missing_left
+        return not split.levels and (with_missing if column.has_missing else without)
+    is_proper = split.levels & 1 and split.levels < 2 ** (column.n_bins + column.has_missing) - 1
+    return is_proper and not split.cut and split.missing_left == split.levels >> column.n_bins

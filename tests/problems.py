@@ -58,3 +58,29 @@ def tiny(task="regression", weights=None, **settings):
     """A few thousand trees, of depth 3 at most. `settings` go to `make_problem`."""
     defaults = {"min_samples_leaf": 3, "max_depth": 3, "prior": {"kind": "poisson", "rate": 4}}
     return make_problem(prepare(*tiny_table(task), task, weights), **defaults | settings)
+
+
+def mixed(n_rows, seed=0, n_classes=0, weights=None, **settings):
+    """Noise in every kind of column, with and without missing values, and up to 70 levels."""
+    rng = np.random.default_rng(seed)
+
+    def levels(count):
+        return pd.Series(rng.permutation(np.arange(n_rows) % count)).map("level {:02}".format)
+
+    def gapped(values):
+        return pd.Series(values).mask(rng.random(n_rows) < 0.15)
+
+    X = pd.DataFrame(
+        {
+            "real": rng.normal(size=n_rows),
+            "gapped real": gapped(rng.normal(size=n_rows)),
+            "count": rng.integers(4, size=n_rows),
+            "constant": 1,
+            "few": levels(3).astype("category"),
+            "gapped few": gapped(levels(5)).astype("category"),
+            "many": gapped(levels(min(70, n_rows // 2))).astype("category"),
+        }
+    )
+    y = rng.permutation(np.arange(n_rows) % n_classes) if n_classes else rng.normal(size=n_rows)
+    task = "classification" if n_classes else "regression"
+    return make_problem(prepare(X, y, task, weights), **settings)
