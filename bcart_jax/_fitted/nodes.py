@@ -100,7 +100,7 @@ def _digits(values: np.ndarray) -> int:
     """Enough to tell the nodes apart, however large the part that they share."""
     size = float(np.abs(values).max())
     spread = float(np.ptp(values / size)) if size else 0.0
-    return min(15, _DIGITS + max(0, int(-math.log10(spread)))) if spread > 0 else _DIGITS + 2
+    return min(15, _DIGITS + max(0, round(-math.log10(spread)))) if spread > 0 else _DIGITS + 2
 
 
 def _number(value: float, digits: int) -> str:
