@@ -13,7 +13,7 @@ from bcart_jax._data.limits import MISSING
 from bcart_jax._data.vectors import LABELLED, Level, Vector
 from bcart_jax._errors import listing
 
-Terms = tuple[tuple[int, float], ...]  # (a column's position, its coefficient)
+Terms = tuple[tuple[str, float], ...]  # (a column's name, its coefficient)
 
 _PARSERS = {
     "number": text.parse_numbers,

@@ -31,17 +31,22 @@ class Schema:
     @property
     def members(self) -> np.ndarray:
         """`bool[column, own column]`: which of the table's own columns each column reads."""
-        members = np.eye(len(self.columns), len(self.own_columns), dtype=bool)
+        positions = self._own_positions()
+        members = np.eye(len(self.columns), len(positions), dtype=bool)
         for reads, column in zip(members, self.columns, strict=True):
-            reads[[position for position, _ in column.terms]] = True
+            reads[[positions[name] for name, _ in column.terms]] = True
         return members
 
     def encode(self, X: Any) -> np.ndarray:
         """Codes as uint16[columns, rows]."""
         table = self._matching(X)
         codes = np.zeros((len(self.columns), table.n_rows), np.uint16)
-        combined = list({position for column in self.columns for position, _ in column.terms})
-        values = dict(zip(combined, self._numeric(table, combined).T.copy(), strict=True))
+        combined = {name for column in self.columns for name, _ in column.terms}
+        values = {
+            name: self._numeric(table, [position])[:, 0]
+            for name, position in self._own_positions().items()
+            if name in combined
+        }
         for position, column in enumerate(self.columns):
             if column.terms:
                 codes[position] = column.encode(combine(column.terms, values))
@@ -86,9 +91,12 @@ class Schema:
             columns.append(Column(**fields | {"edges": edges, "levels": levels, "terms": terms}))
         return cls(tuple(columns), saved["named"])
 
+    def _own_positions(self) -> dict[str, int]:
+        return {column.name: position for position, column in enumerate(self.own_columns)}
+
     def _matching(self, X: Any) -> Table:
         table = Table(X)
-        names = tuple(column.name for column in self.own_columns)
+        names = tuple(self._own_positions())
         if self.named and table.named and table.names != names:
             raise ValueError(_names_differ(names, table.names))
         if table.n_columns != len(names):

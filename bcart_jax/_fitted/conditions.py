@@ -27,6 +27,7 @@ class Condition:
     def __str__(self) -> str:
         name = plain(self.column.name)
         if self.only_missingness or not self.present:
+            name = f"({name})" if self.column.terms else name
             return f"{name} is {'not ' * self.present}missing"
         return self._comparison(name) + " or missing" * (self.missing and self.column.has_missing)
 
@@ -46,6 +47,8 @@ class Condition:
 
     def to_json(self) -> dict[str, Any]:
         found: dict[str, Any] = {"column": self.column.name, "text": str(self)}
+        if self.column.terms:
+            found["terms"] = dict(self.column.terms)
         if self.levels is not None:
             found["levels"] = list(self.levels)
         else:

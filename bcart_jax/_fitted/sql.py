@@ -84,7 +84,7 @@ def _linear(formula: Formula) -> str:
 
 def _test(condition: Condition, branches: Sequence[Condition], dialect: str) -> str:
     """True for the rows that take this one of a split's branches; else false or null."""
-    column, name = condition.column, identifier(condition.column.name)
+    column, name = condition.column, _operand(condition.column)
     if condition.levels is not None:
         if not condition.missing:
             return f"{name} IN ({_levels(column, condition.levels)})"
@@ -103,11 +103,11 @@ def _test(condition: Condition, branches: Sequence[Condition], dialect: str) -> 
 
 
 def _compare(column: Column, operator: str, cut: int, dialect: str) -> str:
-    name, edge = identifier(column.name), column.edges[cut]
+    name, edge = _operand(column), column.edges[cut]
     if edge == -math.inf:
         return f"{name} {'>=' if operator == '>' else '<'} {double(-sys.float_info.max)}"
-    if column.is_numeric:
-        return f"{name} {operator} {_literal(edge)}"
+    if column.is_numeric or column.terms:
+        return f"{name} {operator} {double(edge) if column.terms else _literal(edge)}"
     if column.kind == "duration":
         if dialect == "sqlite":
             raise ValueError(f"SQLite has no type for the durations in {name}. Fit on seconds.")
@@ -120,6 +120,11 @@ def _compare(column: Column, operator: str, cut: int, dialect: str) -> str:
     # SQLite compares text, so the cut has every digit that a value equal to it might have.
     digits = f"{moment.partition('.')[0]}.{edge % 10**9:09d}"
     return f"replace({name}, 'T', ' ') {operator} '{digits}'"
+
+
+def _operand(column: Column) -> str:
+    terms = [f"{double(factor)} * {unless_nan(identifier(name))}" for name, factor in column.terms]
+    return f"({' + '.join(terms)})" if terms else identifier(column.name)
 
 
 def unless_nan(name: str) -> str:

@@ -30,15 +30,15 @@ def with_combinations(data: TrainingData, reserved: Collection[int]) -> Training
         find_directions(sample, len(values), rng),
     )
     chosen = itertools.islice(directions, MAX_COMBINATIONS)
-    dictionary = dict.fromkeys(_terms(list(values), direction / scales) for direction in chosen)
+    in_order = [(name, list(values).index(name)) for name in data.schema.names if name in values]
+    dictionary = dict.fromkeys(_terms(in_order, direction / scales) for direction in chosen)
     return append_combinations(data, list(dictionary), values)
 
 
 def append_combinations(
-    data: TrainingData, dictionary: Sequence[Terms], values: Mapping[int, np.ndarray]
+    data: TrainingData, dictionary: Sequence[Terms], values: Mapping[str, np.ndarray]
 ) -> TrainingData:
-    names = data.schema.names
-    added = [learn_combination(terms, names, values, data.weights) for terms in dictionary]
+    added = [learn_combination(terms, values, data.weights) for terms in dictionary]
     codes = [column.encode(combine(column.terms, values)).astype(np.uint16) for column in added]
     schema = replace(data.schema, columns=(*data.schema.columns, *added))
     return replace(data, schema=schema, codes=np.vstack([data.codes, *codes]))
@@ -59,7 +59,7 @@ def column_shares(columns: Sequence[Column], reserved: Collection[int]) -> list[
     return [share * is_used for is_used in own] + added
 
 
-def _terms(positions: Sequence[int], coefficients: np.ndarray) -> Terms:
-    """In the table's order, scaled so that the first coefficient is 1, and rounded for good."""
-    used = sorted((at, size) for at, size in zip(positions, coefficients, strict=True) if size)
-    return tuple((at, float(f"{size / used[0][1]:.{_DIGITS}g}")) for at, size in used)
+def _terms(places: Sequence[tuple[str, int]], coefficients: np.ndarray) -> Terms:
+    """Scaled so that the first coefficient is 1, and rounded for good."""
+    used = [(name, coefficients[place]) for name, place in places if coefficients[place]]
+    return tuple((name, float(f"{size / used[0][1]:.{_DIGITS}g}")) for name, size in used)

@@ -16,8 +16,8 @@ _LARGEST = 1e100
 
 def pilot_sample(
     data: TrainingData, reserved: Collection[int], rng: np.random.Generator
-) -> tuple[Sample, dict[int, np.ndarray], np.ndarray]:
-    """The sample; its leading number columns, in full and by position; and their spreads."""
+) -> tuple[Sample, dict[str, np.ndarray], np.ndarray]:
+    """The sample; its leading number columns, in full and by name; and their spreads."""
     rows, weights = _canonical_rows(data, rng)
     targets = _targets(data, rows, weights)
     ranks = _ranks(data, rows, targets[0], weights)
@@ -29,7 +29,8 @@ def pilot_sample(
     scaled, spreads = zip(
         *(_standardise(column[rows], weights) for column in values.values()), strict=True
     )
-    others = [position for position in positions[:MAX_COMBINED] if position not in values]
+    names = data.schema.names
+    others = [position for position in positions[:MAX_COMBINED] if names[position] not in values]
     return Sample(np.vstack([scaled, ranks[others]]), targets, weights), values, np.array(spreads)
 
 
@@ -67,14 +68,14 @@ def _ranks(
     return ranks
 
 
-def _number_columns(data: TrainingData, positions: list[int]) -> dict[int, np.ndarray]:
-    values: dict[int, np.ndarray] = {}
+def _number_columns(data: TrainingData, positions: list[int]) -> dict[str, np.ndarray]:
+    values: dict[str, np.ndarray] = {}
     for position in positions:
         column = data.schema.columns[position]
         if column.is_numeric and column.edges and len(values) < MAX_COMBINED:
             numbers = data.schema.numeric(data.X, [position])[:, 0]
             if 1 / _LARGEST < np.nanmax(np.abs(numbers)) < _LARGEST:
-                values[position] = numbers
+                values[column.name] = numbers
     if len(values) < 2:
         raise ValueError(
             "Oblique splits need two or more columns of finite numbers that vary, and the table "
