@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 
@@ -37,7 +38,9 @@ def save(tmp_path):
         (CLEAN.replace(",", ", "), {}),
         ("\ufeff" + CLEAN, {}),
         (CLEAN.replace("\n", "\r\n"), {}),
+        (CLEAN.replace("\n", "\r\n", 2), {}),
         (CLEAN.replace("\n", "\n\n"), {}),
+        (CLEAN.replace("\n", "\n  \n"), {}),
         (CLEAN.replace("\n", "\n,,\n"), {}),
         (CLEAN.replace("\n", ",\n"), {}),
         (CLEAN.replace("\n,", "\nNA,"), {}),
@@ -74,6 +77,24 @@ def test_files_as_people_save_them(save, content, options):
 def test_ambiguous_files_name_the_cause(save, content, options, message):
     with pytest.raises(ValueError, match=message):
         learn_schema(read_table(save(content), **options))
+
+
+@pytest.mark.parametrize("spelling", ["LYON", "Lyon.", "Lyon\0", "Orle\u0301ans"])
+def test_two_spellings_of_a_level_are_pointed_out(save, spelling):
+    table = read_table(save(f"{CLEAN}3,{spelling},4\n"))
+    with pytest.warns(UserWarning, match="'town' has the levels .* kept apart"):
+        learn_schema(table)
+    assert spelling in learn_schema(table, categorical=["town"]).columns[1].levels
+
+
+def test_a_line_of_totals_is_pointed_out(save):
+    with pytest.warns(UserWarning, match="last line starts with 'Total'"):
+        assert len(read_table(save(CLEAN + ",Total,6\n"))) == 4
+
+
+def test_a_gzipped_file(save):
+    path = save(gzip.compress(CLEAN.encode()), "table.csv.gz")
+    pd.testing.assert_frame_equal(read_table(path), EXPECTED)
 
 
 def test_labels_are_not_reinterpreted(save):

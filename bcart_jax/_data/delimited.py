@@ -64,6 +64,8 @@ def read_delimited(
     header = top[0]
     if len(header) == 1 and header[0] not in cells.labels:
         _check_single_column([line for (line,) in top])
+    if training:
+        _warn_of_a_total(table.limit(1, len(table) - 1).fetchall()[0])
     columns = {}
     for position, name in enumerate(_column_names(header)):
         values = _read_column(database, position, name, cells)
@@ -87,6 +89,16 @@ def _check_single_column(lines: list[str]) -> None:
                 "their number of fields. Make them equal, remove any notes below the table, and "
                 "use --skip N for a title above the header."
             )
+
+
+def _warn_of_a_total(last_line: tuple[str, ...]) -> None:
+    first = next(cell for cell in last_line if cell)
+    if re.fullmatch(r"(grand )?(totals?|sum|average|mean):?", first, re.IGNORECASE):
+        warnings.warn(
+            f"The last line starts with {first!r}, and is read as data. If it sums up the other "
+            "lines, remove it.",
+            stacklevel=2,
+        )
 
 
 def _column_names(header: tuple[str, ...]) -> list[str]:

@@ -2,24 +2,27 @@
 
 import codecs
 import glob
+import gzip
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
 
 from bcart_jax._data.delimited import CellFormat, read_delimited
 from bcart_jax._data.example_files import example_path
-from bcart_jax._data.limits import check_file_width, check_training_size
+from bcart_jax._data.limits import MAX_ROWS, check_file_width, check_training_size
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import select_columns
 from bcart_jax._errors import suggest
 
 _ENCODING = "Name the encoding, as in --encoding cp1252 or --encoding utf-16."
+_MOST_TRAINING_LINES = 3 * MAX_ROWS  # Room for blank lines, and for line breaks in cells.
 _OFFLINE = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -56,9 +59,9 @@ def read_table(
             if file.suffix.lower() in (".parquet", ".parq", ".pq"):
                 frame = _read_parquet(database, _pattern(file), training=schema is None)
             else:
-                with _in_utf8(file, encoding) as source:
+                with _plain_text(file, encoding, training=schema is None) as source:
                     frame = read_delimited(database, _pattern(source), skip, cells, schema is None)
-    except (duckdb.Error, UnicodeError, OSError) as error:
+    except (duckdb.Error, UnicodeError, OSError, EOFError) as error:
         raise ValueError(f"Cannot read {os.fspath(path)!r}. {_explain(error)}") from error
     if frame.empty:
         raise ValueError(f"{os.fspath(path)!r} has no rows of data below a header.")
@@ -88,19 +91,20 @@ def _pattern(file: Path) -> str:
 
 
 @contextmanager
-def _in_utf8(file: Path, encoding: str) -> Iterator[Path]:
-    """DuckDB needs an extension for encodings such as cp1252, so it is given a UTF-8 copy."""
+def _plain_text(file: Path, encoding: str, training: bool) -> Iterator[Path]:
+    """A copy in UTF-8, with one kind of line end and empty blank lines, as DuckDB needs."""
     try:
-        codec = codecs.lookup(encoding).name
+        codecs.lookup(encoding)
     except LookupError as error:
         raise ValueError(f"Unknown encoding {encoding!r}. {_ENCODING}") from error
-    if codec == "utf-8":
-        yield file
-        return
+    opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "table.csv")
-        with file.open(encoding=codec) as source, copy.open("w", encoding="utf-8") as target:
-            shutil.copyfileobj(source, target)
+        with opener(file, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8") as out:
+            lines = islice(text, _MOST_TRAINING_LINES if training else None)
+            out.writelines("\n" if line.isspace() else line for line in lines)
+            if text.readline():
+                check_training_size(_MOST_TRAINING_LINES, 0)
         yield copy
 
 
@@ -117,7 +121,7 @@ def _read_parquet(
 
 def _explain(error: Exception) -> str:
     message = str(error)
-    if isinstance(error, UnicodeError) or "invalid unicode" in message.lower():
+    if isinstance(error, UnicodeError):
         return f"Its text is in another encoding. {_ENCODING}"
     lines = [line for line in message.splitlines() if line.strip()]
     if "sniffing" in message or "CSV Error" in message:

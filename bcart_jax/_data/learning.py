@@ -1,6 +1,7 @@
 """Decide each training column's kind, and find its cuts or levels."""
 
 import math
+import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from bcart_jax._data.cuts import Edge, learn_edges
 from bcart_jax._data.limits import MAX_GIVEN_CUTS, MAX_LEVELS, check_training_size
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import Table, table_shape, take_rows
-from bcart_jax._data.vectors import Vector, read_vector
+from bcart_jax._data.vectors import Level, Vector, read_vector
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import suggest
 
@@ -111,7 +112,23 @@ def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) 
             "Merge its rare levels, or leave it out."
         )
     levels = tuple(sorted(set(seen), key=lambda level: (isinstance(level, str), level)))
+    if not declared:
+        _warn_of_two_spellings(vector.name, levels)
     return Column(vector.name, "category", bool(vector.missing.any()), levels=levels)
+
+
+def _warn_of_two_spellings(name: str, levels: Sequence[Level]) -> None:
+    seen: dict[str, Level] = {}
+    for level in levels:
+        plain = unicodedata.normalize("NFKC", str(level)).casefold().strip().rstrip(".\0")
+        if (first := seen.setdefault(plain, level)) != level:
+            warnings.warn(
+                f"Column {name!r} has the levels {first!a} and {level!a}, which are kept apart. If "
+                "they are one, spell them alike. If not, --categorical COLUMN (`categorical` in "
+                "Python) ends this warning.",
+                stacklevel=2,
+            )
+            return
 
 
 def _given_edges(column: Column, cuts: Any) -> tuple[Edge, ...]:
