@@ -66,4 +66,4 @@ def predict(
         model.set_params(missing=missing_strategy)
     X = matching_columns(table.read(data, model.schema_), model.schema_)
     result = prediction_table(model, X, modal_tree, costs, interval, level)
-    result.to_csv(sys.stdout, index=False, lineterminator="\n")
+    result.to_csv(sys.stdout.buffer, index=False, encoding="utf-8", lineterminator="\n")

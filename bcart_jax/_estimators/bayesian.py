@@ -1,0 +1,246 @@
+"""The two Bayesian estimators."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from bcart_jax._estimators.checkpoints import Checkpoint, read_checkpoint
+from bcart_jax._estimators.files import PathLike, check_writable
+from bcart_jax._estimators.importance import shares_of_fit
+from bcart_jax._estimators.watching import watch
+from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
+from bcart_jax._model.problem import Problem, make_problem
+from bcart_jax._model.settings import one_of, whole_number
+from bcart_jax._posterior import Posterior, fit_posterior
+from bcart_jax._sampling import Run, Settings
+
+_REFERENCE = """
+
+    Parameters
+    ----------
+    prior : "poisson", "depth" or a dict such as {"kind": "poisson", "rate": 10}
+        The prior on a tree's shape.
+    leaf : a name, or a dict with "kind" and that kind's settings
+        By default "normal" for a regression and "categorical" for classes.
+    splits : "axis" or "oblique"
+    min_samples_leaf : float
+        The least total weight in a leaf. Unlike scikit-learn's, it counts `sample_weight`.
+    max_depth, max_leaves : int
+        `max_leaves` defaults to the lesser of 1,024 and rows / `min_samples_leaf`.
+    cuts : dict, optional
+        The cuts allowed on each named column. By default, up to 255 from the data.
+    categorical : list, optional
+        Names or positions of columns that hold labels, though they look like numbers or dates.
+    sampler : "tempered", "restarts", "exact" or "dms1998"
+    restarts : int, optional
+        Independent runs to pool. The default follows from the table's size and the device.
+    steps : int, optional
+        One chain's proposals, warm-up included. By default, until converged or out of budget.
+    max_time : float, optional
+        Seconds after which sampling stops, and the draws so far are summarised.
+    device : "cpu" or "gpu", optional
+    back_end : "auto", "kernel" or "xla"
+    missing : "learned", "surrogate" or "stop"
+        What a missing predictor does at prediction. It may be changed after fitting.
+    checkpoint : path, optional
+        A file that keeps the run as it goes. If the file exists, `fit` continues from it.
+    verbose : bool
+        Show a progress bar on standard error.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    posterior_ : the pooled summaries, draws and diagnostics; printing it gives a report
+    modal_tree_, nearest_tree_ : single trees, which print as rules, predict and export
+    converged_ : bool
+    seed_ : the `random_state` that repeats the fit
+    """
+
+
+class _BayesianCART(TreeEstimator):
+    posterior_: Posterior
+    seed_: int
+
+    def __init__(
+        self,
+        *,
+        prior: str | Mapping[str, Any] = "poisson",
+        leaf: str | Mapping[str, Any] | None = None,
+        splits: str = "axis",
+        min_samples_leaf: float = 5,
+        max_depth: int = 30,
+        max_leaves: int | None = None,
+        cuts: Mapping[Any, Sequence[Any]] | None = None,
+        categorical: Sequence[str | int] | None = None,
+        sampler: str = "tempered",
+        restarts: int | None = None,
+        steps: int | None = None,
+        max_time: float | None = None,
+        device: str | None = None,
+        back_end: str = "auto",
+        missing: str = "learned",
+        checkpoint: PathLike | None = None,
+        verbose: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.prior = prior
+        self.leaf = leaf
+        self.splits = splits
+        self.min_samples_leaf = min_samples_leaf
+        self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.cuts = cuts
+        self.categorical = categorical
+        self.sampler = sampler
+        self.restarts = restarts
+        self.steps = steps
+        self.max_time = max_time
+        self.device = device
+        self.back_end = back_end
+        self.missing = missing
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, resume: PathLike | None = None
+    ) -> Self:
+        """Sample the posterior. A weight counts repeats of its row, and 0 drops the row.
+
+        `resume` is a checkpoint or a saved model, of the same data and settings, whose run goes on.
+        """
+        earlier = read_checkpoint(resume, self.checkpoint)
+        settings = self._settings(self._choose_seed(earlier), self.steps, self.max_time)
+        data = self._prepare(X, y, sample_weight)
+        problem = make_problem(
+            data,
+            prior=self.prior,
+            leaf=self.leaf,
+            splits=self.splits,
+            min_samples_leaf=self.min_samples_leaf,
+            max_depth=self.max_depth,
+            max_leaves=self.max_leaves,
+        )
+        self._sample(problem, settings, earlier.run_for(problem, settings) if earlier else None)
+        self._remember_table(data)
+        return self._warn()
+
+    def run_longer(self, steps: int | None = None, *, max_time: float | None = None) -> Self:
+        """Go on from the last draw until each chain has made `steps`: by default, twice as many.
+
+        The draws are those of one unbroken run of that length.
+        """
+        check_is_fitted(self)
+        earlier, problem = Checkpoint.of(self.posterior_), self.posterior_.problem
+        done = earlier.run.step
+        steps = 2 * done if steps is None else steps
+        whole_number(steps, f"steps, which includes the {done:,} made so far,", done + 1)
+        settings = self._settings(self.seed_, steps, max_time)
+        self._sample(problem, settings, earlier.run_for(problem, settings))
+        return self._warn()
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the restarts agree. `posterior_.verdict` gives the reasons."""
+        return bool(self._posterior.verdict.converged)
+
+    @property
+    def modal_tree_(self) -> FittedTree:
+        """The most probable tree."""
+        return self._with_surrogates_if_chosen(self._posterior.modal_tree)
+
+    @property
+    def nearest_tree_(self) -> FittedTree:
+        """The tree whose predictions are nearest to the posterior average."""
+        return self._with_surrogates_if_chosen(self._posterior.nearest_tree)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the fall in deviance or RSS, averaged over the posterior."""
+        return shares_of_fit(self._posterior.ensemble)
+
+    def predict_interval(self, X: Any, level: float = 0.9, kind: str = "credible") -> np.ndarray:
+        """Equal-tailed bounds: `[rows, 2]`, or `[rows, classes, 2]` for class probabilities.
+
+        A "credible" interval is for the mean, and a "predictive" one for a new outcome.
+        """
+        bounds = self._ensemble.interval(self._checked(X), level, kind, self.missing)
+        return bounds[:, 0] if self._task == "regression" else bounds
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf in the modal tree, as an index into `modal_tree_.nodes`."""
+        return self.modal_tree_.apply(self._checked(X), self.missing)
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """`[rows, nodes]`, with a 1 at each node of the modal tree that a row passes through."""
+        return self.modal_tree_.decision_path(self._checked(X), self.missing)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        return self._ensemble.average(X, self.missing)
+
+    def _summary(self) -> dict[str, Any]:
+        return self.posterior_.summary()
+
+    def _describe(self) -> str:
+        return str(self.posterior_)
+
+    def _choose_seed(self, earlier: Checkpoint | None) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        if earlier:
+            return earlier.run.seed
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _settings(self, seed: int, steps: int | None, max_time: float | None) -> Settings:
+        one_of(self.missing, MISSING_STRATEGIES, "missing strategy")
+        if self.checkpoint is not None:
+            check_writable(self.checkpoint)
+        return Settings(
+            self.sampler, self.restarts, steps, max_time, self.device, seed, self.back_end
+        )
+
+    def _sample(self, problem: Problem, settings: Settings, run: Run | None) -> None:
+        with watch(problem, self.checkpoint, self.verbose) as watcher:
+            posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
+            watcher.keep(posterior.run)
+        self.posterior_, self.seed_ = posterior, settings.seed
+        vars(self).pop("_surrogate_ensemble", None)
+
+    def _warn(self) -> Self:
+        for message in self.posterior_.warnings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    @property
+    def _posterior(self) -> Posterior:
+        check_is_fitted(self)
+        return self.posterior_
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        return self._surrogate_ensemble if self.missing == "surrogate" else self._posterior.ensemble
+
+    @cached_property
+    def _surrogate_ensemble(self) -> Ensemble:
+        return self._posterior.ensemble.with_surrogates(self.posterior_.problem.data)
+
+    def _with_surrogates_if_chosen(self, tree: FittedTree) -> FittedTree:
+        data = self.posterior_.problem.data
+        return tree.with_surrogates(data) if self.missing == "surrogate" else tree
+
+
+class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
+    __doc__ = f"The posterior over regression trees. It predicts by their average.{_REFERENCE}"
+
+
+class BayesianCARTClassifier(TreeClassifier, _BayesianCART):
+    __doc__ = f"The posterior over classification trees. It predicts by their average.{_REFERENCE}"

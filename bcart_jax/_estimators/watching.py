@@ -1,0 +1,46 @@
+"""What happens between the chunks of a run: the progress bar and checkpoints."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from bcart_jax._estimators import files
+from bcart_jax._estimators.checkpoints import Checkpoint, identity_of
+from bcart_jax._model.problem import Problem
+from bcart_jax._posterior import Progress
+from bcart_jax._sampling import Run
+
+CHECKPOINT_SECONDS = 10.0
+
+
+class Watcher:
+    def __init__(self, problem: Problem, path: files.PathLike | None, bar: tqdm) -> None:
+        self._path, self._bar = path, bar
+        self._identity = {} if path is None else identity_of(problem)
+        self._due = 0.0
+
+    def update(self, progress: Progress) -> None:
+        self._bar.total = progress.budget
+        self._bar.update(progress.steps - self._bar.n)
+        if time.monotonic() >= self._due:
+            self.keep(progress.run)
+
+    def keep(self, run: Run | None) -> None:
+        if self._path is None or run is None:
+            return
+        try:
+            files.write(self._path, "checkpoint", Checkpoint(self._identity, run))
+        except OSError as error:  # The run is worth more than its copy.
+            warnings.warn(f"{error.strerror}. The run goes on without it.", stacklevel=2)
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
+
+
+@contextmanager
+def watch(problem: Problem, path: files.PathLike | None, verbose: bool) -> Iterator[Watcher]:
+    with tqdm(
+        desc="Sampling", unit=" steps", unit_scale=True, mininterval=0.5, disable=not verbose
+    ) as bar:
+        yield Watcher(problem, path, bar)
