@@ -28,7 +28,7 @@ class Domain:
     @property
     def constant_leaves(self) -> bool:
         """Whether all rows of a leaf get one prediction."""
-        return type(self.leaf).features is LeafModel.features
+        return self.leaf.is_constant
 
     def blocks(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         """The codes and leaf features of a table, in blocks, since features can be wide."""

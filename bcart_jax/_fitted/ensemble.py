@@ -18,7 +18,9 @@ from bcart_jax._tree.arrays import Tree, take
 if TYPE_CHECKING:
     from bcart_jax._fitted.tree import FittedTree
 
-_CHUNK_VALUES = 1 << 20
+_CHUNK_ROWS = 4096
+_CHUNK_ENDS = 1 << 24
+_CHUNK_VALUES = 1 << 17
 _LEAST_DRAWS = 2000
 
 # From parameters[parameter, tree, rows] and features[feature, rows] to [output, tree, rows].
@@ -104,9 +106,8 @@ class Ensemble:
 
     def ends_of_codes(self, codes: np.ndarray, missing: str = "learned") -> np.ndarray:
         """`[tree, rows]`: the node of `layout` at which each row ends."""
-        router = self.router(missing)
-        ends = [router.ends(codes.take(rows, axis=1)) for rows in self.row_chunks(codes.shape[1])]
-        return np.concatenate(ends, axis=1)[:, : codes.shape[1]]
+        chunks = [ends for _, ends in self._route(codes, missing)]
+        return np.concatenate(chunks, axis=1)[:, : codes.shape[1]]
 
     def evaluate(
         self,
@@ -120,26 +121,29 @@ class Ensemble:
 
         `parameters` is `[parameter, flat index]`. The last chunk ends in copies of the last row.
         """
-        router, shape = self.router(missing), self.layout.positions.shape
+        shape = self.layout.positions.shape
         if features is None:
             with np.errstate(all="ignore"):  # No row ends at a node of zeros.
                 table = value(parameters.reshape(-1, *shape), None).reshape(-1, np.prod(shape))
         else:
             table = parameters
         first_nodes = np.arange(len(self))[:, None] * self.layout.width
-        for rows in self.row_chunks(codes.shape[1], len(table)):
-            found = table.take(router.ends(codes.take(rows, axis=1)) + first_nodes, axis=1)
-            yield found if features is None else value(found, features.take(rows, axis=-1))
+        size = _whole_words(_CHUNK_VALUES // (len(self) * len(table)))
+        for rows, ends in self._route(codes, missing):
+            for start in range(0, len(rows), size):
+                part = slice(start, start + size)
+                found = table.take(ends[:, part] + first_nodes, axis=1, mode="clip")
+                yield found if features is None else value(found, features[..., rows[part]])
 
-    def row_chunks(self, n_rows: int, values_per_row: int = 1) -> Iterator[np.ndarray]:
-        """Row indices in whole words, which also gives every row the same order of addition."""
-        per_word = len(self) * (ROWS_PER_WORD * values_per_row + self.layout.width)
-        size = ROWS_PER_WORD * max(1, _CHUNK_VALUES // per_word)
+    def _route(self, codes: np.ndarray, missing: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Chunks of rows and their ends. Whole words give every row one order of addition."""
+        router = Router(self.domain.schema.columns, self.trees, missing, self.surrogates)
+        n_rows = codes.shape[1]
         padded = np.arange(n_rows + -n_rows % ROWS_PER_WORD).clip(max=n_rows - 1)
-        return (padded[start : start + size] for start in range(0, n_rows, size))
-
-    def router(self, missing: str = "learned") -> Router:
-        return Router(self.domain.schema.columns, self.trees, self.layout, missing, self.surrogates)
+        size = min(_CHUNK_ROWS, _whole_words(_CHUNK_ENDS // len(self)))
+        for start in range(0, n_rows, size):
+            rows = padded[start : start + size]
+            yield rows, router.ends(codes.take(rows, axis=1))
 
     def resampled(self, size: int) -> "Ensemble":
         """So many equally weighted trees, each repeated in proportion to its weight."""
@@ -171,6 +175,10 @@ class Ensemble:
         ]
         distinct = np.unique(first)
         return replace(self.take(distinct), weights=np.bincount(first, self.weights)[distinct])
+
+
+def _whole_words(n_rows: int) -> int:
+    return ROWS_PER_WORD * max(1, n_rows // ROWS_PER_WORD)
 
 
 def _midpoints(size: int) -> np.ndarray:
