@@ -57,8 +57,7 @@ class Ensemble:
 
     def average(self, X: Any, missing: str = "learned") -> np.ndarray:
         """`[rows, outputs]`: the weighted sum of the trees' means or class probabilities."""
-        blocks = self.domain.blocks(X)
-        return np.concatenate([self.average_of_codes(*block, missing) for block in blocks])
+        return self.average_of_codes(*self.domain.encode(X), missing)
 
     def average_of_codes(
         self, codes: np.ndarray, features: np.ndarray | None, missing: str = "learned"
@@ -79,11 +78,10 @@ class Ensemble:
         self, X: Any, level: float = 0.9, kind: str = "credible", missing: str = "learned"
     ) -> np.ndarray:
         """`[rows, outputs, 2]`: equal-tailed bounds on the mean, or on a new outcome."""
-        tail = (1 - number(level, "The interval's level", above=0, below=1)) / 2
         one_of(kind, ("credible", "predictive"), "kind of interval")
         # The same random numbers serve every row, so that no row's interval depends on another.
         rng = np.random.default_rng(0)
-        draws, leaf = self.resampled(max(len(self), _LEAST_DRAWS)), self.domain.leaf
+        draws, leaf = self.resampled(), self.domain.leaf
         parameters = draws.draw_parameters(rng)
         uniforms = rng.permutation(_midpoints(len(draws)))[:, None]
 
@@ -92,13 +90,10 @@ class Ensemble:
             return leaf.outcome_quantile(parameters, features, probability)[None]
 
         value = leaf.predict if kind == "credible" else outcome
-        low = int(tail * len(draws) + 1e-9)
-        bounds = []
-        for codes, features in self.domain.blocks(X):
-            chunks = draws.evaluate(value, parameters, codes, features, missing)
-            block = [np.sort(chunk.T.swapaxes(1, 2).copy())[..., [low, ~low]] for chunk in chunks]
-            bounds.append(np.concatenate(block)[: codes.shape[1]])
-        return np.concatenate(bounds)
+        codes, features = self.domain.encode(X)
+        chunks = draws.evaluate(value, parameters, codes, features, missing)
+        bounds = [equal_tails(chunk.transpose(2, 0, 1), level) for chunk in chunks]
+        return np.concatenate(bounds)[: codes.shape[1]]
 
     def leaves_of_codes(self, codes: np.ndarray) -> np.ndarray:
         """`[tree, rows]`: each row's leaf, counted from the left. The caller limits the rows."""
@@ -145,8 +140,9 @@ class Ensemble:
             rows = padded[start : start + size]
             yield rows, router.ends(codes.take(rows, axis=1))
 
-    def resampled(self, size: int) -> "Ensemble":
-        """So many equally weighted trees, each repeated in proportion to its weight."""
+    def resampled(self) -> "Ensemble":
+        """Enough equally weighted trees for an interval: each is repeated as its weight says."""
+        size = max(len(self), _LEAST_DRAWS)
         shares = np.cumsum(self.weights) / self.weights.sum()
         chosen = self.take(np.searchsorted(shares, _midpoints(size)))
         return replace(chosen, weights=np.full(size, 1 / size))
@@ -175,6 +171,15 @@ class Ensemble:
         ]
         distinct = np.unique(first)
         return replace(self.take(distinct), weights=np.bincount(first, self.weights)[distinct])
+
+
+def equal_tails(draws: np.ndarray, level: float) -> np.ndarray:
+    """`[..., 2]` from `[..., draw]`. The bounds are draws themselves, so counts stay whole."""
+    tail = (1 - number(level, "The interval's level", above=0, below=1)) / 2
+    low = int(tail * draws.shape[-1] + 1e-9)
+    ordered = draws.copy()
+    ordered.sort()
+    return ordered[..., [low, ~low]]
 
 
 def _whole_words(n_rows: int) -> int:

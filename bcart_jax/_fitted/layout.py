@@ -22,6 +22,7 @@ class Level(NamedTuple):
 
 class Layout(NamedTuple):
     positions: np.ndarray  # int64[tree, width]; 0 where there is no node
+    splits: tuple[np.ndarray, np.ndarray]  # the tree and the slot of every split
     levels: list[Level]  # from the roots down
 
     @property
@@ -58,4 +59,4 @@ def layout_of(trees: Tree) -> Layout:
     depths = np.frexp(splits[tree, slot])[1]
     by_depth = [np.flatnonzero(depths == depth) for depth in np.unique(depths)]
     levels = [Level(here, nodes[here], left[here], right[here]) for here in by_depth]
-    return Layout(positions, levels)
+    return Layout(positions, (tree, slot), levels)

@@ -58,9 +58,11 @@ def list_nodes(
     def visit(
         position: int, parent: Node | None, condition: Condition | None, path: dict[int, np.ndarray]
     ) -> int:
-        place = (0, None) if parent is None else (parent.depth + 1, parent.id)
+        depth, above = (0, None) if parent is None else (parent.depth + 1, parent.id)
         rows = float(sums[position][0])
-        node = Node(len(nodes), position, *place, (), condition, None, rows, *predictions[position])
+        node = Node(
+            len(nodes), position, depth, above, (), condition, None, rows, *predictions[position]
+        )
         nodes.append(node)
         if position in splits:
             index = int(splits[position].column)
@@ -81,7 +83,7 @@ def _predictions(domain: Domain, sums: np.ndarray) -> Iterator[tuple[Any, Any, A
     """The value, prediction, formula and label for each of `sums[statistic, node]`."""
     leaf, classes = domain.leaf, domain.classes
     parameters = leaf.parameters(sums)
-    if not domain.constant_leaves:
+    if not leaf.is_constant:
         for own in parameters.T:
             yield None, None, leaf.formula(own), leaf.describe(own) or f"a {leaf.kind} model"
         return

@@ -65,20 +65,22 @@ class FittedTree:
 
     def predict(self, X: Any, missing: str = "learned") -> np.ndarray:
         """Each row's mean, or its likeliest class."""
-        outputs, classes = self._ensemble.average(X, missing), self.domain.classes
+        outputs, classes = self.as_ensemble.average(X, missing), self.domain.classes
         return outputs[:, 0] if classes is None else classes[outputs.argmax(axis=1)]
 
     def predict_proba(self, X: Any, missing: str = "learned") -> np.ndarray:
         """`[rows, classes]`."""
         if self.domain.classes is None:
             raise ValueError("A regression tree has no class probabilities. Use predict.")
-        return self._ensemble.average(X, missing)
+        return self.as_ensemble.average(X, missing)
 
     def apply(self, X: Any, missing: str = "learned") -> np.ndarray:
         """The index in `nodes` of the leaf that each row reaches, or the node where it stops."""
         ids = {node.position: node.id for node in self.nodes}
-        by_place = np.array([ids.get(at, -1) for at in self._ensemble.layout.positions[0]], np.intp)
-        return by_place[self._ensemble.ends_of_codes(self.domain.schema.encode(X), missing)[0]]
+        by_place = np.array(
+            [ids.get(at, -1) for at in self.as_ensemble.layout.positions[0]], np.intp
+        )
+        return by_place[self.as_ensemble.ends_of_codes(self.domain.schema.encode(X), missing)[0]]
 
     def decision_path(self, X: Any, missing: str = "learned") -> sparse.csr_matrix:
         """`[rows, nodes]`, with a 1 at each node that a row passes through."""
@@ -89,7 +91,7 @@ class FittedTree:
 
     def with_surrogates(self, data: TrainingData) -> "FittedTree":
         """The same tree, able to predict with `missing="surrogate"`."""
-        return replace(self, surrogates=take(self._ensemble.with_surrogates(data).surrogates, 0))
+        return replace(self, surrogates=take(self.as_ensemble.with_surrogates(data).surrogates, 0))
 
     def summary(self) -> dict[str, Any]:
         """Plain values: the probability, the fit, the sorted leaf sizes and the splits."""
@@ -128,13 +130,13 @@ class FittedTree:
         return self.to_text()
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
+    def as_ensemble(self) -> Ensemble:
         trees, surrogates = take(jax.tree.map(np.asarray, (self.tree, self.surrogates)), None)
         return Ensemble(self.domain, trees, self.sums[:, None], np.ones(1), surrogates)
 
     def _list_nodes(self, merged: tuple[int, ...]) -> list[Node]:
-        layout = self._ensemble.layout
-        pooled = layout.pooled(self._ensemble.sums).T
+        layout = self.as_ensemble.layout
+        pooled = layout.pooled(self.as_ensemble.sums).T
         sums = {
             at: sums for at, sums in zip(layout.positions[0].tolist(), pooled, strict=True) if at
         }
