@@ -18,6 +18,7 @@ class Schema:
 
     columns: tuple[Column, ...]
     named: bool
+    optional: tuple[str, ...] = ()  # columns that a later table may lack: they are then missing
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -62,7 +63,7 @@ class Schema:
         values = np.full((table.n_rows, len(columns)), np.nan)
         for place, position in enumerate(columns):
             column = self.columns[position]
-            if not column.is_numeric:
+            if column.kind not in ("number", "boolean"):
                 raise ValueError(f"Column {column.name!r} does not hold numbers. Choose another.")
             vector = table.vector(int(position), column.name)
             if not vector.missing.all():
@@ -80,7 +81,7 @@ class Schema:
             }
             for column in self.columns
         ]
-        return {"named": self.named, "columns": columns}
+        return {"named": self.named, "columns": columns, "optional": list(self.optional)}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
@@ -89,7 +90,7 @@ class Schema:
             edges = tuple(-math.inf if edge == "-inf" else edge for edge in fields["edges"])
             levels, terms = tuple(fields["levels"]), tuple(map(tuple, fields["terms"]))
             columns.append(Column(**fields | {"edges": edges, "levels": levels, "terms": terms}))
-        return cls(tuple(columns), saved["named"])
+        return cls(tuple(columns), saved["named"], tuple(saved["optional"]))
 
     def _own_positions(self) -> dict[str, int]:
         return {column.name: position for position, column in enumerate(self.own_columns)}
@@ -97,6 +98,12 @@ class Schema:
     def _matching(self, X: Any) -> Table:
         table = Table(X)
         names = tuple(self._own_positions())
+        required = tuple(name for name in names if name not in self.optional)
+        if table.n_columns == len(required) < len(names):
+            if self.named and table.named and table.names != required:
+                raise ValueError(_names_differ(required, table.names))
+            table.absent = tuple(map(names.index, self.optional))
+            return table
         if self.named and table.named and table.names != names:
             raise ValueError(_names_differ(names, table.names))
         if table.n_columns != len(names):

@@ -15,6 +15,8 @@ from bcart_jax._errors import suggest
 class Table:
     """A checked view of a user's table. Columns are converted one at a time, on request."""
 
+    absent: tuple[int, ...] = ()  # positions at which to read a column of missing values
+
     def __init__(self, X: Any) -> None:
         self._data = _two_dimensional(X)
         self.n_rows, self.n_columns = shape = tuple(self._data.shape)
@@ -30,6 +32,9 @@ class Table:
         check_distinct_names(self.names)
 
     def vector(self, position: int, name: str) -> Vector:
+        if position in self.absent:
+            return read_vector(name, np.full(self.n_rows, np.nan))
+        position -= sum(gap < position for gap in self.absent)
         if isinstance(self._data, pd.DataFrame):
             return read_vector(name, self._data.iloc[:, position])
         return read_vector(name, self._data[:, position])

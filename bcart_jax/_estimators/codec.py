@@ -27,6 +27,8 @@ CLASSES = {
     "Problem": "_model.problem:Problem",
     "RuleSpace": "_model.rule_prior:RuleSpace",
     "ShapePrior": "_model.shape_priors:ShapePrior",
+    "Regressors": "_model.leaves.columns:Regressors",
+    "Exposure": "_model.leaves.poisson:Exposure",
     "BayesianCARTClassifier": "_estimators.bayesian:BayesianCARTClassifier",
     "BayesianCARTRegressor": "_estimators.bayesian:BayesianCARTRegressor",
     "Checkpoint": "_estimators.checkpoints:Checkpoint",

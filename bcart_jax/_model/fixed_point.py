@@ -6,6 +6,7 @@ import numpy as np
 
 _SUM_BITS = 61
 _WEIGHT_BITS = 36
+_FACTOR_BITS = 22
 
 
 def to_fixed_point(statistics: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +23,17 @@ def to_fixed_point(statistics: np.ndarray, weights: np.ndarray) -> tuple[np.ndar
         table[:, index] = whole * whole_weights
         units.append(unit * weight_unit)
     return table, np.array(units)
+
+
+def rounded_for_products(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Standardised `[variable, rows]`, rounded so that `to_fixed_point` keeps their products exact.
+
+    A leaf's sums of those products then form a positive semi-definite matrix.
+    """
+    whole_weights, _ = _rounded(weights, np.ones(len(weights)), _WEIGHT_BITS)
+    largest_sum = float((values**2 @ whole_weights).max())
+    unit = 2.0 ** -min(_FACTOR_BITS, math.floor((_SUM_BITS - 2 - math.log2(largest_sum)) / 2))
+    return np.rint(values / unit) * unit
 
 
 def _rounded(values: np.ndarray, weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:

@@ -74,6 +74,8 @@ def make_problem(
     leaf_model = make_leaf(leaf, data)
     statistics, units = to_fixed_point(leaf_model.row_statistics(data), data.weights)
     shape = shape_prior(prior, max_leaves, max_depth)
+    optional = tuple(data.schema.names[position] for position in leaf_model.outcome_columns)
+    data = replace(data, schema=replace(data.schema, optional=optional))
     if one_of(splits, ("axis", "oblique"), "splits") == "oblique":
         data = with_combinations(data, leaf_model.reserved_columns)
     shares = column_shares(data.schema.columns, leaf_model.reserved_columns)

@@ -33,10 +33,14 @@ class LeafModel(ABC):
     tasks: ClassVar[tuple[str, ...]]  # "regression", "classification" or both
     loss_name: ClassVar[str] = "deviance"
     note: ClassVar[str | None] = None  # a caveat that is printed with the results
+    traced: ClassVar[bool] = True  # False keeps every field in NumPy, and compiles for each fit
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
-        jax.tree_util.register_dataclass(cls)
+        if cls.traced:
+            jax.tree_util.register_dataclass(cls)
+        else:
+            jax.tree_util.register_static(cls)
         if "kind" in vars(cls):
             LEAF_MODELS[cls.kind] = cls
 
@@ -54,6 +58,16 @@ class LeafModel(ABC):
     def reserved_columns(self) -> tuple[int, ...]:
         """The positions of columns that are no predictors, such as an exposure: never split on."""
         return ()
+
+    @property
+    def outcome_columns(self) -> tuple[int, ...]:
+        """Those of the reserved columns that belong to the outcome, and that new data may lack."""
+        return ()
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all rows of a leaf get one prediction, so that `predict` needs no features."""
+        return type(self).features is LeafModel.features
 
     @abstractmethod
     def row_statistics(self, data: TrainingData) -> np.ndarray:

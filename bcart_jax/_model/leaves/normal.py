@@ -14,6 +14,7 @@ from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
 from bcart_jax._model.settings import flag, number, one_of, with_defaults
 
+_UNRESOLVED_SPREAD = 0.01
 _DEFAULTS = {
     "mean": None,
     "shrinkage": 1 / 3,
@@ -23,69 +24,31 @@ _DEFAULTS = {
     "plug_in": False,
 }
 _RATE_PER_VARIANCE = 0.3
-_UNRESOLVED_SPREAD = 0.01
 
 
-class NormalLeaf(LeafModel):
-    """Works on z = (y - mean) / scale, so the prior mean is 0 and `rate` is in z's units."""
+class ConjugateNormal(LeafModel):
+    """Normal coefficients and a gamma precision, integrated out.
 
-    kind = "normal"
+    Works on z = (y - mean) / scale, so the prior mean is 0 and `rate` is in z's units.
+    """
+
     tasks = ("regression",)
     loss_name = "rss"
 
     mean: float
     scale: float
-    shrinkage: float  # 0 for plug-in leaves
+    shrinkage: float
     shape: float
     rate: float
     n_rows: float
     sum_of_squares: float
     shared_variance: bool = static()
-    plug_in: bool = static()
 
-    @classmethod
-    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
-        settings = with_defaults(settings, _DEFAULTS, "The normal leaf")
-        # Sums over distinct values do not depend on the rows' order, or on repeats versus weights.
-        values, inverse = np.unique(data.y, return_inverse=True)
-        weights = np.bincount(inverse, data.weights)
-        mean, scale = mean_and_spread(values, weights)
-        if settings["mean"] is not None:
-            mean = number(settings["mean"], "The leaf's mean")
-        if settings["rate"] is None:
-            rate = _RATE_PER_VARIANCE if len(values) > 1 else 1e-24
-            _warn_if_outliers_set_the_scale(values, weights, scale)
-        else:
-            rate = number(settings["rate"], "The leaf's rate", above=0) / scale**2
-        plug_in = flag(settings["plug_in"], "plug_in")
-        shrinkage = number(settings["shrinkage"], "The leaf's shrinkage", above=0)
-        return cls(
-            mean=mean,
-            scale=scale,
-            shrinkage=0.0 if plug_in else shrinkage,
-            shape=number(settings["shape"], "The leaf's shape", above=0),
-            rate=rate,
-            n_rows=float(weights.sum()),
-            sum_of_squares=float(weights @ ((values - mean) / scale) ** 2),
-            shared_variance=one_of(settings["variance"], ("shared", "leaf"), "variance")
-            == "shared",
-            plug_in=plug_in,
-        )
-
-    def row_statistics(self, data: TrainingData) -> np.ndarray:
-        z = (data.y[:, None] - self.mean) / self.scale
-        return z if self.shared_variance else np.hstack([z, z * z])
-
-    def terms(self, sums: Array) -> tuple[Array, ...]:
-        """With a shared variance: the shrinkage factors, and the sum of squares explained."""
-        precision = sums[0] + self.shrinkage
-        explained = sums[1] ** 2 / precision
-        occam = (
-            jnp.zeros_like(precision) if self.plug_in else jnp.log(self.shrinkage / precision) / 2
-        )
+    def _terms(self, sums: Array, occam: Array, explained: Array) -> tuple[Array, ...]:
+        """From the shrinkage factors and the sum of squares explained. The last sum is of z^2."""
         if self.shared_variance:
             return occam, explained
-        return (occam + self._integrate_variance(sums[0], sums[2] - explained),)
+        return (occam + self._integrate_variance(sums[0], sums[-1] - explained),)
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         if not self.shared_variance:
@@ -101,11 +64,59 @@ class NormalLeaf(LeafModel):
             - shape * jnp.log(self.rate + jnp.maximum(residual, 0) / 2)
         )
 
-    def loss(self, sums: Array) -> Array:
-        return -(sums[1] ** 2) / sums[0]
-
     def total_loss(self, total: Array) -> Array:
         return jnp.maximum(self.sum_of_squares + total, 0) * self.scale**2
+
+    def _draw_deviation(
+        self, sums: np.ndarray, explained: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`[tree, leaf]`: the errors' standard deviation, in y's units."""
+        if self.shared_variance:
+            n_rows, residual = self.n_rows, self.sum_of_squares - explained.sum(-1, keepdims=True)
+        else:
+            n_rows, residual = sums[0], sums[-1] - explained
+        gammas = rng.gamma(self.shape + n_rows / 2, size=residual.shape)
+        variance = (self.rate + residual.clip(0) / 2) / np.maximum(gammas, 1e-300)
+        return np.broadcast_to(self.scale * np.sqrt(variance), explained.shape)
+
+    def outcome_quantile(
+        self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
+    ) -> np.ndarray:
+        return self.predict(parameters, features)[0] + parameters[-1] * ndtri(probability)
+
+    def log_density(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> np.ndarray:
+        return normal_log_density(y, self.predict(parameters, features)[0], parameters[-1])
+
+
+class NormalLeaf(ConjugateNormal):
+    kind = "normal"
+
+    plug_in: bool = static()  # and then `shrinkage` is 0
+
+    @classmethod
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+        settings = with_defaults(settings, _DEFAULTS, "The normal leaf")
+        fields = conjugate_fields(settings, data, _RATE_PER_VARIANCE)
+        plug_in = flag(settings["plug_in"], "plug_in")
+        if plug_in:
+            fields["shrinkage"] = 0.0
+        return cls(**fields, plug_in=plug_in)
+
+    def row_statistics(self, data: TrainingData) -> np.ndarray:
+        z = (data.y[:, None] - self.mean) / self.scale
+        return z if self.shared_variance else np.hstack([z, z * z])
+
+    def terms(self, sums: Array) -> tuple[Array, ...]:
+        precision = sums[0] + self.shrinkage
+        occam = (
+            jnp.zeros_like(precision) if self.plug_in else jnp.log(self.shrinkage / precision) / 2
+        )
+        return self._terms(sums, occam, sums[1] ** 2 / precision)
+
+    def loss(self, sums: Array) -> Array:
+        return -(sums[1] ** 2) / sums[0]
 
     def _precision(self, sums: np.ndarray) -> np.ndarray:
         return np.maximum(sums[0] + self.shrinkage, np.finfo(float).tiny)
@@ -116,14 +127,7 @@ class NormalLeaf(LeafModel):
     def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The mean and the standard deviation."""
         precision = self._precision(sums)
-        explained = sums[1] ** 2 / precision
-        if self.shared_variance:
-            n_rows, residual = self.n_rows, self.sum_of_squares - explained.sum(-1, keepdims=True)
-        else:
-            n_rows, residual = sums[0], sums[2] - explained
-        gammas = rng.gamma(self.shape + n_rows / 2, size=residual.shape)
-        variance = (self.rate + residual.clip(0) / 2) / np.maximum(gammas, 1e-300)
-        deviation = np.broadcast_to(self.scale * np.sqrt(variance), precision.shape)
+        deviation = self._draw_deviation(sums, sums[1] ** 2 / precision, rng)
         mean = self.parameters(sums)[0]
         if not self.plug_in:
             mean = mean + deviation / np.sqrt(precision) * rng.standard_normal(precision.shape)
@@ -132,16 +136,46 @@ class NormalLeaf(LeafModel):
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         return parameters[:1]
 
-    def outcome_quantile(
-        self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
-    ) -> np.ndarray:
-        return self.predict(parameters, features)[0] + parameters[-1] * ndtri(probability)
 
-    def log_density(
-        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
-    ) -> np.ndarray:
-        z = (y - self.predict(parameters, features)[0]) / parameters[-1]
-        return -(z**2 + math.log(2 * math.pi)) / 2 - np.log(parameters[-1])
+def variance_prior(
+    settings: Mapping[str, Any], data: TrainingData, rate_per_variance: float
+) -> dict[str, Any]:
+    """`mean` and `scale`, which standardise y, then the precision's `shape` and `rate`."""
+    values, weights = _distinct_targets(data)
+    mean, scale = mean_and_spread(values, weights)
+    if settings["mean"] is not None:
+        mean = number(settings["mean"], "The leaf's mean")
+    if settings["rate"] is None:
+        rate = rate_per_variance if len(values) > 1 else 1e-24
+        _warn_if_outliers_set_the_scale(values, weights, scale)
+    else:
+        rate = number(settings["rate"], "The leaf's rate", above=0) / scale**2
+    shape = number(settings["shape"], "The leaf's shape", above=0)
+    return {"mean": mean, "scale": scale, "shape": shape, "rate": rate}
+
+
+def conjugate_fields(
+    settings: Mapping[str, Any], data: TrainingData, rate_per_variance: float
+) -> dict[str, Any]:
+    """The fields of `ConjugateNormal`."""
+    prior = variance_prior(settings, data, rate_per_variance)
+    values, weights = _distinct_targets(data)
+    return prior | {
+        "shrinkage": number(settings["shrinkage"], "The leaf's shrinkage", above=0),
+        "n_rows": float(weights.sum()),
+        "sum_of_squares": float(weights @ ((values - prior["mean"]) / prior["scale"]) ** 2),
+        "shared_variance": one_of(settings["variance"], ("shared", "leaf"), "variance") == "shared",
+    }
+
+
+def _distinct_targets(data: TrainingData) -> tuple[np.ndarray, np.ndarray]:
+    """Sums over these do not depend on the rows' order, or on repeats versus weights."""
+    values, inverse = np.unique(data.y, return_inverse=True)
+    return values, np.bincount(inverse, data.weights)
+
+
+def normal_log_density(y: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    return -(((y - mean) / deviation) ** 2 + math.log(2 * math.pi)) / 2 - np.log(deviation)
 
 
 def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

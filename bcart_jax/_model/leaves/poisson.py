@@ -1,0 +1,142 @@
+"""Counts with a gamma prior on each leaf's rate, and an optional exposure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.scipy import special
+from scipy import stats
+from scipy.special import gammaln, xlogy
+
+from bcart_jax._data import Schema, TrainingData, n_rows
+from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.leaves.columns import find_column, require
+from bcart_jax._model.leaves.formula import Formula
+from bcart_jax._model.settings import number, with_defaults
+
+_DEFAULTS = {"exposure": None, "shape": 1.0, "rate": None}
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Exposure:
+    """The column that multiplies a rate into a mean count. With none, every row has 1."""
+
+    positions: tuple[int, ...]
+    name: str | None
+
+    @classmethod
+    def choose(cls, key: Any, schema: Schema) -> Self:
+        if key is None:
+            return cls((), None)
+        position = find_column(schema, key, '"exposure"')
+        return cls((position,), schema.names[position])
+
+    def read(self, schema: Schema, X: Any) -> np.ndarray:
+        if self.name is None:
+            return np.ones(n_rows(X))
+        values = schema.numeric(X, self.positions)[:, 0]
+        usable = np.isfinite(values) & (values >= 0)
+        require(usable, f"The exposure {self.name!r}", "a number of 0 or more", "Fill it in")
+        return values
+
+    def of_counts(self, data: TrainingData) -> tuple[np.ndarray, float]:
+        """Check the training rows. Returns their exposures, and the overall rate."""
+        is_count = (data.y >= 0) & (data.y % 1 == 0)
+        remedy = 'Give whole counts and, to model rates, name an "exposure" column in the leaf'
+        require(is_count, f"The target {data.target_name!r}", "a count", remedy)
+        values = self.read(data.schema, data.X)
+        require(values > 0, f"The exposure {self.name!r}", "positive", "Drop such rows")
+        # With no count at all, half of one keeps the prior proper.
+        return values, float((data.weights @ data.y or 0.5) / (data.weights @ values))
+
+
+class PoissonLeaf(LeafModel):
+    """Exposures are multiplied by `unit`, the overall rate, and `rate` is in those units."""
+
+    kind = "poisson"
+    tasks = ("regression",)
+
+    shape: float
+    rate: float
+    unit: float
+    log_constant: float  # the part of the log likelihood that is the same for every tree
+    saturated: float  # the sum of y log(y / exposure)
+    exposure: Exposure = static()
+
+    @classmethod
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+        settings = with_defaults(settings, _DEFAULTS, "The poisson leaf")
+        exposure = Exposure.choose(settings["exposure"], data.schema)
+        values, unit = exposure.of_counts(data)
+        rate = shape = number(settings["shape"], "The leaf's shape", above=0)
+        if settings["rate"] is not None:
+            rate = number(settings["rate"], "The leaf's rate", above=0) * unit
+        y, expected = data.y, values * unit
+        log_constant = float(data.weights @ (xlogy(y, expected) - gammaln(y + 1)))
+        saturated = float(data.weights @ xlogy(y, y / expected))
+        return cls(shape, rate, unit, log_constant, saturated, exposure)
+
+    @property
+    def step_cost(self) -> float:
+        return 2.0
+
+    @property
+    def reserved_columns(self) -> tuple[int, ...]:
+        return self.exposure.positions
+
+    @property
+    def is_constant(self) -> bool:
+        return self.exposure.name is None
+
+    def row_statistics(self, data: TrainingData) -> np.ndarray:
+        return np.column_stack([data.y, self.exposure.read(data.schema, data.X) * self.unit])
+
+    def terms(self, sums: Array) -> tuple[Array, ...]:
+        return (integrate_rate(self.shape, self.rate, sums[1], sums[2]),)
+
+    def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
+        return totals[0] + self.log_constant
+
+    def loss(self, sums: Array) -> Array:
+        return -2 * special.xlogy(sums[1], sums[1] / sums[2])
+
+    def total_loss(self, total: Array) -> Array:
+        return (total + 2 * self.saturated).clip(0)
+
+    def parameters(self, sums: np.ndarray) -> np.ndarray:
+        """The rate for an exposure of 1."""
+        return self.unit * (self.shape + sums[1:2]) / (self.rate + sums[2:])
+
+    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.unit * rng.gamma(self.shape + sums[1:2]) / (self.rate + sums[2:])
+
+    def features(self, schema: Schema, X: Any) -> np.ndarray | None:
+        return None if self.is_constant else self.exposure.read(schema, X)[None]
+
+    def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        return parameters if features is None else parameters * features[0]
+
+    def outcome_quantile(
+        self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
+    ) -> np.ndarray:
+        return stats.poisson.ppf(probability, self.predict(parameters, features)[0])
+
+    def log_density(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> np.ndarray:
+        return stats.poisson.logpmf(y, self.predict(parameters, features)[0])
+
+    def formula(self, parameters: np.ndarray) -> Formula | None:
+        if self.is_constant:
+            return None
+        return Formula("identity", float(parameters[0]), {}, {}, self.exposure.name)
+
+
+def integrate_rate(shape: Any, rate: Any, count: Array, exposure: Array) -> Array:
+    """The log of the mean of `r^count exp(-r exposure)` over `r ~ Gamma(shape, rate)`."""
+    prior = shape * lax.log(rate) - lax.lgamma(shape)
+    return prior + lax.lgamma(shape + count) - (shape + count) * lax.log(rate + exposure)

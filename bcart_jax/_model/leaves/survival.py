@@ -1,0 +1,206 @@
+"""Right-censored times: in each leaf, piecewise-constant hazards with gamma priors."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy import special
+from scipy.special import exprel, xlogy
+
+from bcart_jax._data import Schema, TrainingData
+from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.leaves.columns import find_column, require
+from bcart_jax._model.leaves.poisson import integrate_rate
+from bcart_jax._model.settings import number, whole_number, with_defaults
+
+MAX_INTERVALS = 50
+_MOST_DEFAULT_INTERVALS = 8
+_DEFAULTS = {"event": None, "intervals": None, "breaks": None, "shape": 2.0}
+
+
+class SurvivalLeaf(LeafModel):
+    """A leaf's hazard is `baseline` times a Gamma(shape, shape) factor, in each interval.
+
+    The sums are each interval's events, then the events that the baseline expects in each. The
+    parameters are the mean time up to `horizon`, then the hazards.
+    """
+
+    kind = "survival"
+    tasks = ("regression",)
+
+    starts: np.ndarray  # of the intervals, from 0. The last has no end
+    baseline: np.ndarray  # the hazard of all rows together
+    horizon: float  # the longest training time
+    shape: float
+    log_constant: float  # the sum of the log baseline hazards at the events
+    event: int = static()
+
+    @classmethod
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+        settings = with_defaults(settings, _DEFAULTS, "The survival leaf")
+        if settings["event"] is None:
+            raise ValueError(
+                'A survival leaf needs {"kind": "survival", "event": COLUMN}: a column of the '
+                "predictors' table that is 1 where the event was seen, and 0 where it is censored."
+            )
+        event = find_column(data.schema, settings["event"], '"event"')
+        seen = _seen_events(data, event)
+        starts = np.append(0.0, _breaks(settings, data, seen))
+        events = data.weights @ _events_in(starts, data.y, seen)
+        # Half an event keeps the prior proper in an interval that has none.
+        baseline = np.where(events > 0, events, 0.5) / (_time_in(starts, data.y) @ data.weights)
+        shape = number(settings["shape"], "The leaf's shape", above=0)
+        log_constant = float(events @ np.log(baseline))
+        return cls(starts, baseline, float(data.y.max()), shape, log_constant, event)
+
+    @property
+    def step_cost(self) -> float:
+        return 1.0 + len(self.starts)
+
+    @property
+    def reserved_columns(self) -> tuple[int, ...]:
+        return (self.event,)
+
+    @property
+    def outcome_columns(self) -> tuple[int, ...]:
+        return (self.event,)
+
+    @property
+    def is_constant(self) -> bool:
+        return True
+
+    def row_statistics(self, data: TrainingData) -> np.ndarray:
+        events = _events_in(self.starts, data.y, _seen_events(data, self.event))
+        return np.hstack([events, _time_in(self.starts, data.y).T * self.baseline])
+
+    def _seen_and_expected(self, sums: Any) -> tuple[Any, Any]:
+        return sums[1 : 1 + len(self.starts)], sums[1 + len(self.starts) :]
+
+    def terms(self, sums: Array) -> tuple[Array, ...]:
+        return (integrate_rate(self.shape, self.shape, *self._seen_and_expected(sums)).sum(axis=0),)
+
+    def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
+        return totals[0] + self.log_constant
+
+    def loss(self, sums: Array) -> Array:
+        seen, expected = self._seen_and_expected(sums)
+        return 2 * (seen - special.xlogy(seen, seen / jnp.maximum(expected, 1e-300))).sum(axis=0)
+
+    def total_loss(self, total: Array) -> Array:
+        """Minus twice the log likelihood at the best hazards."""
+        return total - 2 * self.log_constant
+
+    def _gammas(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shape and rate of each hazard's posterior."""
+        seen, expected = self._seen_and_expected(sums)
+        return self.shape + seen, ((self.shape + expected).T / self.baseline).T
+
+    def _widths(self, like: np.ndarray) -> np.ndarray:
+        return np.diff(self.starts, append=self.horizon).reshape(-1, *[1] * (like.ndim - 1))
+
+    def parameters(self, sums: np.ndarray) -> np.ndarray:
+        shape, rate = self._gammas(sums)
+        growth = np.log1p(self._widths(rate) / rate)
+        time_lived = rate * growth * exprel((1 - shape) * growth)
+        return np.concatenate([_mean_time(shape * growth, time_lived), shape / rate])
+
+    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shape, rate = self._gammas(sums)
+        hazards, widths = rng.gamma(shape) / rate, self._widths(rate)
+        mean = _mean_time(hazards * widths, widths * exprel(-hazards * widths))
+        return np.concatenate([mean, hazards])
+
+    def mean_curves(self, sums: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`[time, ...]`: the posterior mean of the probability of outliving each time."""
+        shape, rate = (values[..., None] for values in self._gammas(sums))
+        spans = _time_in(self.starts, times).reshape(len(shape), *[1] * (sums.ndim - 1), -1)
+        log_curves = -sum(a * np.log1p(t / b) for a, b, t in zip(shape, rate, spans, strict=True))
+        return np.moveaxis(np.exp(log_curves), -1, 0)
+
+    def curves(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`[time, ...]`: the probability of outliving each time, given drawn parameters."""
+        return np.exp(-np.tensordot(_time_in(self.starts, times).T, parameters[1:], axes=1))
+
+    def features(self, schema: Schema, X: Any) -> np.ndarray:
+        """The event column, which only `log_density` reads. It is missing where X lacks it."""
+        return schema.numeric(X, [self.event]).T
+
+    def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        return parameters[:1]
+
+    def outcome_quantile(
+        self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
+    ) -> np.ndarray:
+        remaining, time = -np.log1p(-probability), np.zeros(parameters.shape[1:])
+        for hazard, width in zip(parameters[1:], np.diff(self.starts, append=np.inf), strict=True):
+            time += (remaining / hazard).clip(0, width)
+            remaining = remaining - hazard * width
+        return time
+
+    def log_density(self, parameters: np.ndarray, features: Any, y: np.ndarray) -> np.ndarray:
+        """For a censored row, the log probability of outliving its time."""
+        require(np.isin(features[0], (0, 1)), "The event", "0 or 1", "A density needs that column")
+        events, spans = _events_in(self.starts, y, features[0]).T, _time_in(self.starts, y)
+        pieces = zip(parameters[1:], events, spans, strict=True)
+        return np.sum(
+            [xlogy(seen, hazard) - hazard * span for hazard, seen, span in pieces], axis=0
+        )
+
+    def describe(self, parameters: np.ndarray) -> str:
+        median = self.outcome_quantile(parameters[:, None], None, np.array([0.5]))[0]
+        shown = f"{median:.4g}" if median <= self.horizon else f"past {self.horizon:.4g}"
+        return f"mean time {parameters[0]:.4g}, median {shown}"
+
+
+def _seen_events(data: TrainingData, event: int) -> np.ndarray:
+    require(data.y >= 0, f"The time {data.target_name!r}", "0 or more", "Correct such rows")
+    column = data.schema.columns[event]
+    seen = np.full(data.n_rows, np.nan)
+    if column.kind in ("number", "boolean"):
+        seen = data.schema.numeric(data.X, [event])[:, 0]
+    remedy = "Make it 1 or true where the event was seen, and 0 or false where it is censored"
+    require(np.isin(seen, (0, 1)), f"The event {column.name!r}", "0 or 1", remedy)
+    if not seen.any() or not data.y.any():
+        raise ValueError(
+            f"No hazard can be estimated unless {column.name!r} is 1 in some row, and "
+            f"{data.target_name!r} is above 0 in some row. Check both columns."
+        )
+    return seen
+
+
+def _breaks(settings: Mapping[str, Any], data: TrainingData, seen: np.ndarray) -> np.ndarray:
+    """Those given, or else quantiles of the event times."""
+    given, count, horizon = settings["breaks"], settings["intervals"], data.y.max()
+    if given is not None:
+        if count is not None or not np.iterable(given) or len(given) >= MAX_INTERVALS:
+            raise ValueError(
+                f'Give the leaf either "intervals", or "breaks" as a list of under {MAX_INTERVALS} '
+                "times."
+            )
+        return np.unique([number(time, "A break", above=0, below=horizon) for time in given])
+    weights = data.weights * seen
+    if count is None:
+        count = int(np.clip(weights.sum() ** (1 / 3) - 1, 1, _MOST_DEFAULT_INTERVALS))
+    count = whole_number(count, "The leaf's intervals", 1, MAX_INTERVALS)
+    breaks = np.quantile(data.y, np.arange(count) / count, weights=weights, method="inverted_cdf")[
+        1:
+    ]
+    return np.unique(breaks[(breaks > 0) & (breaks < horizon)])
+
+
+def _time_in(starts: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """`[interval, time]`: how much of each interval passes before each time."""
+    return (times - starts[:, None]).clip(0, np.diff(starts, append=np.inf)[:, None])
+
+
+def _events_in(starts: np.ndarray, times: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """`[time, interval]`. An event at a break belongs to the interval that ends there."""
+    return np.eye(len(starts))[np.searchsorted(starts[1:], times)] * seen[:, None]
+
+
+def _mean_time(log_loss: np.ndarray, time_lived: np.ndarray) -> np.ndarray:
+    """From each interval's fall in log survival, and the mean time in it of those who enter."""
+    enters = np.exp(log_loss - log_loss.cumsum(axis=0))
+    return (enters * time_lived).sum(axis=0, keepdims=True)
