@@ -4,12 +4,12 @@ import listing
 import numpy as np
 import pandas as pd
 import pytest
-from problems import reference, tiny
+from problems import reference, tiny, tiny_table
 from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 from bcart_jax._data import prepare
-from bcart_jax._exact import solve
+from bcart_jax._exact import modes, solve
 from bcart_jax._model.problem import make_problem
 
 LEAVES = [
@@ -98,6 +98,27 @@ def assert_matches_listing(problem):
 @pytest.mark.parametrize("seed", range(40))
 def test_agrees_with_a_listing_of_all_trees(seed):
     assert_matches_listing(random_problem(seed))
+
+
+@pytest.mark.parametrize("kind", ["poisson", "linear"])
+def test_other_leaf_models_agree_with_the_listing(kind):
+    X, y = tiny_table()
+    data = prepare(X.fillna(4.0), np.round(np.exp(y)), "regression")
+    problem = make_problem(data, leaf=kind, min_samples_leaf=4, max_leaves=4)
+    trees = listing.all_trees(problem)
+    logs, answer = listing.log_weights(problem, trees), solve(problem, 0, 1)
+    by_size = np.bincount(trees.n_leaves - 1, listing.probabilities(logs))
+    assert answer.log_evidence == pytest.approx(logsumexp(logs), abs=1e-7)
+    assert answer.leaves == pytest.approx(by_size, abs=1e-7)
+
+
+def test_modal_trees_do_not_depend_on_the_first_precisions(monkeypatch):
+    problem = make_problem(reference("five_leaf")[0].data, max_leaves=24)
+    expected = solve(problem, 0, 1).modal
+    monkeypatch.setattr(modes, "LANES", 2)
+    found = solve(problem, 0, 1).modal
+    weights = [listing.log_likelihoods(problem, trees) for trees in (expected, found)]
+    assert weights[1] == pytest.approx(weights[0], abs=1e-6)
 
 
 @pytest.mark.parametrize(

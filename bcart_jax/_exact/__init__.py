@@ -36,7 +36,8 @@ def solve(problem: Problem, seed: int, n_draws: int) -> ExactAnswer:
     scores = leaf_scores(problem, graph)
     n_terms = estimate_terms(slots)
     work = n_terms * (limits.OVERHEAD_IN_LANES + (4 * LANES if scores.shared else 0))
-    limits.check_size(work, limits.MOST_WORK, f"its recursion has about {n_terms:.0e} terms")
+    cause = f"trees of up to {len(slots.roots)} leaves give about {n_terms:.0e} terms to add"
+    limits.check_size(work, limits.MOST_WORK, cause)
 
     best_fit, most_gain = _best_fits(slots, scores)
     modal = modal_trees(slots, scores, most_gain)

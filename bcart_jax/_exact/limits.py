@@ -7,6 +7,7 @@ MOST_MEMBERS = 10**9  # row sets x distinct rows
 MOST_SPLITS = 15_000_000
 MOST_TRIALS = 10**11  # row sets x rules x (distinct rows + OVERHEAD_IN_ROWS)
 OVERHEAD_IN_ROWS = 600  # what trying a rule costs, besides reading the rows
+MOST_SCORING = 30_000_000  # row sets x the leaf model's cost
 MOST_SLOTS = 8_000_000
 MOST_SLOT_INDEX = 60_000_000
 MOST_WORK = 8 * 10**9  # terms x (lanes + OVERHEAD_IN_LANES)

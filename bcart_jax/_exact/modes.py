@@ -36,8 +36,8 @@ def modal_trees(slots: Slots, scores: Scores, most_gain: float) -> Tree:
     shared = scores.shared
     if shared is None:
         return take(_best_at(slots, scores, np.zeros(1)).trees, 0)
-    ends = shared.best_precision(np.array([0, most_gain]))
-    lines = _best_at(slots, scores, np.unique(np.geomspace(*ends, LANES)))
+    low, high = shared.best_precision(0), shared.best_precision(most_gain)
+    lines = _best_at(slots, scores, np.unique(np.geomspace(low, high, LANES)))
     while True:
         peak = shared.best_precision(lines.gain)
         weight = lines.intercept + peak * lines.gain + shared.log_kernel(peak)
@@ -69,6 +69,6 @@ def _crossings(shared: SharedVariance, lines: _Lines, best: np.ndarray) -> np.nd
 
 
 def _merged(first: _Lines, second: _Lines) -> _Lines:
-    *arrays, trees = zip(first, second, strict=True)
-    lines = _Lines(*map(np.concatenate, arrays), concatenate(trees))  # type: ignore[call-arg]
+    precision, value, gain = map(np.vstack, zip(first[:3], second[:3], strict=True))
+    lines = _Lines(precision, value, gain, concatenate([first.trees, second.trees]))
     return take(lines, np.argsort(lines.precision[:, 0]))

@@ -38,7 +38,7 @@ def fill(slots: Slots, leaf_scores: np.ndarray, add: bool, with_prior: bool = Tr
     values[1 : 1 + len(leaf_scores)] = leaf_scores
     filled = Filled(slots, values, with_prior)
     for size in range(2, len(slots.roots) + 1):
-        level = np.arange(*np.searchsorted(slots.n_leaves, np.int32([size, size + 1])))
+        level = np.flatnonzero(slots.n_leaves == size)
         for run in in_chunks(slots, level):
             terms = terms_of(slots, level[run])
             logs, starts = filled.of_terms(terms), terms.starts

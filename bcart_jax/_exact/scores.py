@@ -14,7 +14,9 @@ from jax import Array
 from scipy.special import gammainccinv, gammaincinv
 
 from bcart_jax._exact.graph import Graph, chunks, unpack
+from bcart_jax._exact.limits import MOST_SCORING, check_size
 from bcart_jax._model.leaves import LeafModel
+from bcart_jax._model.leaves.normal import ConjugateNormal
 from bcart_jax._model.problem import Problem
 from bcart_jax._tree.arrays import resize_axis
 
@@ -63,16 +65,17 @@ def _evaluate(leaf: LeafModel, sums: Array) -> tuple[tuple[Array, ...], Array]:
 
 
 def leaf_scores(problem: Problem, graph: Graph) -> Scores:
-    leaf: Any = problem.model.leaf
-    parts = []
-    for start in range(0, len(graph.members), _SETS_PER_CALL):
+    leaf, n_sets, parts = problem.model.leaf, len(graph.keys), []
+    cause = f"it has {n_sets:,} sets of rows, and each takes long to score as a {leaf.kind} leaf"
+    check_size(n_sets * leaf.step_cost, MOST_SCORING, cause)
+    for start in range(0, n_sets, _SETS_PER_CALL):
         members = chunks(graph.table, graph.members[start : start + _SETS_PER_CALL])
         sums = np.hstack([graph.table.sums @ unpack(graph.table, some).T for some in members])
         with jax.enable_x64():
             values, log_constant = _evaluate(leaf, resize_axis(sums, _SETS_PER_CALL))
         parts.append(np.array(values)[:, : sums.shape[1]])
     loss, score, *explained = np.hstack(parts)
-    if not explained:
+    if not (isinstance(leaf, ConjugateNormal) and leaf.shared_variance):
         return Scores(score, np.zeros_like(score), loss, float(log_constant), None)
     shared = SharedVariance(leaf.shape + leaf.n_rows / 2, leaf.rate + leaf.sum_of_squares / 2)
     return Scores(score, explained[0] / 2, loss, float(log_constant), shared)

@@ -24,15 +24,15 @@ class Slots(NamedTuple):
     first_split: np.ndarray  # [set + 1]
     most_leaves: np.ndarray  # [set]
     first_size: np.ndarray  # [set]
-    index: np.ndarray  # [depth, first_size[set] + leaves - 1]: the slot
+    number: np.ndarray  # [depth, first_size[set] + leaves - 1]: the slot
     row_set: np.ndarray  # [slot]
-    n_leaves: np.ndarray  # [slot], which never falls
+    n_leaves: np.ndarray  # [slot]
     depth: np.ndarray  # [slot]; 0 where one slot serves all depths
 
     @property
     def roots(self) -> np.ndarray:
         """The slots of whole trees with 1, 2, ... leaves."""
-        return self.index[0, : self.most_leaves[0]]
+        return self.number[0, : self.most_leaves[0]]
 
 
 class Terms(NamedTuple):
@@ -115,12 +115,12 @@ def terms_of(slots: Slots, chosen: np.ndarray) -> Terms:
     least = np.maximum(1, size - slots.most_leaves[right])
     n_shares = np.maximum(0, np.minimum(size - 1, slots.most_leaves[left]) - least + 1)
     pair, on_left = _runs(least, n_shares)
-    below = (depth + 1) * slots.index.shape[1] - 1
+    below = (depth + 1) * slots.number.shape[1] - 1
     return Terms(
         np.add.reduceat(n_shares, np.cumsum(n_splits) - n_splits),
         split[pair],
-        slots.index.take((below + slots.first_size[left])[pair] + on_left),
-        slots.index.take((below + slots.first_size[right] + size)[pair] - on_left),
+        slots.number.take((below + slots.first_size[left])[pair] + on_left),
+        slots.number.take((below + slots.first_size[right] + size)[pair] - on_left),
         (splits.log_prior[split] + slots.by_split_depth[depth])[pair],
     )
 
