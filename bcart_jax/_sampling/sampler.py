@@ -7,13 +7,18 @@ import numpy as np
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampling.chunk import Block, Course, Outcome, StepFunction, scheduled_step
+from bcart_jax._sampling.dms1998 import search_step
 from bcart_jax._sampling.engine import Engine
 from bcart_jax._sampling.records import fit_scores, joined, segment_of
 from bcart_jax._sampling.run import Run, ends_segment, segment_end
 from bcart_jax._sampling.streams import chain_streams
 from bcart_jax._sampling.tuning import annealing, tuned
 
-STEP_FUNCTIONS: dict[str, StepFunction] = {"tempered": scheduled_step, "restarts": scheduled_step}
+STEP_FUNCTIONS: dict[str, StepFunction] = {
+    "tempered": scheduled_step,
+    "restarts": scheduled_step,
+    "dms1998": search_step,
+}
 
 
 def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:

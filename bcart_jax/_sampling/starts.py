@@ -3,7 +3,7 @@
 import numpy as np
 
 from bcart_jax._model.problem import Problem
-from bcart_jax._sampling import plan
+from bcart_jax._sampling import dms1998, plan
 from bcart_jax._sampling.ladder import first_ladder
 from bcart_jax._sampling.records import Champions
 from bcart_jax._sampling.run import Run
@@ -32,6 +32,8 @@ def start_run(problem: Problem, settings: Settings, platform: str) -> Run:
         draws_per_round=draws,
         heaviest=Champions.none(trees),
         best_fitting=Champions.none(trees),
+        tuned_at=dms1998.burn_in(settings.steps) if settings.sampler == "dms1998" else 0,
+        settled=settings.sampler == "dms1998",
     )
 
 

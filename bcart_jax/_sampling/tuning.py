@@ -40,6 +40,8 @@ def schedule_for(mix: dict[str, float]) -> np.ndarray:
 
 def annealing(problem: Problem, run: Run) -> tuple[int, float]:
     """Single chains cool over the first half of each warm-up round: its end, and the rate."""
+    if run.sampler == "dms1998":
+        return run.tuned_at // 2, 1.0  # it reads a beta below 1 as the first half of burn-in
     if run.settled or run.n_rungs > 1:
         return 0, 0.0
     start, end = round_of(run.step)
