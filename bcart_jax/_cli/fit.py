@@ -1,6 +1,7 @@
 """`bcart fit`."""
 
 import json
+from os.path import realpath
 from typing import Any
 
 import click
@@ -72,6 +73,8 @@ def fit(
             raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
     if out is not None:
         check_writable(out)
+        if any(other and realpath(other) == realpath(out) for other in (data, model_file)):
+            raise ValueError(f"--out would overwrite the input {out!r}. Name another file.")
     training = read_training_input(data, table, model, drop_missing_target)
 
     model["random_state"] = model.get("random_state", 0) if seed is None else seed

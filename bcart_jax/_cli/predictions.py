@@ -14,11 +14,11 @@ from bcart_jax._estimators.base import choose_classes
 
 def matching_columns(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """The training columns, in their order. One that the model ignores may be absent."""
-    has_names = set(schema.names) <= set(frame.columns)
-    if not schema.named and not has_names and frame.shape[1] == len(schema.columns):
-        return frame.set_axis(schema.names, axis="columns")
-    ignored = [c.name for c in schema.columns if c.kind == "unused" and c.name not in frame]
-    return select_columns(frame.reindex(columns=[*frame.columns, *ignored]), schema.names)
+    names = [column.name for column in schema.own_columns]
+    if not schema.named and frame.shape[1] == len(names) and set(frame.columns) != set(names):
+        return frame.set_axis(names, axis="columns")
+    ignored = [*schema.optional, *(c.name for c in schema.columns if c.kind == "unused")]
+    return select_columns(frame.reindex(columns=frame.columns.union(ignored)), names)
 
 
 def prediction_table(

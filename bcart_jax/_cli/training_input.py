@@ -99,7 +99,9 @@ def _column(frame: pd.DataFrame, model: Mapping[str, Any], key: str) -> pd.Serie
 
 
 def _leaf_columns(model: Mapping[str, Any]) -> list[str]:
-    return []
+    """Columns that the leaf model reads, and that need not be listed among the predictors."""
+    _, settings = kind_and_settings(model.get("leaf"), "", "leaf")
+    return [name for key in ("exposure", "event") if isinstance(name := settings.get(key), str)]
 
 
 def _is_whole(y: pd.Series) -> bool:

@@ -60,11 +60,11 @@ class TreeEstimator(BaseEstimator):
         return prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
 
     def _remember_table(self, data: TrainingData) -> None:
-        self.schema_ = data.schema
-        self.n_features_in_ = len(data.schema.columns)
+        names = [column.name for column in data.schema.own_columns]
+        self.schema_, self.n_features_in_ = data.schema, len(names)
         vars(self).pop("feature_names_in_", None)
         if data.schema.named:
-            self.feature_names_in_ = np.array(data.schema.names, object)
+            self.feature_names_in_ = np.array(names, object)
         if data.classes is not None:
             self.classes_ = data.classes
 

@@ -131,7 +131,7 @@ class _BayesianCART(TreeEstimator):
             max_leaves=self.max_leaves,
         )
         self._sample(problem, settings, earlier.run_for(problem, settings) if earlier else None)
-        self._remember_table(data)
+        self._remember_table(problem.data)
         return self._warn()
 
     def run_longer(self, steps: int | None = None, *, max_time: float | None = None) -> Self:
