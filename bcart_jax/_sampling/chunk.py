@@ -25,8 +25,8 @@ class Course(NamedTuple):
     last_step: Any  # exclusive
     n_rungs: Any  # a power of two
     schedule: Any  # indices into MOVES, repeated for ever
-    annealed_by: Any  # until this step, betas are scaled down ...
-    annealing_rate: Any  # ... by this much in the log for each step that remains
+    annealed_by: Any = 0  # until this step, betas are scaled down ...
+    annealing_rate: Any = 0.0  # ... by this much in the log for each step that remains
 
 
 class Block(NamedTuple):
@@ -77,7 +77,8 @@ def run_chunk(
     """Only trees come in and go out, so a chunk can be redone, moved or saved at no cost."""
     step_all = jax.vmap(step_function, (None, None, 0, 0, 0, None, None))
     place = jnp.arange(len(block.betas), dtype=jnp.int32)
-    cold = jnp.minimum(place[: trace_shape[1]] * course.n_rungs, place[-1])
+    n_rungs = course.n_rungs.astype(jnp.int32)
+    cold = jnp.minimum(place[: trace_shape[1]] * n_rungs, place[-1])
     first_sweep = course.first_step // SWEEP
 
     def record(chains: Chain, slot: Array) -> Trace:
@@ -100,9 +101,7 @@ def run_chunk(
 
         steps = jnp.maximum(end - SWEEP, course.first_step), jnp.minimum(end, course.last_step)
         chains, lacked_room = lax.fori_loop(*steps, run_step, (chains, lacked_room))
-        traded = trade(
-            rungs, course.n_rungs, block.betas, chains.log_likelihood, block.streams, sweep
-        )
+        traded = trade(rungs, n_rungs, block.betas, chains.log_likelihood, block.streams, sweep)
         rungs = jax.tree.map(lambda *both: jnp.where(end == steps[1], *both), traded, rungs)
         trace = jax.tree.map(
             lambda table, row: lax.dynamic_update_index_in_dim(table, row, sweep - first_sweep, 0),

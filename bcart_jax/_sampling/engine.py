@@ -72,12 +72,12 @@ class Engine:
             width = size // min(n_rungs, FEWEST_RUNGS)
             length = int(np.clip(_TRACE_SLOTS // (width * padding), 32, 256))
             last_step = min(course.last_step, (course.first_step // SWEEP + length) * SWEEP)
-            course = course._replace(last_step=np.int64(last_step))
+            course = course._replace(last_step=last_step)
             blocks = _into_blocks(ladders, size // n_rungs, len(self.devices))
             outcomes = self._run(blocks, course, (length, width))
             if not any(outcome.lacked_room.any() for outcome in outcomes):
                 n_sweeps = last_step // SWEEP - course.first_step // SWEEP
-                return _by_restart(outcomes, restarts, n_rungs, n_sweeps), int(last_step)
+                return _by_restart(outcomes, restarts, n_rungs, n_sweeps), last_step
             ladders = ladders._replace(trees=with_padding(ladders.trees, 2 * padding))
 
     def _run(self, blocks: Block, course: Course, trace_shape: tuple[int, int]) -> list[Outcome]:

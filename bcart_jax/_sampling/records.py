@@ -1,5 +1,8 @@
 """What a run remembers of the trees that it visits."""
 
+import functools
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,13 +45,14 @@ def segment_of(
     trees = outcome.trace.trees
     steps = SWEEP * np.arange(start // SWEEP + 1, end // SWEEP + 1)
     kept = steps % stride == 0
+    leaves, roots = count_trees(trees, n_columns)
     return Segment(
         start,
         end,
         betas,
         annealing,
-        leaves=count_by_restart(trees.n_leaves, trees.padding + 1),
-        roots=count_by_restart(root_columns(trees, n_columns), n_columns + 1),
+        leaves,
+        roots,
         round_trips=outcome.rungs.round_trips[:, 0],
         rejections=outcome.rungs.rejections,
         log_stones=outcome.rungs.log_stones,
@@ -59,14 +63,13 @@ def segment_of(
 
 
 def joined(first: Segment, second: Segment) -> Segment:
-    """Two stretches as one. Across a change of ladder, the longer one's ladder stands for both."""
+    """Two stretches as one. Across a change of ladder, only the second's trades count."""
+    ladder = second
     if np.array_equal(first.betas, second.betas):
-        ladder = first._replace(
+        ladder = second._replace(
             rejections=first.rejections + second.rejections,
             log_stones=np.logaddexp(first.log_stones, second.log_stones),
         )
-    else:
-        ladder = max(second, first, key=lambda segment: segment.n_sweeps)
     sizes = max(first.leaves.shape[1], second.leaves.shape[1])
     return ladder._replace(
         start=first.start,
@@ -78,6 +81,19 @@ def joined(first: Segment, second: Segment) -> Segment:
         log_weights=np.concatenate([first.log_weights, second.log_weights], axis=1),
         draw_steps=np.concatenate([first.draw_steps, second.draw_steps]),
     )
+
+
+def joined_by_ladder(segments: Sequence[Segment]) -> Segment:
+    """The longest stretch that ran on one ladder."""
+    stretches = itertools.groupby(segments, key=lambda segment: segment.betas.tobytes())
+    wholes = [functools.reduce(joined, stretch) for _, stretch in stretches]
+    return max(reversed(wholes), key=lambda whole: whole.n_sweeps)
+
+
+def count_trees(trees: Tree, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Counts by restart of the leaf counts and the root columns of `[restart, draw]` trees."""
+    roots = count_by_restart(root_columns(trees, n_columns), n_columns + 1)
+    return count_by_restart(trees.n_leaves, trees.padding + 1), roots
 
 
 def root_columns(trees: Tree, no_split: int) -> np.ndarray:

@@ -26,14 +26,8 @@ def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
     started, compiled_before = time.perf_counter(), engine.compile_seconds
     run = tuned(problem, run)
     annealed_by, annealing_rate = annealing(problem, run)
-    course = Course(
-        first_step=np.int64(run.step),
-        last_step=np.int64(min(run.step + most_steps, segment_end(run.step))),
-        n_rungs=np.int32(run.n_rungs),
-        schedule=run.schedule,
-        annealed_by=np.int64(annealed_by),
-        annealing_rate=np.float64(annealing_rate),
-    )
+    last_step = min(run.step + most_steps, segment_end(run.step))
+    course = Course(run.step, last_step, run.n_rungs, run.schedule, annealed_by, annealing_rate)
     streams = chain_streams(run.seed, np.arange(run.restarts), run.n_rungs)
     ladders = Block(run.trees, run.from_prior, np.broadcast_to(run.betas, streams.shape), streams)
     outcome, step = engine.advance(ladders, course)

@@ -20,7 +20,7 @@ def start_run(problem: Problem, settings: Settings, platform: str) -> Run:
     betas = np.ones(1)
     if settings.sampler == "tempered":
         betas = first_ladder(plan.table_rows(problem), plan.most_rungs(problem))
-    trees = one_leaf_trees(problem, (restarts, len(betas)))
+    trees = one_leaf_trees(problem, (restarts, len(betas)), plan.first_padding(problem))
     draws = power_of_two(max(_FEWEST_DRAWS_PER_ROUND, plan.affordable_trees(problem) // restarts))
     return Run(
         sampler=settings.sampler,
@@ -37,6 +37,6 @@ def start_run(problem: Problem, settings: Settings, platform: str) -> Run:
     )
 
 
-def one_leaf_trees(problem: Problem, shape: tuple[int, ...]) -> Tree:
-    one_leaf = from_splits({}, plan.first_padding(problem), problem.model.rules.words)
+def one_leaf_trees(problem: Problem, shape: tuple[int, ...], padding: int) -> Tree:
+    one_leaf = from_splits({}, padding, problem.model.rules.words)
     return take(stack([one_leaf]), np.zeros(shape, int))
