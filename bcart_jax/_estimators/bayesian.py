@@ -209,7 +209,7 @@ class _BayesianCART(TreeEstimator):
         )
 
     def _sample(self, problem: Problem, settings: Settings, run: Run | None) -> None:
-        with watch(problem, self.checkpoint, self.verbose) as watcher:
+        with watch(problem, self.checkpoint, self.verbose and self.sampler != "exact") as watcher:
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
             watcher.keep(posterior.run)
         self.posterior_, self.seed_ = posterior, settings.seed

@@ -23,6 +23,7 @@ class Watcher:
         self._due = 0.0
 
     def update(self, progress: Progress) -> None:
+        self._bar.set_description("Sampling", refresh=False)
         self._bar.total = progress.budget
         self._bar.update(progress.steps - self._bar.n)
         if time.monotonic() >= self._due:
@@ -41,6 +42,6 @@ class Watcher:
 @contextmanager
 def watch(problem: Problem, path: files.PathLike | None, verbose: bool) -> Iterator[Watcher]:
     with tqdm(
-        desc="Sampling", unit=" steps", unit_scale=True, mininterval=0.5, disable=not verbose
+        desc="Compiling", unit=" steps", unit_scale=True, mininterval=0.5, disable=not verbose
     ) as bar:
         yield Watcher(problem, path, bar)
