@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
 from bcart_jax._estimators.checkpoints import Checkpoint, read_checkpoint
 from bcart_jax._estimators.files import PathLike, check_writable
-from bcart_jax._estimators.importance import shares_of_fit
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
 from bcart_jax._model.problem import Problem, make_problem
@@ -166,7 +165,7 @@ class _BayesianCART(TreeEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the fall in deviance or RSS, averaged over the posterior."""
-        return shares_of_fit(self._posterior.ensemble)
+        return self._posterior.importance()["importance"].to_numpy(copy=True)
 
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "credible") -> np.ndarray:
         """Equal-tailed bounds: `[rows, 2]`, or `[rows, classes, 2]` for class probabilities.

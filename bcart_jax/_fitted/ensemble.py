@@ -112,23 +112,27 @@ class Ensemble:
         features: np.ndarray | None,
         missing: str = "learned",
     ) -> Iterator[np.ndarray]:
-        """Chunks `[output, tree, rows]` of a function of the parameters at each row's end.
+        """Chunks `[output, tree, rows]` of a function of the parameters at each row's end."""
+        if features is not None and not self.domain.leaf.is_constant:
+            chunks = self.at_rows(parameters, codes, missing)
+            return (value(found, features[..., rows]) for rows, found in chunks)
+        with np.errstate(all="ignore"):  # No row ends at a node of zeros.
+            table = value(parameters.reshape(-1, *self.layout.positions.shape), None)
+        return (found for _, found in self.at_rows(table.reshape(len(table), -1), codes, missing))
 
-        `parameters` is `[parameter, flat index]`. The last chunk ends in copies of the last row.
+    def at_rows(
+        self, table: np.ndarray, codes: np.ndarray, missing: str = "learned"
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Chunks of rows, with `table[value, flat index]` at their ends as `[value, tree, rows]`.
+
+        The last chunk is filled with copies of the last row.
         """
-        shape = self.layout.positions.shape
-        if features is None:
-            with np.errstate(all="ignore"):  # No row ends at a node of zeros.
-                table = value(parameters.reshape(-1, *shape), None).reshape(-1, np.prod(shape))
-        else:
-            table = parameters
         first_nodes = np.arange(len(self))[:, None] * self.layout.width
         size = _whole_words(_CHUNK_VALUES // (len(self) * len(table)))
         for rows, ends in self._route(codes, missing):
             for start in range(0, len(rows), size):
                 part = slice(start, start + size)
-                found = table.take(ends[:, part] + first_nodes, axis=1, mode="clip")
-                yield found if features is None else value(found, features[..., rows[part]])
+                yield rows[part], table.take(ends[:, part] + first_nodes, axis=1, mode="clip")
 
     def _route(self, codes: np.ndarray, missing: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Chunks of rows and their ends. Whole words give every row one order of addition."""

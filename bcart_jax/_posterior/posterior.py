@@ -7,7 +7,7 @@ import pandas as pd
 
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior import description
+from bcart_jax._posterior import arviz_groups, description, summaries
 from bcart_jax._posterior.pooling import Draws
 from bcart_jax._posterior.verdict import Verdict
 from bcart_jax._sampling import Run
@@ -62,6 +62,40 @@ class Posterior:
     def summary(self) -> dict[str, Any]:
         """Plain values: what `bcart fit --json` prints."""
         return description.as_summary(self)
+
+    def agreement(self) -> pd.DataFrame:
+        """The distinct modal trees of the restarts, and which restarts agree on each."""
+        return summaries.agreement(self.problem, self.restart_modal_trees)
+
+    def partitions(self, top: int = 20) -> pd.DataFrame:
+        """The likeliest ways to group the rows into leaves, in whatever order a tree splits."""
+        return summaries.partitions(self.problem, self.draws, top)
+
+    def split_support(self, tree: FittedTree | None = None, level: float = 0.9) -> pd.DataFrame:
+        """For each split of a tree, by default the modal one: its support and its cut's spread."""
+        return summaries.split_support(self.problem, self.ensemble, tree or self.modal_tree, level)
+
+    def importance(self, level: float = 0.9) -> pd.DataFrame:
+        """Each column's share of the fall in deviance or RSS, with bounds, and its use."""
+        return summaries.importance(self.ensemble, level)
+
+    def interactions(self) -> pd.DataFrame:
+        """For each pair of columns, the probability that one path from the root splits on both."""
+        return summaries.interactions(self.ensemble)
+
+    def same_leaf(self, X: Any) -> pd.DataFrame:
+        """For each pair of rows, the probability that they share a leaf."""
+        return summaries.same_leaf(self.ensemble, X)
+
+    def partial_dependence(
+        self, X: Any, column: str | int, level: float = 0.9, points: int = 50
+    ) -> pd.DataFrame:
+        """The mean prediction over X, with a credible band, as one column takes each value."""
+        return summaries.partial_dependence(self.ensemble, X, column, level, points)
+
+    def to_arviz(self, log_likelihood: bool = True, max_values: int = 25_000_000) -> Any:
+        """The draws for ArviZ, thinned if the pointwise log likelihood would pass `max_values`."""
+        return arviz_groups.to_arviz(self, log_likelihood, max_values)
 
     def __repr__(self) -> str:
         return description.as_text(self)
