@@ -7,13 +7,14 @@ import pandas as pd
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.evidence import ladder_evidence
+from bcart_jax._posterior.from_exact import exact_posterior
 from bcart_jax._posterior.pooling import candidates, pooled_fields
 from bcart_jax._posterior.posterior import Effort, Posterior
 from bcart_jax._posterior.shares import leaves_table, root_table
 from bcart_jax._posterior.stopping import Progress, run_to_stop
 from bcart_jax._posterior.verdict import judge
 from bcart_jax._posterior.visited import Visited
-from bcart_jax._sampling import Run, Settings, plan
+from bcart_jax._sampling import Run, Settings, dms1998, plan
 from bcart_jax._sampling.engine import Engine
 from bcart_jax._sampling.records import count_trees, joined_by_ladder
 from bcart_jax._sampling.sampler import STEP_FUNCTIONS
@@ -29,7 +30,12 @@ def fit_posterior(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Posterior:
     """Ctrl-C ends the sampling, and what was drawn until then is pooled."""
-    engine = Engine(problem, settings, STEP_FUNCTIONS[settings.sampler])
+    if settings.sampler == "exact":
+        return exact_posterior(problem, settings.seed)
+    driving = problem
+    if settings.sampler == "dms1998":
+        driving, settings = dms1998.as_in_the_paper(problem, settings)
+    engine = Engine(driving, settings, STEP_FUNCTIONS[settings.sampler])
     run = resume or start_run(problem, settings, engine.platform)
     run, stopped_by = run_to_stop(problem, settings, engine, run, on_progress)
     return _pooled(problem, engine, run, stopped_by)
@@ -45,7 +51,9 @@ def _pooled(problem: Problem, engine: Engine, run: Run, stopped_by: str) -> Post
     others = candidates(run.heaviest, run.best_fitting, plan.affordable_trees(problem) // 2)
     visited, leaves = Visited(problem, draws, others), leaves_table(leaf_counts)
     evidence = ladder_evidence(problem, engine, run)
-    estimates = [found for found in (evidence, visited.evidence_from_matches()) if found]
+    # A search does not visit trees in proportion to their weights.
+    matched = None if run.sampler == "dms1998" else visited.evidence_from_matches()
+    estimates = [found for found in (evidence, matched) if found]
     normaliser = min(estimates, key=lambda found: found[1], default=None)
     effort = Effort(
         device=engine.platform,

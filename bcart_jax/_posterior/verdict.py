@@ -53,6 +53,13 @@ def errors_of(schema: Schema, kept: Segment) -> tuple[float, float]:
 
 def judge(schema: Schema, run: Run) -> Verdict:
     kept = run.kept
+    if run.sampler == "dms1998":
+        return Verdict(
+            False,
+            "A search, by the algorithm of 1998: its probabilities are shares of its visits.",
+            ("They do not converge to the posterior's, however long it runs.",),
+            ('For the posterior, use the sampler "tempered" or "exact".',),
+        )
     if run.restarts < FEWEST_RESTARTS:
         return _cannot_judge(
             f"That takes {FEWEST_RESTARTS} restarts to compare, and this run has {run.restarts}.",

@@ -14,19 +14,20 @@ from bcart_jax._model.rule_prior import lookup
 from bcart_jax._moves import change, resize
 from bcart_jax._moves.proposal import unit_interval
 from bcart_jax._rows import Rows
+from bcart_jax._sampling.settings import Settings
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject
 from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import count, twigs
 from bcart_jax._tree.edits import select
 
-DEFAULT_STEPS = 50_000
+_STEPS = 50_000
 _BURN_IN = 10_000
 _EARLY_LEAVES = 6
 _MOST_RESIZING = 0.75  # the highest chance of a birth or a death
 
 
-def with_plug_in_leaves(problem: Problem) -> Problem:
-    """The problem as the paper scores it."""
+def as_in_the_paper(problem: Problem, settings: Settings) -> tuple[Problem, Settings]:
+    """The problem with the plug-in leaves that drive the search, and the paper's length of run."""
     leaf = problem.model.leaf
     if problem.prior["kind"] != "poisson" or not isinstance(leaf, NormalLeaf | CategoricalLeaf):
         raise ValueError(
@@ -35,12 +36,14 @@ def with_plug_in_leaves(problem: Problem) -> Problem:
         )
     changes = {"shrinkage": 0.0} if isinstance(leaf, NormalLeaf) else {}
     plug_in = replace(leaf, plug_in=True, **changes)  # type: ignore[type-var]
-    return replace(problem, model=problem.model._replace(leaf=plug_in))
+    if settings.steps is None and settings.max_time is None:
+        settings = replace(settings, steps=_STEPS)
+    return replace(problem, model=problem.model._replace(leaf=plug_in)), settings
 
 
 def burn_in(steps: int | None) -> int:
     """The paper's, or a quarter of a shorter run."""
-    return min(_BURN_IN, (steps or DEFAULT_STEPS) // 4)
+    return min(_BURN_IN, (steps or _STEPS) // 4)
 
 
 def resizing_chances(model: Model) -> tuple[Array, Array]:
