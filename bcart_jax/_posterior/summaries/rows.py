@@ -34,14 +34,14 @@ def partial_dependence(
     ensemble: Ensemble, X: Any, name: str | int, level: float, points: int
 ) -> pd.DataFrame:
     domain = ensemble.domain
-    position = _position(domain.schema.own_columns, name)
+    position = column_position(domain.schema.own_columns, name)
     column = domain.schema.columns[position]
     domain.schema.encode(take_rows(X, slice(1)))  # refuses a table of other columns
     if domain.schema.named and column.name in (names := Table(X).names):
         position = names.index(column.name)  # X may lack an optional column
-    sources, values = _grid(column, X, position, whole_number(points, "points", 2, 1024))
+    sources, values = value_grid(column, X, position, whole_number(points, "points", 2, 1024))
     rows = np.random.default_rng(0).permutation(n_rows(X))[:_AVERAGED_ROWS]
-    varied = _with_column_from(X, np.tile(rows, len(sources)), position, sources.repeat(len(rows)))
+    varied = with_column_from(X, np.tile(rows, len(sources)), position, sources.repeat(len(rows)))
     codes, features = domain.encode(varied)
     mean = ensemble.average_of_codes(codes, features).reshape(len(sources), len(rows), -1).mean(1)
 
@@ -61,7 +61,7 @@ def partial_dependence(
     return pd.DataFrame(classes | {"mean": mean.ravel(), "lower": lower, "upper": upper}, index)
 
 
-def _position(columns: tuple[Column, ...], name: str | int) -> int:
+def column_position(columns: tuple[Column, ...], name: str | int) -> int:
     names = [column.name for column in columns]
     if isinstance(name, int | np.integer) and 0 <= name < len(names):
         return int(name)
@@ -70,7 +70,7 @@ def _position(columns: tuple[Column, ...], name: str | int) -> int:
     return names.index(name)
 
 
-def _grid(column: Column, X: Any, position: int, points: int) -> tuple[np.ndarray, list[Any]]:
+def value_grid(column: Column, X: Any, position: int, points: int) -> tuple[np.ndarray, list[Any]]:
     """Every level, or evenly ranked distinct values: a row of X that holds each, and the value."""
     vector = Table(X).vector(position, column.name)
     if column.kind != "unused" and not vector.missing.all():
@@ -88,7 +88,7 @@ def _grid(column: Column, X: Any, position: int, points: int) -> tuple[np.ndarra
     return np.flatnonzero(~vector.missing)[firsts[chosen]], values
 
 
-def _with_column_from(X: Any, rows: np.ndarray, position: int, sources: np.ndarray) -> Any:
+def with_column_from(X: Any, rows: np.ndarray, position: int, sources: np.ndarray) -> Any:
     """Rows of X, but with one column taken from other rows, so that every type is kept."""
     if isinstance(X, list | tuple):
         X = np.array(X, object)
