@@ -32,6 +32,7 @@ CLASSES = {
     "BayesianCARTClassifier": "_estimators.bayesian:BayesianCARTClassifier",
     "BayesianCARTRegressor": "_estimators.bayesian:BayesianCARTRegressor",
     "Checkpoint": "_estimators.checkpoints:Checkpoint",
+    "Favourites": "_moves.favourites:Favourites",
     "Run": "_sampling:Run",
     "Segment": "_sampling.records:Segment",
     "Champions": "_sampling.records:Champions",

@@ -29,6 +29,9 @@ class RuleSpace(NamedTuple):
     log_prior: Any  # float64: of any one rule on the column
     tickets: Any  # int32: a uniform one of the first `n_tickets` is a column from the prior
     n_tickets: Any
+    # Tables that inform proposals, and leave the prior as it is. A sampler fills them in.
+    favourites: Any = None
+    kin: Any = None
 
     @property
     def words(self) -> int:

@@ -2,6 +2,7 @@
 
 from bcart_jax._model.rule_prior import RuleSpace
 from bcart_jax._moves.change import rule, shift, variable
+from bcart_jax._moves.kindred import kindred
 from bcart_jax._moves.proposal import Move, Proposal, Randoms, coin
 from bcart_jax._moves.resize import birth, death, insert, remove
 from bcart_jax._moves.restructure import rotate, swap
@@ -29,3 +30,5 @@ MOVES: dict[str, Move] = {
     "rotate": rotate,
     "insert_remove": either(insert, remove),
 }
+# These also need the tables that a sampler adds to the rule space.
+INFORMED_MOVES: dict[str, Move] = MOVES | {"kindred": kindred}

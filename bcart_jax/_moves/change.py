@@ -8,12 +8,12 @@ from bcart_jax._model.rule_prior import (
     cut_number,
     cut_rule,
     draw_rule,
-    log_rule_prior,
     lookup,
     subset_rule,
     uniform_index,
 )
-from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose, rule_from_prior
+from bcart_jax._moves.favourites import log_proposal, propose_rule
+from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose
 from bcart_jax._tree.arrays import Tree, slots, split_position
 from bcart_jax._tree.edits import select, with_rule
 from bcart_jax._tree.rules import WORD_BITS, Rule, rule_at, same_rule
@@ -34,8 +34,8 @@ def _change(
 
 def variable(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     slot, old = uniform_split(tree, randoms)
-    new = rule_from_prior(space, randoms)
-    log_hastings = log_rule_prior(space, old) - log_rule_prior(space, new)
+    new = propose_rule(space, randoms)
+    log_hastings = log_proposal(space, old) - log_proposal(space, new)
     return _change(tree, slot, new, ~same_rule(old, new), log_hastings)
 
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from bcart_jax._model.rule_prior import RuleSpace, draw_column, draw_rule
+from bcart_jax._model.rule_prior import RuleSpace
 from bcart_jax._tree.arrays import Tree
-from bcart_jax._tree.rules import Rule
 
 
 class Randoms(NamedTuple):
@@ -20,6 +19,7 @@ class Randoms(NamedTuple):
     column: Array
     rule: Array
     accept: Array
+    ticket: Array  # between the prior and the favourite rules
     coins: Array  # [subset words]
 
 
@@ -50,7 +50,3 @@ def scramble(words: Array) -> Array:
     words = (words ^ (words >> 16)) * jnp.uint32(0x85EBCA6B)
     words = (words ^ (words >> 13)) * jnp.uint32(0xC2B2AE35)
     return words ^ (words >> 16)
-
-
-def rule_from_prior(space: RuleSpace, randoms: Randoms) -> Rule:
-    return draw_rule(space, draw_column(space, randoms.column), randoms.rule, randoms.coins)

@@ -3,8 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
-from bcart_jax._model.rule_prior import RuleSpace, log_rule_prior, uniform_index
-from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose, rule_from_prior, scramble
+from bcart_jax._model.rule_prior import RuleSpace, uniform_index
+from bcart_jax._moves.favourites import log_proposal, propose_rule
+from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose, scramble
 from bcart_jax._tree.arrays import (
     MAX_LEAVES,
     Tree,
@@ -27,19 +28,17 @@ def _log(number: Array) -> Array:
 def birth(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     leaf = uniform_index(randoms.node, tree.n_leaves)
     node = leaf_position(tree, leaf)
-    rule = rule_from_prior(space, randoms)
+    rule = propose_rule(space, randoms)
     neighbour = leaf_position(tree, jnp.where(node & 1 == 1, leaf - 1, leaf + 1))
     twigs_after = count(twigs(tree)) + (neighbour != node ^ 1)
-    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64)) - log_rule_prior(
-        space, rule
-    )
+    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64)) - log_proposal(space, rule)
     return propose(space.n_tickets > 0, insert_slot(tree, leaf, node, rule), node, log_hastings)
 
 
 def death(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     slot = _uniform_flagged_slot(twigs(tree), slots(tree), randoms.node)
     share = count(twigs(tree)).astype(jnp.float64) / (tree.n_leaves - 1)
-    log_hastings = _log(share) + log_rule_prior(space, rule_at(tree.rules, slot))
+    log_hastings = _log(share) + log_proposal(space, rule_at(tree.rules, slot))
     node = split_position(tree, slot)
     return propose(tree.n_leaves > 1, delete_slot(tree, slot), node, log_hastings)
 
@@ -59,10 +58,10 @@ def insert(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     old_side = coin(randoms.side)
     n_below = count(is_under(tree.positions, node))
     slot = first_leaf(tree, node) + jnp.where(old_side == 0, n_below, 0)
-    rule = rule_from_prior(space, randoms)
+    rule = propose_rule(space, randoms)
     grown = insert_slot(move_subtrees(tree, (node, 2 * node + old_side)), slot, node, rule)
     log_hastings = _log(2 * n_nodes.astype(jnp.float64) / (tree.n_leaves + 1))
-    return propose(space.n_tickets > 0, grown, node, log_hastings - log_rule_prior(space, rule))
+    return propose(space.n_tickets > 0, grown, node, log_hastings - log_proposal(space, rule))
 
 
 def remove(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
@@ -71,5 +70,5 @@ def remove(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     parent, slot = position >> 1, leaf - (position & 1).astype(jnp.int32)
     shrunk = delete_slot(move_subtrees(tree, (position ^ 1, parent)), slot)
     log_hastings = _log(tree.n_leaves.astype(jnp.float64) / (4 * tree.n_leaves - 6))
-    log_hastings += log_rule_prior(space, rule_at(tree.rules, slot))
+    log_hastings += log_proposal(space, rule_at(tree.rules, slot))
     return propose(tree.n_leaves > 1, shrunk, parent, log_hastings)

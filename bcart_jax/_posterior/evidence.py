@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bcart_jax._model.problem import Problem
+from bcart_jax._moves.favourites import favourites_of
 from bcart_jax._posterior.shares import standard_error
 from bcart_jax._sampling import Run
 from bcart_jax._sampling.chunk import Block, Course
@@ -14,6 +15,7 @@ from bcart_jax._sampling.records import count_by_restart, joined_by_ladder
 from bcart_jax._sampling.run import FIRST_ROUND
 from bcart_jax._sampling.starts import one_leaf_trees
 from bcart_jax._sampling.streams import chain_streams, mix
+from bcart_jax._tree.arrays import take
 
 _MOST_PRIOR_STEPS = 8192
 _KEPT_SHARE = 0.1
@@ -59,9 +61,12 @@ def _prior_sizes(problem: Problem, engine: Engine, run: Run, stage: int) -> np.n
     trees = one_leaf_trees(problem, streams.shape, run.trees.padding)
     ladders = Block(trees, np.zeros_like(run.from_prior), np.zeros(streams.shape), streams)
     n_steps = max(FIRST_ROUND, min(_MOST_PRIOR_STEPS, run.step // 8))
+    plain = favourites_of(problem.model.rules, take(trees, np.s_[:0]))
     sizes, step = [], 0
     while step < n_steps:
-        outcome, step = engine.advance(ladders, Course(step, n_steps, run.n_rungs, run.schedule))
+        outcome, step = engine.advance(
+            ladders, Course(step, n_steps, run.n_rungs, run.schedule, plain)
+        )
         ladders = ladders._replace(trees=outcome.trees)
         sizes.append(outcome.trace.trees.n_leaves)
     trace = np.concatenate(sizes, axis=1)

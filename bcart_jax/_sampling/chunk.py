@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bcart_jax._model.problem import Model, loss
-from bcart_jax._moves import MOVES
+from bcart_jax._moves import INFORMED_MOVES
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.ladder import Rungs, trade
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject, start_chain
@@ -24,7 +24,8 @@ class Course(NamedTuple):
     first_step: Any
     last_step: Any  # exclusive
     n_rungs: Any  # a power of two
-    schedule: Any  # indices into MOVES, repeated for ever
+    schedule: Any  # indices into INFORMED_MOVES, repeated for ever
+    favourites: Any
     annealed_by: Any = 0  # until this step, betas are scaled down ...
     annealing_rate: Any = 0.0  # ... by this much in the log for each step that remains
 
@@ -62,7 +63,7 @@ def scheduled_step(
 ) -> tuple[Chain, StepInfo]:
     """All chains make the same kind of move, so under `vmap` only that branch runs."""
     randoms = step_randoms(stream, step, model.rules.words)
-    proposal = lax.switch(move, list(MOVES.values()), model.rules, chain.tree, randoms)
+    proposal = lax.switch(move, list(INFORMED_MOVES.values()), model.rules, chain.tree, randoms)
     return accept_or_reject(model, rows, chain, proposal, beta, randoms.accept)
 
 
@@ -75,6 +76,7 @@ def run_chunk(
     block: Block,
 ) -> Outcome:
     """Only trees come in and go out, so a chunk can be redone, moved or saved at no cost."""
+    model = model._replace(rules=model.rules._replace(favourites=course.favourites))
     step_all = jax.vmap(step_function, (None, None, 0, 0, 0, None, None))
     place = jnp.arange(len(block.betas), dtype=jnp.int32)
     n_rungs = course.n_rungs.astype(jnp.int32)

@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bcart_jax._model.problem import Model, Problem
+from bcart_jax._moves.kindred import kin_of
 from bcart_jax._rows import back_end_name, load_rows
 from bcart_jax._sampling.chunk import SWEEP, Block, Course, Outcome, StepFunction, run_chunk
 from bcart_jax._sampling.devices import as_on_first_host, device_memory, find_devices, host_threads
@@ -38,11 +39,12 @@ class Engine:
         self._step_function = step_function
         self._rows = self._place(load_rows(problem, self.platform, settings.back_end))
         self.back_end = back_end_name(self._rows)
+        self._kin = kin_of(problem.model.rules, problem.data)
         self.use(problem.model)
 
     def use(self, model: Model) -> None:
         """Run later chunks under another model of the same table."""
-        self._model = self._place(model)
+        self._model = self._place(model._replace(rules=model.rules._replace(kin=self._kin)))
 
     def block_size(self, restarts: int, n_rungs: int, padding: int) -> int:
         """Chains in one block. Past the device's memory, the blocks simply take turns."""

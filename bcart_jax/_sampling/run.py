@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bcart_jax._moves.favourites import Favourites
 from bcart_jax._sampling.chunk import SWEEP
 from bcart_jax._sampling.records import Champions, Segment, joined
 from bcart_jax._tree.arrays import Tree, take
@@ -26,6 +27,7 @@ class Run:
     from_prior: Any  # [restart, rung]
     betas: Any  # [rung]
     schedule: Any
+    favourites: Favourites
     draws_per_round: int  # of one restart; a power of two
     heaviest: Champions
     best_fitting: Champions

@@ -27,7 +27,9 @@ def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
     run = tuned(problem, run)
     annealed_by, annealing_rate = annealing(problem, run)
     last_step = min(run.step + most_steps, segment_end(run.step))
-    course = Course(run.step, last_step, run.n_rungs, run.schedule, annealed_by, annealing_rate)
+    course = Course(
+        run.step, last_step, run.n_rungs, run.schedule, run.favourites, annealed_by, annealing_rate
+    )
     streams = chain_streams(run.seed, np.arange(run.restarts), run.n_rungs)
     ladders = Block(run.trees, run.from_prior, np.broadcast_to(run.betas, streams.shape), streams)
     outcome, step = engine.advance(ladders, course)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bcart_jax._model.problem import Problem
+from bcart_jax._moves.favourites import favourites_of
 from bcart_jax._sampling import dms1998, plan
 from bcart_jax._sampling.ladder import first_ladder
 from bcart_jax._sampling.records import Champions
@@ -29,6 +30,7 @@ def start_run(problem: Problem, settings: Settings, platform: str) -> Run:
         from_prior=np.zeros((restarts, len(betas)), bool),
         betas=betas,
         schedule=schedule_for(MIX),
+        favourites=favourites_of(problem.model.rules, take(trees, np.s_[:0])),
         draws_per_round=draws,
         heaviest=Champions.none(trees),
         best_fitting=Champions.none(trees),

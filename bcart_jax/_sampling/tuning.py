@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from bcart_jax._model.problem import Problem
-from bcart_jax._moves import MOVES
+from bcart_jax._moves import INFORMED_MOVES
+from bcart_jax._moves.favourites import favourites_of
 from bcart_jax._sampling import ladder, plan
 from bcart_jax._sampling.records import Segment, joined
 from bcart_jax._sampling.run import Run, round_of
@@ -24,12 +25,13 @@ MIX = {
     "swap": 1,
     "rotate": 1,
     "insert_remove": 2,
+    "kindred": 1,
 }
 
 
 def schedule_for(mix: dict[str, float]) -> np.ndarray:
-    """Indices into MOVES, in the given proportions and evenly spread."""
-    shares = np.array([mix.get(name, 0.0) for name in MOVES]) / sum(mix.values())
+    """Indices into INFORMED_MOVES, in the given proportions and evenly spread."""
+    shares = np.array([mix.get(name, 0.0) for name in INFORMED_MOVES]) / sum(mix.values())
     owed, schedule = np.zeros(len(shares)), np.zeros(_SCHEDULE_LENGTH, np.int32)
     for step in range(_SCHEDULE_LENGTH):
         owed += shares
@@ -52,11 +54,13 @@ def tuned(problem: Problem, run: Run) -> Run:
     """The run as it should start its next round."""
     if run.settled or run.step == 0 or round_of(run.step)[0] != run.step:
         return run
+    # The round's second half is the nearer to equilibrium.
+    recent = functools.reduce(joined, run.segments[-2:])
+    run = replace(run, favourites=favourites_of(problem.model.rules, recent.draws))
     if run.n_rungs == 1:
         annealed = run.step >= _ANNEALED_SHARE * plan.default_steps_per_restart(problem)
         return replace(run, settled=annealed)
-    # The round's second half is the nearer to equilibrium.
-    return _with_new_ladder(problem, run, functools.reduce(joined, run.segments[-2:]))
+    return _with_new_ladder(problem, run, recent)
 
 
 def _with_new_ladder(problem: Problem, run: Run, recent: Segment) -> Run:
