@@ -1,0 +1,146 @@
+"""One tree as boxes and branches, whose text shrinks with the axes and so never collides."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize, to_rgb
+from matplotlib.font_manager import FontProperties
+from matplotlib.patches import FancyBboxPatch
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+
+from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.nodes import Node, counted
+from bcart_jax._views.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of, percent
+from bcart_jax._views.tree_layout import TreeLayout, lay_out
+
+POINTS_PER_INCH = 72
+_LINE_HEIGHT = 1.3
+_PADDING = np.array([12.0, 7.0])
+_FORK_LABEL = np.array([31.0, 12.0])
+_WIDEST_UPRIGHT = 11 * POINTS_PER_INCH
+_UPRIGHT_PREFERENCE = 1.25
+
+
+class _Line(NamedTuple):
+    text: str
+    size: float = 9.0
+    weight: str = "normal"
+    colour: str = INK
+
+    @property
+    def width(self) -> float:
+        font = FontProperties(size=self.size, weight=self.weight)
+        return text_to_path.get_text_width_height_descent(self.text, font, ismath=False)[0]
+
+
+class _ScaledText(Text):
+    """Its size is in the units of the data, whatever becomes of the axes later."""
+
+    def __init__(self, x: float, y: float, line: _Line) -> None:
+        style: dict[str, Any] = {"ha": "center", "va": "center_baseline", "in_layout": False}
+        literal = {"parse_math": False, "usetex": False}
+        super().__init__(x, y, line.text, color=line.colour, weight=line.weight, **style | literal)
+        self.size_in_data = line.size
+
+    def draw(self, renderer: RendererBase) -> None:
+        (start, _), (end, _) = self.get_transform().transform([(0, 0), (self.size_in_data, 0)])
+        self.set_fontsize((end - start) / renderer.points_to_pixels(1.0))
+        super().draw(renderer)
+
+
+class TreeDrawing:
+    """`support` is by node. The nodes in `marked` get a coloured edge."""
+
+    def __init__(
+        self, tree: FittedTree, support: Mapping[int, float], marked: Collection[int] = ()
+    ) -> None:
+        self.tree, self.support, self.marked = tree, support, marked
+        self.lines = [_node_lines(node) for node in tree.nodes]
+
+    @cached_property
+    def _layouts(self) -> tuple[TreeLayout, TreeLayout]:
+        sizes = _PADDING + [
+            (max(line.width for line in lines), _LINE_HEIGHT * sum(line.size for line in lines))
+            for lines in self.lines
+        ]
+        return lay_out(self.tree.nodes, sizes, False), lay_out(self.tree.nodes, sizes, True)
+
+    @property
+    def inches(self) -> np.ndarray:
+        """The width and height at which the text has its full size."""
+        upright, sideways = (layout.extent for layout in self._layouts)
+        fits = upright[0] <= max(_WIDEST_UPRIGHT, sideways[0] * _UPRIGHT_PREFERENCE)
+        return (upright if fits else sideways) / POINTS_PER_INCH
+
+    def draw(self, ax: Axes) -> Axes:
+        room = ax.bbox.size / ax.figure.dpi * POINTS_PER_INCH
+        scales = [min(1.0, *room / layout.extent) for layout in self._layouts]
+        layout = self._layouts[int(scales[1] > scales[0] * _UPRIGHT_PREFERENCE)]
+        nodes = self.tree.nodes
+        branches = [layout.branch(node.id, child) for node in nodes for child in node.children]
+        ax.add_collection(LineCollection(branches, colors=GREY, linewidths=0.8, zorder=1))
+        for node, fill in zip(nodes, leaf_colours(self.tree), strict=True):
+            edge = (ORANGE, 1.6) if node.id in self.marked else (GREY, 0.6)
+            _box(
+                ax, layout.centres[node.id], layout.sizes[node.id], self.lines[node.id], fill, edge
+            )
+        for node_id, share in self.support.items():
+            line = _Line(percent(share), 7.5, "bold", "white")
+            _box(ax, layout.forks[node_id], _FORK_LABEL, [line], "#424a53", ("none", 0))
+        # A small tree in large axes keeps its size.
+        (width, height), middle = np.maximum(layout.extent, room), layout.extent[0] / 2
+        ax.set(xlim=(middle - width / 2, middle + width / 2), ylim=(height, 0))
+        ax.set(aspect="equal", anchor="N", xticks=[], yticks=[], frame_on=False)
+        return ax
+
+
+def leaf_colours(tree: FittedTree) -> list[Any]:
+    """By node, and all pale enough for dark text: the likeliest class, or the mean."""
+    means = [node.value[0] for node in tree.nodes if node.is_leaf and node.value]
+    scale = Normalize(min(means, default=0), max(means, default=0))
+
+    def colour(node: Node) -> Any:
+        if not node.is_leaf:
+            return "white"
+        if node.value is None or tree.n_leaves == 1:
+            return PALE_BLUE
+        if tree.domain.classes is None:
+            return colormaps["Blues"](0.05 + 0.45 * scale(node.value[0]))
+        hue = np.array(to_rgb(PALETTE[np.argmax(node.value) % len(PALETTE)]))
+        return tuple(1 - (1 - hue) * 0.45 * max(node.value) ** 2)
+
+    return [colour(node) for node in tree.nodes]
+
+
+def _node_lines(node: Node) -> list[_Line]:
+    rule = lines_of(node.condition, 28, 4) if node.condition else [f"all {counted(node.rows)}"]
+    lines = [_Line(text) for text in rule]
+    if node.is_leaf:
+        lines += [_Line(text, weight="bold") for text in lines_of(node.label, 26, 5)]
+    if node.is_leaf and node.condition:
+        lines.append(_Line(counted(node.rows), 8.0))
+    return lines
+
+
+def _box(
+    ax: Axes,
+    centre: np.ndarray,
+    size: np.ndarray,
+    lines: list[_Line],
+    fill: Any,
+    edge: tuple[str, float],
+) -> None:
+    style = {"facecolor": fill, "edgecolor": edge[0], "linewidth": edge[1], "zorder": 2}
+    corner = tuple(centre - size / 2)
+    ax.add_artist(FancyBboxPatch(corner, *size, "round,pad=0,rounding_size=4", **style))
+    heights = _LINE_HEIGHT * np.array([line.size for line in lines])
+    middles = centre[1] - heights.sum() / 2 + heights.cumsum() - heights / 2
+    for line, y in zip(lines, middles, strict=True):
+        ax.add_artist(_ScaledText(centre[0], y, line))

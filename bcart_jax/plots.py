@@ -1,0 +1,23 @@
+"""Pictures of trees and of the posterior.
+
+Each function takes a fitted estimator or its `posterior_`, draws on `ax` or else on a new figure,
+and returns the axes.
+"""
+
+from bcart_jax._views.chains import ladder, trace
+from bcart_jax._views.columns import importance, partial_dependence
+from bcart_jax._views.partition_map import partition
+from bcart_jax._views.sizes import fit_by_size, leaf_count
+from bcart_jax._views.trees import rivals, tree
+
+__all__ = [
+    "fit_by_size",
+    "importance",
+    "ladder",
+    "leaf_count",
+    "partial_dependence",
+    "partition",
+    "rivals",
+    "trace",
+    "tree",
+]
