@@ -5,16 +5,21 @@ they are independent: a chi-square test applies as it stands.
 """
 
 import functools
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import listing
 import numpy as np
 import pytest
-from problems import mixed, tiny
+from problems import mixed, tiny, tiny_table
 from scipy.stats import chisquare
 
-from bcart_jax._moves import MOVES
+from bcart_jax._data import prepare
+from bcart_jax._model.problem import make_problem
+from bcart_jax._moves import INFORMED_MOVES, MOVES
+from bcart_jax._moves.favourites import favourites_of
+from bcart_jax._moves.kindred import kin_of
 from bcart_jax._rows import load_rows
 from bcart_jax._sampling.step import accept_or_reject, start_chain
 from bcart_jax._sampling.streams import chain_streams, step_randoms
@@ -49,7 +54,8 @@ def advance(model, rows, trees, streams, schedule, n_steps, beta, power, tilt):
             chain, n_accepted = state
             randoms = step_randoms(stream, index, model.rules.words)
             move = schedule[index % len(schedule)]
-            proposal = jax.lax.switch(move, [*MOVES.values()], model.rules, chain.tree, randoms)
+            moves = MOVES if model.rules.kin is None else INFORMED_MOVES
+            proposal = jax.lax.switch(move, [*moves.values()], model.rules, chain.tree, randoms)
             bias = jnp.where(fingerprint(proposal.tree) > fingerprint(chain.tree), tilt, -tilt)
             proposal = proposal._replace(log_hastings=power * proposal.log_hastings + bias)
             chain, info = accept_or_reject(model, rows, chain, proposal, beta, randoms.accept)
@@ -97,10 +103,26 @@ def p_value(trees, exact, found):
     return min(test(np.arange(len(keys))), test(shapes))
 
 
-def move_exact_draws(move, beta=1.0, **breakage):
-    problem, trees, exact = listed("poisson", beta)
+@functools.cache
+def listed_with_hints():
+    """Columns that follow and oppose one another, and lopsided favourites among their rules."""
+    X, y = tiny_table()
+    rng = np.random.default_rng(2)
+    X["flag"] = np.digitize(X["dose"].fillna(2) + rng.normal(0, 0.6, 24), [1.5, 2.5])
+    X["opposite"] = np.digitize(rng.normal(0, 0.8, 24) - X["flag"], [-1.6, -1, -0.2])
+    settings = {"min_samples_leaf": 4, "max_depth": 3, "prior": PRIORS["poisson"]}
+    problem = make_problem(prepare(X, y, "regression"), **settings)
+    trees, space = listing.all_trees(problem), problem.model.rules
+    favourites = favourites_of(space, take(trees, rng.choice(len(trees.n_leaves), 3)))
+    space = space._replace(favourites=favourites, kin=kin_of(space, problem.data))
+    exact = listing.probabilities(listing.log_weights(problem, trees))
+    return replace(problem, model=problem.model._replace(rules=space)), trees, exact
+
+
+def move_exact_draws(move, beta=1.0, informed=False, **breakage):
+    problem, trees, exact = listed_with_hints() if informed else listed("poisson", beta)
     starts = take(trees, np.random.default_rng(1).choice(len(exact), 60_000, p=exact))
-    moves = [list(MOVES).index(move)]
+    moves = [list(INFORMED_MOVES).index(move)]
     chains, n_accepted = run_chains(problem, starts, moves, 12, beta, **breakage)
     return p_value(trees, exact, chains.tree), n_accepted.mean()
 
@@ -129,6 +151,14 @@ def test_a_biased_hastings_factor_is_caught(move):
 )
 def test_a_weakened_hastings_factor_is_caught(move, power):
     assert move_exact_draws(move, power=power)[0] < WRONG
+
+
+@pytest.mark.parametrize("move", ["birth_death", "variable", "insert_remove", "kindred"])
+def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
+    p, n_accepted = move_exact_draws(move, informed=True)
+    assert p > RIGHT
+    assert n_accepted > 0.5
+    assert move_exact_draws(move, informed=True, power=0.5)[0] < WRONG
 
 
 @pytest.mark.parametrize("prior", PRIORS)

@@ -72,7 +72,10 @@ def make_problem(
             "Merge classes or, if it is a quantity, fit a regression."
         )
     leaf_model = make_leaf(leaf, data)
-    statistics, units = to_fixed_point(leaf_model.row_statistics(data), data.weights)
+    row_statistics = leaf_model.row_statistics(data)
+    statistics, units = to_fixed_point(row_statistics, data.weights)
+    if np.all(row_statistics == row_statistics[0]):
+        max_leaves = 1  # With nothing to explain, a split would show only the prior's taste.
     shape = shape_prior(prior, max_leaves, max_depth)
     optional = tuple(data.schema.names[position] for position in leaf_model.outcome_columns)
     data = replace(data, schema=replace(data.schema, optional=optional))

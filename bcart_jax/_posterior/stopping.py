@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from bcart_jax._model.problem import Problem
+from bcart_jax._posterior.evidence import stepping_stones
 from bcart_jax._posterior.verdict import MOST_ERROR, errors_of, judge
 from bcart_jax._sampling import Run, Settings, plan
 from bcart_jax._sampling.chunk import SWEEP
@@ -15,6 +16,8 @@ from bcart_jax._sampling.sampler import advance
 
 _CHUNK_SECONDS = 0.5
 _CHUNKS_PER_LONG_RUN = 40
+_EVIDENCE_ERROR = 0.02  # Worth waiting for, within ...
+_EVIDENCE_BUDGET = 0.15  # ... this share of the budget.
 _XLA_SLOWDOWN = 4  # on a CPU, at the least
 
 
@@ -90,6 +93,9 @@ def _has_converged(problem: Problem, run: Run, budget_spent: float) -> bool:
     aim = MOST_ERROR * min(1.0, (1 + budget_spent) / 2)
     schema = problem.data.schema
     if run.kept is None or max(errors_of(schema, run.kept)) > aim:
+        return False
+    stones = stepping_stones(run)
+    if stones is not None and stones[1] > _EVIDENCE_ERROR and budget_spent < _EVIDENCE_BUDGET:
         return False
     return judge(schema, run).converged
 

@@ -15,13 +15,12 @@ from bcart_jax._moves.kindred import kin_of
 from bcart_jax._rows import back_end_name, load_rows
 from bcart_jax._sampling.chunk import SWEEP, Block, Course, Outcome, StepFunction, run_chunk
 from bcart_jax._sampling.devices import as_on_first_host, device_memory, find_devices, host_threads
-from bcart_jax._sampling.plan import FEWEST_RUNGS
+from bcart_jax._sampling.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._sampling.settings import Settings
 from bcart_jax._tree.arrays import take, with_padding
 from bcart_jax._tree.padding import power_of_two
 
 _MOST_CHAINS = {"cpu": 256, "gpu": 16_384}  # in one block
-_USUAL_RUNGS = 8
 _TRACE_SLOTS = 1 << 19
 _MEMORY_SHARE = 0.25
 
@@ -58,7 +57,7 @@ class Engine:
                 'choose the sampler "restarts".'
             )
         workers = self._threads * len(self.devices)
-        share = power_of_two(-(-restarts * min(n_rungs, _USUAL_RUNGS) // workers))
+        share = power_of_two(-(-restarts * min(n_rungs, USUAL_RUNGS) // workers))
         fitting = power_of_two(int(self._memory // chain_bytes) + 1) // 2
         return max(n_rungs, min(share, fitting, _MOST_CHAINS.get(self.platform, 256)))
 

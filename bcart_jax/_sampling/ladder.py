@@ -8,13 +8,12 @@ from jax import Array
 from scipy.special import erfinv
 
 from bcart_jax._moves.proposal import unit_interval
-from bcart_jax._sampling.plan import FEWEST_RUNGS
+from bcart_jax._sampling.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._sampling.streams import fold
 from bcart_jax._tree.padding import power_of_two
 
 # Chances of rejection are added up as integers, so that no sum depends on how a run was chunked.
 REJECTION_UNIT = 2.0**-20
-_FIRST_RUNGS = 8
 _RUNGS_PER_BARRIER = 1.6
 _WORST_REJECTION = 0.75
 _UNEVEN_REJECTION = 0.12
@@ -55,7 +54,7 @@ def trade(
 def first_ladder(n_rows: float, most_rungs: int) -> np.ndarray:
     """Even in log beta, down to where the whole table weighs about as much as a few rows."""
     spread = np.log1p(n_rows / 4)
-    rising = np.expm1(spread * np.linspace(1, 0, min(_FIRST_RUNGS, most_rungs)))
+    rising = np.expm1(spread * np.linspace(1, 0, min(USUAL_RUNGS, most_rungs)))
     return rising / rising[0]
 
 

@@ -8,6 +8,7 @@ from bcart_jax._tree.arrays import padding_for
 from bcart_jax._tree.padding import power_of_two
 
 FEWEST_RUNGS = 4
+USUAL_RUNGS = 8
 MOST_RUNGS = 64
 _GPU_FACTOR = 4
 # (the most rows x rules, restarts): harder problems get fewer and longer restarts.

@@ -1,0 +1,27 @@
+"""Prints the device count and one seeded run's fingerprint: `DEVICES [COORDINATOR HOST]`."""
+
+import hashlib
+import sys
+
+import jax
+from problems import reference
+
+from bcart_jax._posterior import fit_posterior
+from bcart_jax._sampling import Settings
+from bcart_jax._tree.arrays import with_padding
+
+SETTINGS = Settings(restarts=10, steps=1500, device="cpu")
+
+
+def fingerprint(posterior):
+    trees = with_padding(posterior.draws.trees, 32)
+    arrays = *jax.tree.leaves(trees), posterior.run.betas, posterior.leaves.to_numpy()
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_num_cpu_devices", int(sys.argv[1]))
+    if sys.argv[2:]:
+        address, host = sys.argv[2:]
+        jax.distributed.initialize(address, 2, int(host), coordinator_bind_address=address)
+    print(len(jax.devices("cpu")), fingerprint(fit_posterior(reference("ozone")[0], SETTINGS)))

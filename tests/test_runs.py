@@ -1,0 +1,104 @@
+"""A run's draws depend on the seed and the settings, and on nothing else."""
+
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from problems import reference
+from seeded_run import SETTINGS, fingerprint
+
+from bcart_jax._data import prepare
+from bcart_jax._model.problem import make_problem
+from bcart_jax._posterior import fit_posterior, stopping
+from bcart_jax._sampling import Settings, engine, plan
+from bcart_jax._sampling.ladder import respaced
+
+PROGRAM = Path(__file__).with_name("seeded_run.py")
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return fingerprint(fit_posterior(reference("ozone")[0], SETTINGS))
+
+
+def test_draws_do_not_depend_on_threads_memory_or_chunks(expected, monkeypatch):
+    monkeypatch.setattr(engine, "host_threads", lambda devices: 3)
+    monkeypatch.setattr(engine, "device_memory", lambda devices: 400_000)
+    monkeypatch.setattr(stopping, "_CHUNK_SECONDS", 1e-9)
+    assert fingerprint(fit_posterior(reference("ozone")[0], SETTINGS)) == expected
+
+
+def test_padding_grows_when_a_tree_lacks_room_and_no_draw_changes(expected, monkeypatch):
+    monkeypatch.setattr(plan, "first_padding", lambda problem: 8)
+    posterior = fit_posterior(reference("ozone")[0], SETTINGS)
+    assert posterior.run.trees.padding > 8
+    assert fingerprint(posterior) == expected
+
+
+def test_a_run_stopped_within_a_sweep_goes_on_to_the_same_draws(expected):
+    problem = reference("ozone")[0]
+    short = fit_posterior(problem, replace(SETTINGS, steps=301))
+    assert fingerprint(fit_posterior(problem, SETTINGS, resume=short.run)) == expected
+
+
+def test_another_seed_gives_other_draws(expected):
+    assert fingerprint(fit_posterior(reference("ozone")[0], replace(SETTINGS, seed=1))) != expected
+
+
+def launch(*arguments):
+    return subprocess.Popen(
+        [sys.executable, PROGRAM, *arguments], stdout=subprocess.PIPE, text=True
+    )
+
+
+def last_line(process):
+    return process.communicate(timeout=600)[0].splitlines()[-1]
+
+
+def test_several_devices_give_the_draws_of_one(expected):
+    assert last_line(launch("3")) == f"3 {expected}"
+
+
+def test_two_processes_give_the_draws_of_one(expected):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*free.getsockname())
+    hosts = [launch("1", address, str(host)) for host in range(2)]
+    assert [last_line(host) for host in hosts] == [f"2 {expected}"] * 2
+
+
+def test_a_second_fit_of_a_similar_table_compiles_nothing(caplog):
+    def fit(n_rows):
+        X = np.random.default_rng(n_rows).normal(size=(n_rows, 3))
+        problem = make_problem(prepare(X, X[:, 0] + X[:, 1] ** 2, "regression"))
+        return fit_posterior(problem, Settings(steps=2048)).summary()
+
+    fit(80)
+    with jax.log_compiles():
+        fit(70)
+    assert "Compiling" not in caplog.text
+
+
+def test_a_ladder_too_large_for_the_device_is_refused_with_the_estimate(monkeypatch):
+    monkeypatch.setattr(engine, "device_memory", lambda devices: 1000)
+    with pytest.raises(ValueError, match=r"needs about .* GB.*Lower max_leaves"):
+        fit_posterior(reference("ozone")[0], SETTINGS)
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="JAX sees a GPU")
+def test_asking_for_an_unseen_gpu_names_the_extra():
+    with pytest.raises(ValueError, match="cuda extra"):
+        fit_posterior(reference("ozone")[0], Settings(device="gpu"))
+
+
+def test_respacing_moves_rungs_to_where_trades_are_rejected():
+    betas = np.linspace(1, 0, 8)
+    spaced = respaced(betas, np.array([0.9, *[0.3] * 6]), most_rungs=64)
+    assert (spaced[0], spaced[-1]) == (1, 0)
+    assert np.all(np.diff(spaced) < 0)
+    assert (spaced > betas[1]).sum() >= 3
