@@ -1,7 +1,7 @@
 """The two Bayesian estimators."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -191,6 +191,18 @@ class _BayesianCART(TreeEstimator):
 
     def _describe(self) -> str:
         return str(self.posterior_)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A property, as in scikit-learn, so that `set_config(display="text")` removes it."""
+        diagram = super()._repr_html_
+        if not hasattr(self, "posterior_"):
+            return diagram
+        return lambda: self.posterior_._repr_html_() + diagram()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | html
 
     def _choose_seed(self, earlier: Checkpoint | None) -> int:
         if isinstance(self.random_state, Integral):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior import arviz_groups, description, summaries
+from bcart_jax._posterior import arviz_groups, description, markup, summaries
 from bcart_jax._posterior.pooling import Draws
 from bcart_jax._posterior.verdict import Verdict
 from bcart_jax._sampling import Run
@@ -99,3 +99,6 @@ class Posterior:
 
     def __repr__(self) -> str:
         return description.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return markup.short_form(self)

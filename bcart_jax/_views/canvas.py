@@ -77,6 +77,10 @@ def legend_above(ax: Axes, *entries: Any) -> None:
     ax.legend(*entries, frameon=False, fontsize="small", **place, **spacing)
 
 
+def percent_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
 def name_ticks(axis: Axis, values: Sequence[Any], most: int, width: int) -> None:
     """For values that stand at 0, 1, 2 and so on."""
     places = np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)
@@ -98,18 +102,5 @@ def lines_of(value: Any, width: int, most: int) -> list[str]:
 
 
 def label(value: Any, width: int = 48, most: int = 2) -> str:
-    """A user's text for matplotlib, which would read what lies between dollar signs as a formula."""
+    """A user's text for matplotlib, which reads a formula between dollar signs."""
     return "\n".join(lines_of(value, width, most)).replace("$", r"\$")
-
-
-def percent(share: float) -> str:
-    """Never rounded to a certainty that it is not."""
-    if 0 < share < 0.0001:
-        return "<0.01%"
-    if 0.995 <= share < 1 - 1e-9:
-        return ">99%"
-    return f"{100 * share:.2g}%" if share < 0.095 else f"{share:.0%}"
-
-
-def leaves_in_words(count: int) -> str:
-    return f"{count:,} {'leaf' if count == 1 else 'leaves'}"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from bcart_jax._model.settings import one_of
 from bcart_jax._views.canvas import (
@@ -14,6 +14,7 @@ from bcart_jax._views.canvas import (
     axes_or_new,
     legend_above,
     open_frame,
+    percent_ticks,
     posterior_of,
 )
 
@@ -65,7 +66,7 @@ def ladder(source: Any, *, ax: Axes | None = None) -> Axes:
     ax.bar(np.arange(len(rejection)) + 0.5, rejection, 0.85, color=BLUE)
     rungs = np.linspace(0, len(rejection), min(len(table), _NAMED_RUNGS)).round().astype(int)
     ax.set_xticks(rungs, [f"{beta:.2g}" for beta in table["beta"].iloc[rungs]])
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    percent_ticks(ax.yaxis)
     title = f"{len(table)} rungs"
     if trips is not None:
         title += f"; {trips / posterior.effort.restarts:,.1f} round trips a restart"

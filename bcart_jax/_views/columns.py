@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
-from matplotlib.ticker import PercentFormatter
 
 from bcart_jax._model.settings import whole_number
+from bcart_jax._posterior.markup import percent
 from bcart_jax._views.canvas import (
     BLUE,
     GREY,
@@ -21,7 +21,7 @@ from bcart_jax._views.canvas import (
     name_ticks,
     open_frame,
     outcome_name,
-    percent,
+    percent_ticks,
     posterior_of,
 )
 
@@ -43,7 +43,7 @@ def importance(source: Any, top: int = 15, *, level: float = 0.9, ax: Axes | Non
     for row, share in enumerate(table["inclusion"]):
         place = {"transform": ax.get_yaxis_transform(), "va": "center_baseline"}
         ax.text(1.02, row, f"in {percent(share)} of trees", color=GREY, **place)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    percent_ticks(ax.xaxis)
     limits = {"xlim": (0, max(ax.get_xlim()[1], 0.1)), "ylim": (len(table) - 0.5, -0.5)}
     return open_frame(ax, xlabel="Share of the improvement in fit", **limits)
 

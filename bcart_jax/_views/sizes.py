@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from bcart_jax._growing import cart_sequence
 from bcart_jax._posterior import Posterior
@@ -14,10 +14,10 @@ from bcart_jax._views.canvas import (
     INK,
     ORANGE,
     PALE_BLUE,
-    PALETTE,
     axes_or_new,
     legend_above,
     open_frame,
+    percent_ticks,
     posterior_of,
     thinned,
 )
@@ -25,6 +25,7 @@ from bcart_jax._views.canvas import (
 _VISIBLE = 0.001  # of the likeliest size's probability
 _SCORED_DRAWS = 1000
 _FEWEST_FOR_A_BOX = 5
+_POINTS: dict[str, Any] = {"marker": "o", "markersize": 7, "linestyle": "none", "zorder": 3}
 
 
 def leaf_count(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -34,7 +35,7 @@ def leaf_count(source: Any, *, ax: Axes | None = None) -> Axes:
     ax.bar(table.index, table["probability"], color=BLUE)
     if (table["error"] > 0).any():
         ax.errorbar(table.index, table["probability"], 2 * table["error"], fmt="none", ecolor=INK)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    percent_ticks(ax.yaxis)
     ax.set_ylim(bottom=0)
     return _by_size(ax, *_size_range(posterior), "Probability")
 
@@ -52,14 +53,14 @@ def fit_by_size(source: Any, *, ax: Axes | None = None) -> Axes:
     nearest = min(cart, key=lambda size: abs(size - (low + high) / 2))
     low, high = min(low, nearest), max(high, nearest)
     series = (
-        ("Greedy CART", cart, "s--", ORANGE),
-        ("Modal tree", posterior.modal_tree_by_leaves, "o", BLUE),
-        ("Best fit found", posterior.best_fit_by_leaves, "v", PALETTE[2]),
+        ("Greedy CART", cart, {"marker": "x", "color": ORANGE, "linestyle": "--", "linewidth": 1}),
+        ("Most probable", posterior.modal_tree_by_leaves, {"color": BLUE, "fillstyle": "none"}),
+        ("Best fit found", posterior.best_fit_by_leaves, {"marker": ".", "color": INK}),
     )
-    for name, trees, style, colour in series:
+    for name, trees, style in series:
         sizes = sorted(size for size in trees if low <= size <= high)
         losses = [trees[size].loss for size in sizes]
-        ax.plot(sizes, losses, style, color=colour, label=name, markersize=5, linewidth=1, zorder=3)
+        ax.plot(sizes, losses, label=name, **_POINTS | style)
     legend_above(ax)
     loss = "Residual sum of squares" if posterior.domain.leaf.loss_name == "rss" else "Deviance"
     return _by_size(ax, low, high, f"{loss} (lower is closer)")

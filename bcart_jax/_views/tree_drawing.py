@@ -17,12 +17,13 @@ from matplotlib.textpath import text_to_path
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.nodes import Node, counted
-from bcart_jax._views.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of, percent
+from bcart_jax._posterior.markup import percent
+from bcart_jax._views.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of
 from bcart_jax._views.tree_layout import TreeLayout, lay_out
 
 POINTS_PER_INCH = 72
 _LINE_HEIGHT = 1.3
-_PADDING = np.array([12.0, 7.0])
+_PADDING = np.array([10.0, 7.0])
 _FORK_LABEL = np.array([31.0, 12.0])
 _WIDEST_UPRIGHT = 11 * POINTS_PER_INCH
 _UPRIGHT_PREFERENCE = 1.25
@@ -37,7 +38,8 @@ class _Line(NamedTuple):
     @property
     def width(self) -> float:
         font = FontProperties(size=self.size, weight=self.weight)
-        return text_to_path.get_text_width_height_descent(self.text, font, ismath=False)[0]
+        exact, _, _ = text_to_path.get_text_width_height_descent(self.text, font, ismath=False)
+        return 1.04 * exact  # Letters grow when they are fitted to pixels.
 
 
 class _ScaledText(Text):
@@ -51,7 +53,7 @@ class _ScaledText(Text):
 
     def draw(self, renderer: RendererBase) -> None:
         (start, _), (end, _) = self.get_transform().transform([(0, 0), (self.size_in_data, 0)])
-        self.set_fontsize((end - start) / renderer.points_to_pixels(1.0))
+        self.get_fontproperties().set_size((end - start) / renderer.points_to_pixels(1.0))
         super().draw(renderer)
 
 
@@ -94,6 +96,8 @@ class TreeDrawing:
         for node_id, share in self.support.items():
             line = _Line(percent(share), 7.5, "bold", "white")
             _box(ax, layout.forks[node_id], _FORK_LABEL, [line], "#424a53", ("none", 0))
+        if self.support:
+            ax.set_xlabel("At each fork: the share of trees with that split", color=GREY, size=8)
         # A small tree in large axes keeps its size.
         (width, height), middle = np.maximum(layout.extent, room), layout.extent[0] / 2
         ax.set(xlim=(middle - width / 2, middle + width / 2), ylim=(height, 0))

@@ -6,16 +6,18 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._model.settings import whole_number
 from bcart_jax._posterior import Posterior
-from bcart_jax._views.canvas import GREY, axes_or_new, leaves_in_words, percent, posterior_of
+from bcart_jax._posterior.markup import leaves_in_words, percent
+from bcart_jax._views.canvas import posterior_of
 from bcart_jax._views.tree_drawing import TreeDrawing
 
-_SMALLEST_INCHES, _LARGEST_INCHES = (3.2, 1.0), 80
-_TITLES_INCHES = np.array([0.15, 0.65])
+_LEAST_INCHES, _MOST_INCHES = (3.0, 0.5), 80
+_TITLE_INCHES = 0.35
 
 
 def tree(source: Any, *, support: Any = True, ax: Axes | None = None) -> Axes:
@@ -31,7 +33,7 @@ def tree(source: Any, *, support: Any = True, ax: Axes | None = None) -> Axes:
     if support is not True:
         posterior = posterior_of(support) if support else None
     drawing = TreeDrawing(shown, {} if posterior is None else support_of(posterior, shown))
-    return draw_tree(drawing, axes_or_new(ax, *inches_for(drawing)))
+    return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
 
 
 def rivals(
@@ -39,18 +41,14 @@ def rivals(
 ) -> np.ndarray:
     """Draw the most probable trees, or the trees given, side by side, each on one of `axes`.
 
-    A box has an orange edge if the first tree has none with the same rules.
+    A box has an orange edge if the first tree has none with the same rules. A question mark
+    follows the probabilities of a run that did not converge.
     """
     posterior = posterior_of(source)
     if not isinstance(trees, Sequence):
         trees = posterior.top_trees[: whole_number(trees, "trees", 1)]
     drawings = compared(trees)
-    if axes is None:
-        widths, heights = np.transpose([inches_for(drawing) for drawing in drawings])
-        size = min(widths.sum(), _LARGEST_INCHES), heights.max()
-        figure = plt.figure(figsize=size, layout="constrained")
-        axes = figure.subplots(1, len(trees), width_ratios=widths, squeeze=False)[0]
-    panels = np.ravel(np.array(axes, object))
+    panels = fitting_axes(plt.figure(), drawings) if axes is None else np.ravel(np.array(axes))
     if len(panels) < len(trees):
         raise ValueError(f"{len(trees)} trees need as many axes, but {len(panels)} were given.")
     for drawing, ax in zip(drawings, panels, strict=False):
@@ -66,14 +64,14 @@ def support_of(posterior: Posterior, shown: FittedTree) -> dict[int, float]:
     return dict(posterior.split_support(shown)["support"].items())
 
 
-def inches_for(drawing: TreeDrawing) -> np.ndarray:
-    return np.maximum(drawing.inches + _TITLES_INCHES, _SMALLEST_INCHES).clip(max=_LARGEST_INCHES)
-
-
-def draw_tree(drawing: TreeDrawing, ax: Axes) -> Axes:
-    if drawing.support:
-        ax.set_xlabel("At each fork: the share of trees with that split", color=GREY, fontsize=8)
-    return drawing.draw(ax)
+def fitting_axes(figure: Figure, drawings: Sequence[TreeDrawing]) -> np.ndarray:
+    """Size an empty figure so that the trees stand side by side, with their text at full size."""
+    widths, heights = np.clip([each.inches for each in drawings], _LEAST_INCHES, _MOST_INCHES).T
+    height = heights.max() + 2 * _TITLE_INCHES
+    figure.set_size_inches(min(widths.sum(), _MOST_INCHES), height)
+    margins = {"bottom": _TITLE_INCHES / height, "top": 1 - _TITLE_INCHES / height}
+    grid = {"left": 0, "right": 1, "wspace": 0, "width_ratios": widths, **margins}
+    return figure.subplots(1, len(drawings), squeeze=False, gridspec_kw=grid)[0]
 
 
 def compared(trees: Sequence[FittedTree]) -> list[TreeDrawing]:
@@ -87,7 +85,7 @@ def compared(trees: Sequence[FittedTree]) -> list[TreeDrawing]:
 def standing(posterior: Posterior, shown: FittedTree) -> str:
     if not shown.probability:
         return leaves_in_words(shown.n_leaves)
-    doubt = "" if posterior.verdict.converged else " (unreliable)"
+    doubt = "" if posterior.verdict.converged else "?"
     return f"{leaves_in_words(shown.n_leaves)}, probability {percent(shown.probability)}{doubt}"
 
 

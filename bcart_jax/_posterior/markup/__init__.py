@@ -1,0 +1,47 @@
+"""A posterior in HTML: the short form that a notebook shows, and the parts of the full report."""
+
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bcart_jax._fitted.nodes import counted
+
+if TYPE_CHECKING:
+    from bcart_jax._posterior import Posterior
+
+
+def percent(share: float) -> str:
+    """Never rounded to a certainty that it is not."""
+    if 0 < share < 0.0001:
+        return "<0.01%"
+    if 0.995 <= share < 1 - 1e-9:
+        return ">99%"
+    return f"{100 * share:.2g}%" if share < 0.095 else f"{share:.0%}"
+
+
+def leaves_in_words(count: int) -> str:
+    return f"{count:,} {'leaf' if count == 1 else 'leaves'}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("bcart_jax", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "percent": percent,
+    "leaves": leaves_in_words,
+    "rows": counted,
+    "whole": "{:,.0f}".format,
+}
+
+
+def render(template: str, **values: Any) -> str:
+    """`template` is a path inside the package."""
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def short_form(posterior: "Posterior") -> str:
+    return render("_posterior/markup/short_form.html", posterior=posterior)
