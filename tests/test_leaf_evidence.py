@@ -7,7 +7,7 @@ from leaf_problems import build, table, tiny
 from scipy import integrate, stats
 from scipy.special import expit, logit, logsumexp
 
-from bcart_jax._model.leaves.gp import NUGGETS
+from bcart_jax._model.leaves.gp_kernel import NUGGETS
 from bcart_jax._model.problem import in_units, log_likelihood, loss
 
 FRAME = table()

@@ -33,6 +33,13 @@ from bcart_jax._cli.table_options import TableOptions, table_options
     metavar="MATRIX",
     help="Predict the class of least expected cost. Rows are true classes, as in [[0,1],[5,0]].",
 )
+@click.option(
+    "--time",
+    "times",
+    type=float,
+    multiple=True,
+    help="With survival leaves, add the probability of no event by this time. May be repeated.",
+)
 @table_options
 def predict(
     file: str,
@@ -43,22 +50,25 @@ def predict(
     modal_tree: bool,
     missing_strategy: str | None,
     costs: str | None,
+    times: tuple[float, ...],
 ) -> None:
     """Print a saved model's predictions for a table, as CSV.
 
     FILE comes from `bcart fit --out`. The columns of DATA are matched by name.
     """
     from bcart_jax import load
-    from bcart_jax._cli.predictions import matching_columns, prediction_table
+    from bcart_jax._cli.predictions import matching_columns, prediction_table, survival_columns
 
-    if interval and modal_tree:
-        raise click.UsageError("An --interval is over the whole posterior. Leave out --modal-tree.")
+    if (interval or times) and modal_tree:
+        flag = "An --interval" if interval else "A --time"
+        raise click.UsageError(f"{flag} is over the whole posterior. Leave out --modal-tree.")
     model = load(file)
     for flag, given, needs in (
         ("--interval", interval, "predict_interval"),
         ("--modal-tree", modal_tree, "modal_tree_"),
         ("--missing-strategy", missing_strategy, "missing"),
         ("--costs", costs, "classes_"),
+        ("--time", times, "predict_survival"),
     ):
         if given and not hasattr(model, needs):
             raise ValueError(f"{flag} does not apply to a {type(model).__name__}. Leave it out.")
@@ -66,4 +76,6 @@ def predict(
         model.set_params(missing=missing_strategy)
     X = matching_columns(table.read(data, model.schema_), model.schema_)
     result = prediction_table(model, X, modal_tree, costs, interval, level)
+    if times:
+        result = result.assign(**survival_columns(model, X, times, level if interval else None))
     result.to_csv(sys.stdout.buffer, index=False, encoding="utf-8", lineterminator="\n")

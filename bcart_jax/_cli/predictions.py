@@ -47,6 +47,20 @@ def prediction_table(
     return pd.DataFrame(columns, copy=False)
 
 
+def survival_columns(
+    model: Any, X: pd.DataFrame, times: tuple[float, ...], level: float | None
+) -> dict[str, np.ndarray]:
+    curves = {"survival": model.predict_survival(X, times)}
+    if level is not None:
+        band = model.predict_survival_band(X, times, level)
+        curves |= {"survival_lower": band[..., 0], "survival_upper": band[..., 1]}
+    return {
+        f"{name}_{time:.15g}": values[:, index]
+        for index, time in enumerate(times)
+        for name, values in curves.items()
+    }
+
+
 def _read_costs(text: str | None) -> Any:
     try:
         return text and json.loads(text)

@@ -17,6 +17,7 @@ from bcart_jax._estimators.checkpoints import Checkpoint, read_checkpoint
 from bcart_jax._estimators.files import PathLike, check_writable
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
+from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.settings import one_of, whole_number
 from bcart_jax._posterior import Posterior, fit_posterior
@@ -251,6 +252,16 @@ class _BayesianCART(TreeEstimator):
 
 class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
     __doc__ = f"The posterior over regression trees. It predicts by their average.{_REFERENCE}"
+
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """`[rows, times]`: with survival leaves, the probability of no event by each time."""
+        codes = self._posterior.domain.schema.encode(self._checked(X))
+        return mean_curves(self._ensemble, codes, times, self.missing)
+
+    def predict_survival_band(self, X: Any, times: Any, level: float = 0.9) -> np.ndarray:
+        """`[rows, times, 2]`: equal-tailed credible bounds on `predict_survival`, at each time."""
+        codes = self._posterior.domain.schema.encode(self._checked(X))
+        return curve_bands(self._ensemble, codes, times, level, self.missing)
 
 
 class BayesianCARTClassifier(TreeClassifier, _BayesianCART):

@@ -62,7 +62,7 @@ class GLMLeaf(RowSetLeaf):
 
     @property
     def step_cost(self) -> float:
-        return 20 + self.n_rows * (0.15 + len(self.training) ** 2 / 1000)
+        return 200 + min(self.n_rows, 2000) * (0.45 + len(self.training) ** 2 / 250)
 
     @property
     def reserved_columns(self) -> tuple[int, ...]:

@@ -5,22 +5,25 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, optimize
-from scipy.linalg import lapack
-from scipy.spatial.distance import cdist
+from scipy import linalg
 from scipy.special import gammaincinv, ndtri, softmax
 
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.columns import Regressors
+from bcart_jax._model.leaves.gp_kernel import (
+    LEVEL_VARIANCE,
+    NUGGETS,
+    at_nuggets,
+    fit_lengths,
+    kernel,
+)
 from bcart_jax._model.leaves.linear import MAX_REGRESSORS
 from bcart_jax._model.leaves.normal import normal_log_density, variance_prior
 from bcart_jax._model.leaves.row_sets import RowSetLeaf
 from bcart_jax._model.settings import number, with_defaults
 
-NUGGETS = np.logspace(-6, 1.5, 16)
 _DEFAULTS = {"columns": None, "length_scales": None, "mean": None, "shape": 1.0, "rate": None}
 _RATE_PER_VARIANCE = 0.05
-_LEVEL_VARIANCE = 4.0  # of a leaf's constant level, in units of the process's variance
 _SHORTER, _LONGER = 0.4, 4.0
 _NEGLIGIBLE = 1e-12
 _DEVIATES = 3
@@ -66,7 +69,7 @@ class GaussianProcessLeaf(RowSetLeaf):
         prior = variance_prior(settings, data, _RATE_PER_VARIANCE)
         x, z = regressors.read(data.schema, data.X).T, (data.y - prior["mean"]) / prior["scale"]
         if settings["length_scales"] is None:
-            fitted = _fit_lengths(x, z, prior["shape"], prior["rate"])
+            fitted = fit_lengths(x, z, prior["shape"], prior["rate"])
             # The cap lets a leaf use a column that seems idle in the table as a whole.
             shorter = np.minimum(fitted * _SHORTER, math.sqrt(len(regressors)))
             lengths = np.stack([shorter, fitted, fitted * _LONGER])
@@ -80,11 +83,11 @@ class GaussianProcessLeaf(RowSetLeaf):
 
     @property
     def step_cost(self) -> float:
-        return 100 + len(self.lengths) * (self.n_rows / 20) ** 2
+        return len(self.lengths) * (300 + (self.n_rows / 11) ** 2)
 
     def _grid(self, rows: np.ndarray) -> _Grid:
         x, z = self.training[rows], self.z[rows]
-        by_length = [_at_nuggets(_covariance(x, x, lengths), z) for lengths in self.lengths]
+        by_length = [at_nuggets(kernel(x, x, lengths), z) for lengths in self.lengths]
         log_determinant, squares, rss = np.stack(by_length, axis=1)
         shape = self.shape + len(z) / 2
         constant = self.shape * math.log(self.rate) + math.lgamma(shape) - math.lgamma(self.shape)
@@ -115,7 +118,7 @@ class GaussianProcessLeaf(RowSetLeaf):
             return self._draw(parameters, features)[:1]
         words = np.moveaxis(parameters[_DEVIATES:], 0, -1)
         weights, index = self.remembered(self._mean_weights, words)
-        kernels = np.vstack([_covariance(self.training, features.T, each) for each in self.lengths])
+        kernels = np.vstack([kernel(self.training, features.T, each) for each in self.lengths])
         return self.mean + self.scale * (weights @ kernels)[index, np.arange(index.shape[-1])][None]
 
     def _mean_weights(self, members: np.ndarray) -> np.ndarray:
@@ -124,7 +127,7 @@ class GaussianProcessLeaf(RowSetLeaf):
         for index, rows in enumerate(members):
             x, shares = self.training[rows], softmax(self._grid(rows).log_evidence)
             for length in np.flatnonzero(shares.sum(axis=1) > _NEGLIGIBLE):
-                values, vectors = np.linalg.eigh(_covariance(x, x, self.lengths[length]))
+                values, vectors = np.linalg.eigh(kernel(x, x, self.lengths[length]))
                 inverses = shares[length] @ (1 / (values + NUGGETS[:, None]))
                 weights[index, length, rows] = vectors @ (inverses * (self.z[rows] @ vectors))
         return weights.reshape(len(members), -1)
@@ -156,10 +159,10 @@ class GaussianProcessLeaf(RowSetLeaf):
     def _krige(self, rows: np.ndarray, point: int, new: np.ndarray) -> np.ndarray:
         """The mean, and the variance over v, at new inputs, for one point of the grid."""
         x, lengths = self.training[rows], self.lengths[point // len(NUGGETS)]
-        covariance = _covariance(x, x, lengths) + NUGGETS[point % len(NUGGETS)] * np.eye(len(x))
-        targets = np.column_stack([self.z[rows], _covariance(x, new, lengths)])
+        covariance = kernel(x, x, lengths) + NUGGETS[point % len(NUGGETS)] * np.eye(len(x))
+        targets = np.column_stack([self.z[rows], kernel(x, new, lengths)])
         solved = linalg.solve_triangular(np.linalg.cholesky(covariance), targets, lower=True)
-        variance = 1 + _LEVEL_VARIANCE - (solved[:, 1:] ** 2).sum(axis=0)
+        variance = 1 + LEVEL_VARIANCE - (solved[:, 1:] ** 2).sum(axis=0)
         return np.stack([solved[:, 0] @ solved[:, 1:], variance.clip(0)])
 
     def outcome_quantile(
@@ -178,63 +181,6 @@ class GaussianProcessLeaf(RowSetLeaf):
         noise = self.scale * (softmax(grid.log_evidence) * np.sqrt(variances)).sum()
         level = self.mean + self.scale * self.z[rows].mean()
         return f"a Gaussian process about {level:.4g}, noise sd {noise:.3g}"
-
-
-def _covariance(first: np.ndarray, second: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    exponents = cdist(first / lengths, second / lengths, "sqeuclidean")
-    exponents *= -0.5
-    np.exp(exponents.clip(-100, out=exponents), out=exponents)  # Underflow is slow.
-    exponents += _LEVEL_VARIANCE
-    return exponents
-
-
-def _at_nuggets(covariance: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """`[3, nugget]`: log det C, z' C^-1 z and the RSS, for C = covariance + nugget.
-
-    One rotation makes the covariance tridiagonal and turns z onto the last axis. After it, each
-    nugget takes linear time.
-    """
-    size = len(z)
-    bordered = np.zeros((size + 1, size + 1), order="F")
-    bordered[:size, :size], bordered[:size, size] = covariance.T, z
-    _, diagonal, beside, _, _ = lapack.dsytrd(bordered, lwork=16 * size, overwrite_a=True)
-    # The nuggets' matrices are factored together, as the blocks of one.
-    blocks = np.zeros((2, len(NUGGETS), size))
-    blocks[0, :, :-1], blocks[1, :, -1] = beside[:-1], beside[-1]
-    diagonals = (diagonal[:-1] + NUGGETS[:, None]).ravel()
-    pivots, _, solved, _ = lapack.dptsv(diagonals, blocks[0].ravel()[:-1], blocks[1].reshape(-1, 1))
-    pivots, solved = pivots.reshape(-1, size), solved.reshape(-1, size)
-    rss = NUGGETS**2 * np.vecdot(solved, solved)
-    return np.array([np.log(pivots).sum(axis=1), beside[-1] * solved[:, -1], rss])
-
-
-def _fit_lengths(x: np.ndarray, z: np.ndarray, shape: float, rate: float) -> np.ndarray:
-    """The most probable length scales for one process over all rows, under a wide prior."""
-    size, typical = len(z), math.log(x.shape[1]) / 2
-
-    def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled, nugget, pull = x / np.exp(logs[1:]), math.exp(logs[0]), (logs[1:] - typical) / 4
-        covariance = _covariance(x, x, np.exp(logs[1:]))
-        factor = linalg.cho_factor(covariance + nugget * np.eye(size))
-        inverse = linalg.cho_solve(factor, np.eye(size))
-        weights = inverse @ z
-        power, spread = shape + size / 2, rate + z @ weights / 2
-        value = np.log(np.diag(factor[0])).sum() + power * math.log(spread) + 2 * pull @ pull
-        by_entry = (inverse - power / spread * np.outer(weights, weights)) / 2
-        by_pair = by_entry * (covariance - _LEVEL_VARIANCE)
-        by_length = 2 * (
-            by_pair.sum(axis=0) @ scaled**2 - (scaled * (by_pair @ scaled)).sum(axis=0)
-        )
-        return value, np.append(nugget * np.trace(by_entry), by_length + pull)
-
-    bounds = [tuple(np.log(NUGGETS[[0, -1]]))] + [(-6, 6)] * x.shape[1]
-    fits = [
-        optimize.minimize(
-            objective, np.r_[-2, [start] * x.shape[1]], jac=True, bounds=bounds, tol=1e-6
-        )
-        for start in (typical - 1.5, typical)
-    ]
-    return np.exp(min(fits, key=lambda fit: fit.fun).x[1:])
 
 
 def _given_lengths(given: Any, regressors: Regressors) -> np.ndarray:

@@ -46,7 +46,7 @@ class LinearLeaf(ConjugateNormal):
 
     @property
     def step_cost(self) -> float:
-        return 1 + (len(self.regressors) + 2) ** 2 / 8
+        return 4 + (len(self.regressors) + 2) ** 2 / 4
 
     def _variables(self, data: TrainingData) -> np.ndarray:
         z = (data.y - self.mean) / self.scale

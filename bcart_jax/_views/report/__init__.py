@@ -12,6 +12,7 @@ from bcart_jax._posterior.description import STOPS
 from bcart_jax._posterior.markup import render
 from bcart_jax._views import chains, columns, sizes
 from bcart_jax._views.report.pictures import chart, tree_picture
+from bcart_jax._views.survival import survival
 from bcart_jax._views.trees import compared
 
 _RIVALS = 4
@@ -56,6 +57,7 @@ def _about_posterior(posterior: Posterior) -> dict[str, Any]:
             (each.tree, tree_picture(each.tree, marked=each.marked)) for each in compared(trees)[1:]
         ],
         "importance": used and chart(columns.importance, posterior, 1.1 + 0.36 * used, top=used),
+        "survival": posterior.domain.leaf.kind == "survival" and chart(survival, posterior, 4.6),
         "leaf_count": chart(sizes.leaf_count, posterior),
         "fit_by_size": chart(sizes.fit_by_size, posterior),
         "trace": has_draws and chart(chains.trace, posterior, running_mean=True),

@@ -1,0 +1,5 @@
+"""What a leaf model of your own builds on. Defining a subclass with a `kind` registers it."""
+
+from bcart_jax._model.leaves.base import LeafModel, static
+
+__all__ = ["LeafModel", "static"]
