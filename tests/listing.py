@@ -37,6 +37,8 @@ def count_rules(column):
 
 def all_rules(problem):
     for index, column in enumerate(problem.data.schema.columns):
+        if index in problem.model.leaf.reserved_columns:
+            continue
         everything = 2**column.n_bins - 1
         if column.categorical:
             plain = [(0, levels) for levels in range(1, everything, 2)]
@@ -147,7 +149,7 @@ def probabilities(logs):
 
 def log_priors(problem, trees):
     n_rules = [count_rules(column) for column in problem.data.schema.columns]
-    n_columns = sum(count > 0 for count in n_rules)
+    n_columns = len({rule.column for rule in all_rules(problem)})
 
     def log_prior(tree):
         if not is_allowed(problem, tree):
