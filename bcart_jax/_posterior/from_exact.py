@@ -19,6 +19,7 @@ from bcart_jax._sampling import plan
 from bcart_jax._sampling.records import Champions
 from bcart_jax._tree.arrays import Tree, padding_for, take, with_padding
 
+_MOST_DRAWS = 4096
 _BATCHES = 16  # of draws, which stand where restarts would and give Monte Carlo errors
 _NEGLIGIBLE = 1e-9
 _CONTENDERS = 20
@@ -34,7 +35,7 @@ class _Found(Visited):
 
 
 def exact_posterior(problem: Problem, seed: int) -> Posterior:
-    started, n_draws = time.perf_counter(), plan.affordable_trees(problem)
+    started, n_draws = time.perf_counter(), min(_MOST_DRAWS, plan.affordable_trees(problem))
     answer = solve(problem, seed, n_draws)
     effort = Effort("cpu", "NumPy", 0, 0, 0, 0.0, time.perf_counter() - started, "exact")
     evidence, n_sizes = (answer.log_evidence, 0.0), len(answer.leaves)
