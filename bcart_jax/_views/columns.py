@@ -34,13 +34,13 @@ def importance(source: Any, top: int = 15, *, level: float = 0.9, ax: Axes | Non
 
     On the right is the probability that the tree uses each column at all.
     """
-    table = posterior_of(source).importance(level)
-    table = table.nlargest(whole_number(top, "top", 1), "importance")
+    posterior = posterior_of(source)
+    table = posterior.importance(level).nlargest(whole_number(top, "top", 1), "importance")
     ax, rows = axes_or_new(ax, 7, 1.1 + _INCHES_A_ROW * len(table)), np.arange(len(table))
     ax.barh(rows, table["importance"], 0.65, color=BLUE)
     ax.hlines(rows, table["lower"], table["upper"], color=INK, linewidth=1)
     ax.set_yticks(rows, [label(name, 30) for name in table.index])
-    for row, share in enumerate(table["inclusion"]):
+    for row, share in enumerate(posterior.inclusion["probability"][table.index]):
         place = {"transform": ax.get_yaxis_transform(), "va": "center_baseline"}
         ax.text(1.02, row, f"in {percent(share)} of trees", color=GREY, **place)
     percent_ticks(ax.xaxis)

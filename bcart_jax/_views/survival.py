@@ -28,7 +28,7 @@ def survival(source: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
     """
     posterior = posterior_of(source)
     leaf, tree = survival_leaf(posterior.domain.leaf), posterior.modal_tree
-    data, features, alone = posterior.problem.data, posterior.problem.features, tree._ensemble
+    data, features, alone = posterior.problem.data, posterior.problem.features, tree.as_ensemble
     assert features is not None
     places = alone.leaves_of_codes(data.codes)[0]
     leaves = [node for node in tree.nodes if node.is_leaf]

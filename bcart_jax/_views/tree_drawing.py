@@ -1,5 +1,6 @@
 """One tree as boxes and branches, whose text shrinks with the axes and so never collides."""
 
+import math
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -61,10 +62,23 @@ class TreeDrawing:
     """`support` is by node. The nodes in `marked` get a coloured edge."""
 
     def __init__(
-        self, tree: FittedTree, support: Mapping[int, float], marked: Collection[int] = ()
+        self,
+        tree: FittedTree,
+        support: Mapping[int, float],
+        marked: Collection[int] = (),
+        max_depth: float = math.inf,
     ) -> None:
-        self.tree, self.support, self.marked = tree, support, marked
-        self.lines = [_node_lines(node) for node in tree.nodes]
+        self.tree, self.marked = tree, marked
+        self.nodes = [node for node in tree.nodes if node.depth <= max_depth]
+        forks = {node.parent for node in self.nodes}
+        self.support = {at: share for at, share in support.items() if at in forks}
+        places = {node.id: place for place, node in enumerate(self.nodes)}
+        self.parents = [-1 if node.parent is None else places[node.parent] for node in self.nodes]
+        self.lines = [_node_lines(node) for node in self.nodes]
+        for node, lines in zip(self.nodes, self.lines, strict=True):
+            if node.children and node.id not in forks:
+                more = f"{counted(node.rows)} in {_leaves_under(tree, node):,} leaves …"
+                lines.append(_Line(more, 8.0, colour=GREY))
 
     @cached_property
     def _layouts(self) -> tuple[TreeLayout, TreeLayout]:
@@ -72,7 +86,7 @@ class TreeDrawing:
             (max(line.width for line in lines), _LINE_HEIGHT * sum(line.size for line in lines))
             for lines in self.lines
         ]
-        return lay_out(self.tree.nodes, sizes, False), lay_out(self.tree.nodes, sizes, True)
+        return lay_out(self.parents, sizes, False), lay_out(self.parents, sizes, True)
 
     @property
     def inches(self) -> np.ndarray:
@@ -85,17 +99,15 @@ class TreeDrawing:
         room = ax.bbox.size / ax.figure.dpi * POINTS_PER_INCH
         scales = [min(1.0, *room / layout.extent) for layout in self._layouts]
         layout = self._layouts[int(scales[1] > scales[0] * _UPRIGHT_PREFERENCE)]
-        nodes = self.tree.nodes
-        branches = [layout.branch(node.id, child) for node in nodes for child in node.children]
+        branches = [layout.branch(parent, at) for at, parent in enumerate(self.parents) if at]
         ax.add_collection(LineCollection(branches, colors=GREY, linewidths=0.8, zorder=1))
-        for node, fill in zip(nodes, leaf_colours(self.tree), strict=True):
+        fills = leaf_colours(self.tree)
+        for at, node in enumerate(self.nodes):
             edge = (ORANGE, 1.6) if node.id in self.marked else (GREY, 0.6)
-            _box(
-                ax, layout.centres[node.id], layout.sizes[node.id], self.lines[node.id], fill, edge
-            )
-        for node_id, share in self.support.items():
-            line = _Line(percent(share), 7.5, "bold", "white")
-            _box(ax, layout.forks[node_id], _FORK_LABEL, [line], "#424a53", ("none", 0))
+            _box(ax, layout.centres[at], layout.sizes[at], self.lines[at], fills[node.id], edge)
+            if node.id in self.support:
+                line = _Line(percent(self.support[node.id]), 7.5, "bold", "white")
+                _box(ax, layout.forks[at], _FORK_LABEL, [line], "#424a53", ("none", 0))
         if self.support:
             ax.set_xlabel("At each fork: the share of trees with that split", color=GREY, size=8)
         # A small tree in large axes keeps its size.
@@ -121,6 +133,10 @@ def leaf_colours(tree: FittedTree) -> list[Any]:
         return tuple(1 - (1 - hue) * 0.45 * max(node.value) ** 2)
 
     return [colour(node) for node in tree.nodes]
+
+
+def _leaves_under(tree: FittedTree, node: Node) -> int:
+    return sum(_leaves_under(tree, tree.nodes[child]) for child in node.children) or 1
 
 
 def _node_lines(node: Node) -> list[_Line]:

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcart_jax._fitted.nodes import Node
-
 _BETWEEN_BOXES = 7.0
 _BETWEEN_LEVELS = {False: 32.0, True: 44.0}  # by `sideways`; a fork's label must fit
 _MARGIN = 3.0
@@ -30,12 +28,17 @@ class TreeLayout(NamedTuple):
         return [self.centres[parent], fork, corner, end]
 
 
-def lay_out(nodes: Sequence[Node], sizes: np.ndarray, sideways: bool) -> TreeLayout:
+def lay_out(parents: Sequence[int], sizes: np.ndarray, sideways: bool) -> TreeLayout:
+    """The nodes come depth first, and the root's parent is ignored."""
+    depths, gap = np.zeros(len(parents), int), _BETWEEN_LEVELS[sideways]
+    children: list[list[int]] = [[] for _ in parents]
+    for node, parent in enumerate(parents[1:], start=1):
+        depths[node] = depths[parent] + 1
+        children[parent].append(node)
     order = slice(None, None, -1 if sideways else 1)
     breadths, lengths = sizes[:, order].T
-    across = _across(nodes, breadths)
+    across = _across(children, breadths)
     across += _MARGIN - (across - breadths / 2).min()
-    depths, gap = np.array([node.depth for node in nodes]), _BETWEEN_LEVELS[sideways]
     thickness = np.zeros(depths.max() + 1)
     np.maximum.at(thickness, depths, lengths)
     starts = _MARGIN + np.append(0, np.cumsum(thickness + gap))
@@ -44,28 +47,28 @@ def lay_out(nodes: Sequence[Node], sizes: np.ndarray, sideways: bool) -> TreeLay
     return TreeLayout(sideways, centres[:, order], sizes, forks[:, order])
 
 
-def _across(nodes: Sequence[Node], breadths: np.ndarray) -> np.ndarray:
+def _across(children: list[list[int]], breadths: np.ndarray) -> np.ndarray:
     """Each subtree is pushed up against the outline of its elder siblings."""
-    offsets = np.zeros(len(nodes))  # from the parent
+    offsets = np.zeros(len(children))  # from the parent
 
-    def outline(node: Node) -> np.ndarray:
+    def outline(node: int) -> np.ndarray:
         """`[level, (first, last)]`: the reach of the subtree on each side of its root."""
         below = np.empty((0, 2))
-        for child in node.children:
-            own = outline(nodes[child])
+        for child in children[node]:
+            own = outline(child)
             both = min(len(own), len(below))
             if both:
                 offsets[child] = (below[:both, 1] - own[:both, 0]).max() + _BETWEEN_BOXES
             own += offsets[child]
             shared = np.column_stack([below[:both, 0], own[:both, 1]])
             below = np.vstack([shared, below[both:], own[both:]])
-        if node.children:
-            middle = offsets[node.children[-1]] / 2
-            offsets[list(node.children)] -= middle
+        if children[node]:
+            middle = offsets[children[node][-1]] / 2
+            offsets[children[node]] -= middle
             below -= middle
-        return np.vstack([np.array([-0.5, 0.5]) * breadths[node.id], below])
+        return np.vstack([np.array([-0.5, 0.5]) * breadths[node], below])
 
-    outline(nodes[0])
-    for node in nodes[1:]:
-        offsets[node.id] += offsets[node.parent]
+    outline(0)
+    for node, below in enumerate(children):
+        offsets[below] += offsets[node]
     return offsets

@@ -20,11 +20,14 @@ _LEAST_INCHES, _MOST_INCHES = (3.0, 0.5), 80
 _TITLE_INCHES = 0.35
 
 
-def tree(source: Any, *, support: Any = True, ax: Axes | None = None) -> Axes:
+def tree(
+    source: Any, *, support: Any = True, max_depth: int | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw a single tree, a model's `tree_`, or a posterior's modal tree.
 
     Each fork shows its support: the share of the posterior's trees that make that split. For a
     single tree, pass the model or the posterior as `support`. False leaves the support out.
+    Levels below `max_depth` are left out too.
     """
     shown, posterior = getattr(source, "tree_", source), None
     if not isinstance(shown, FittedTree):
@@ -32,7 +35,9 @@ def tree(source: Any, *, support: Any = True, ax: Axes | None = None) -> Axes:
         shown = posterior.modal_tree
     if support is not True:
         posterior = posterior_of(support) if support else None
-    drawing = TreeDrawing(shown, {} if posterior is None else support_of(posterior, shown))
+    depth = shown.depth if max_depth is None else whole_number(max_depth, "max_depth", 0)
+    shares = {} if posterior is None else _support(posterior, shown)
+    drawing = TreeDrawing(shown, shares, max_depth=depth)
     return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
 
 
@@ -58,7 +63,7 @@ def rivals(
     return panels
 
 
-def support_of(posterior: Posterior, shown: FittedTree) -> dict[int, float]:
+def _support(posterior: Posterior, shown: FittedTree) -> dict[int, float]:
     if shown.domain.schema != posterior.domain.schema:
         raise ValueError("The tree and its support come from different tables. Fit both on one.")
     return dict(posterior.split_support(shown)["support"].items())

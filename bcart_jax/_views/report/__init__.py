@@ -68,11 +68,11 @@ def _about_posterior(posterior: Posterior) -> dict[str, Any]:
 
 
 def _spread(split: dict[str, Any]) -> str:
-    """Where nine in ten of the matching splits cut. A subset of levels has no cut."""
+    """Where nine in ten of the matching splits cut. Categories and flags have no cut."""
     ends = [split["cut_lower"], split["cut_upper"]]
     texts = [
-        f"{end:.6g}" if isinstance(end, float) else str(end).removesuffix(" 00:00:00")
+        str(end).removesuffix(".0").removesuffix(" 00:00:00")
         for end in ends
-        if not pd.isna(end)
+        if not pd.isna(end) and not isinstance(end, bool)
     ]
     return " to ".join(dict.fromkeys(texts))

@@ -14,8 +14,7 @@ from bcart_jax._views.tree_drawing import TreeDrawing
 from bcart_jax._views.trees import fitting_axes
 
 _PIXELS_PER_INCH = 96
-_MOST_DRAWN_LEAVES = 40
-_WIDEST_TREE_INCHES = 13  # A wider one is too small to read on the page.
+_TREE_INCHES = (12, 11)
 # Text stays text, and the same model gives the same file.
 _SVG: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "bcart"}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -24,6 +23,7 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 class Picture(NamedTuple):
     source: str
     width: int  # in pixels
+    partial: bool = False  # a tree's lower levels are left out
 
 
 def chart(
@@ -36,13 +36,14 @@ def chart(
 
 def tree_picture(
     tree: FittedTree, support: Mapping[int, float] | None = None, marked: Collection[int] = ()
-) -> Picture | None:
-    """None for a tree too large to read as a picture."""
-    drawing, figure = TreeDrawing(tree, support or {}, marked), Figure()
-    if tree.n_leaves > _MOST_DRAWN_LEAVES or drawing.inches[0] > _WIDEST_TREE_INCHES:
-        return None
+) -> Picture:
+    """Of as many levels as can be read on the page."""
+    depth, figure = min(1, tree.depth), Figure()
+    while depth < tree.depth and all(TreeDrawing(tree, {}, (), depth + 1).inches <= _TREE_INCHES):
+        depth += 1
+    drawing = TreeDrawing(tree, support or {}, marked, depth)
     drawing.draw(fitting_axes(figure, [drawing])[0])
-    return _embedded(figure)
+    return _embedded(figure)._replace(partial=depth < tree.depth)
 
 
 def _embedded(figure: Figure) -> Picture:
