@@ -10,6 +10,7 @@ import numpy as np
 from bcart_jax._data.column import Column
 from bcart_jax._data.combinations import combine
 from bcart_jax._data.tables import Table
+from bcart_jax._data.text import parse_booleans
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,22 @@ class Schema:
         """The raw values of number columns as float64[rows, len(columns)], NaN where missing."""
         return self._numeric(self._matching(X), columns)
 
+    def flags(self, X: Any, position: int) -> np.ndarray:
+        """A column as 1 where it is 1 or true, 0 where it is 0 or false, and otherwise NaN."""
+        vector = self._matching(X).vector(position, self.columns[position].name)
+        if vector.missing.all():
+            return np.full(len(vector.missing), np.nan)
+        vector = parse_booleans(vector.labelled())
+        by_label = np.array(
+            [label if label in (0, 1) else np.nan for label in vector.labels], float
+        )
+        return np.where(vector.missing, np.nan, by_label[vector.values])
+
     def _numeric(self, table: Table, columns: Sequence[int]) -> np.ndarray:
         values = np.full((table.n_rows, len(columns)), np.nan)
         for place, position in enumerate(columns):
             column = self.columns[position]
-            if column.kind not in ("number", "boolean"):
+            if not column.is_numeric:
                 raise ValueError(f"Column {column.name!r} does not hold numbers. Choose another.")
             vector = table.vector(int(position), column.name)
             if not vector.missing.all():

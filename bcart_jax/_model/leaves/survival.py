@@ -125,7 +125,7 @@ class SurvivalLeaf(LeafModel):
 
     def features(self, schema: Schema, X: Any) -> np.ndarray:
         """The event column, which only `log_density` reads. It is missing where X lacks it."""
-        return schema.numeric(X, [self.event]).T
+        return schema.flags(X, self.event)[None]
 
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         return parameters[:1]
@@ -156,10 +156,7 @@ class SurvivalLeaf(LeafModel):
 
 def _seen_events(data: TrainingData, event: int) -> np.ndarray:
     require(data.y >= 0, f"The time {data.target_name!r}", "0 or more", "Correct such rows")
-    column = data.schema.columns[event]
-    seen = np.full(data.n_rows, np.nan)
-    if column.kind in ("number", "boolean"):
-        seen = data.schema.numeric(data.X, [event])[:, 0]
+    column, seen = data.schema.columns[event], data.schema.flags(data.X, event)
     remedy = "Make it 1 or true where the event was seen, and 0 or false where it is censored"
     require(np.isin(seen, (0, 1)), f"The event {column.name!r}", "0 or 1", remedy)
     if not seen.any() or not data.y.any():
@@ -172,7 +169,7 @@ def _seen_events(data: TrainingData, event: int) -> np.ndarray:
 
 def _breaks(settings: Mapping[str, Any], data: TrainingData, seen: np.ndarray) -> np.ndarray:
     """Those given, or else quantiles of the event times."""
-    given, count, horizon = settings["breaks"], settings["intervals"], data.y.max()
+    given, count, horizon = settings["breaks"], settings["intervals"], float(data.y.max())
     if given is not None:
         if count is not None or not np.iterable(given) or len(given) >= MAX_INTERVALS:
             raise ValueError(
