@@ -80,6 +80,9 @@ def _learn_column(vector: Vector, weights: np.ndarray | None, declared: bool) ->
 
 def _interpret_text(vector: Vector) -> Vector:
     words = text.words_of(vector)
+    if text.all_match("(?i:true|false)", words):
+        truths = np.array([word.lower() == "true" for word in words])
+        return vector.spread(read_vector(vector.name, truths))
     if text.all_match(text.INTEGER, words):
         padded = next((word for word in words if text.all_match(text.ZERO_PADDED, [word])), None)
         if padded:

@@ -82,7 +82,7 @@ def iso_times(words: Sequence[str]) -> Any:
 def parse_booleans(vector: Vector) -> Vector:
     """Labels such as `TRUE` and `0` as booleans; any others stay."""
     known = {"true": True, "1": True, "false": False, "0": False}
-    labels = tuple(known.get(str(label).casefold(), label) for label in vector.labels)
+    labels = tuple(known.get(str(label).strip().casefold(), label) for label in vector.labels)
     return replace(vector, labels=labels)
 
 
