@@ -48,7 +48,7 @@ def limits_pressed(posterior: Posterior) -> list[str]:
 
 
 def as_summary(posterior: Posterior) -> dict[str, Any]:
-    effort, loss_name = posterior.effort, posterior.domain.leaf.loss_name
+    effort = posterior.effort
     tables = {"leaves": posterior.leaves, "root": posterior.root, "inclusion": posterior.inclusion}
     evidence = {
         "log_evidence": posterior.log_evidence,
@@ -67,7 +67,7 @@ def as_summary(posterior: Posterior) -> dict[str, Any]:
             size: _tree_summary(tree) for size, tree in posterior.modal_tree_by_leaves.items()
         },
         "best_fit_by_leaves": {
-            size: {loss_name: tree.loss} for size, tree in posterior.best_fit_by_leaves.items()
+            size: tree.loss for size, tree in posterior.best_fit_by_leaves.items()
         },
         "verdict": asdict(posterior.verdict),
         **({"note": posterior.domain.leaf.note} if posterior.domain.leaf.note else {}),
