@@ -44,6 +44,13 @@ CLASSES = {
     "Ensemble": "_fitted:Ensemble",
     "FittedTree": "_fitted:FittedTree",
     "Surrogates": "_fitted.routing:Surrogates",
+    "SoftTreeClassifier": "_methods.soft:SoftTreeClassifier",
+    "SoftTreeRegressor": "_methods.soft:SoftTreeRegressor",
+    "SoftTree": "_methods.soft.tree:SoftTree",
+    "Gate": "_methods.soft.tree:Gate",
+    "Expert": "_methods.soft.tree:Expert",
+    "Design": "_methods.soft.design:Design",
+    "Feature": "_methods.soft.design:Feature",
 }
 _NAMES = {home.partition(":")[2]: name for name, home in CLASSES.items()}
 _LEAF = "leaf:"

@@ -66,7 +66,7 @@ def fit_mixture(
     with jax.enable_x64(False):
         found, bounds = jax.device_get(_train(rows, paths, means, seed, n_classes, steps))
 
-    best = Parameters(*(np.float64(values[np.nanargmax(bounds)]) for values in found))
+    best = Parameters(*(values[np.nanargmax(bounds)].astype(float) for values in found))
     kept = best.means * (np.abs(best.means) > np.exp(best.log_deviations))
     slopes, experts = _assemble(paths, kept, np.exp(best.log_sharpness))
     return Fit(
@@ -97,7 +97,7 @@ def _train(
     cumulative = rows.weights.cumsum()
 
     def restart(means: Array, blends: Array) -> tuple[Parameters, Array]:
-        def step(state: Any, inputs: tuple[Array, Array]) -> tuple[Any, Array]:
+        def step(state: Any, inputs: Any) -> tuple[Any, Array]:
             (parameters, moments), (keys, share) = state, inputs
             noise = jax.random.normal(keys[0], means.shape)
             batch = _batch(rows, cumulative, keys[1])

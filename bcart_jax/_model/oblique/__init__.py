@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,12 +32,6 @@ def with_combinations(data: TrainingData, reserved: Collection[int]) -> Training
     chosen = itertools.islice(directions, MAX_COMBINATIONS)
     in_order = [(name, list(values).index(name)) for name in data.schema.names if name in values]
     dictionary = dict.fromkeys(_terms(in_order, direction / scales) for direction in chosen)
-    return append_combinations(data, list(dictionary), values)
-
-
-def append_combinations(
-    data: TrainingData, dictionary: Sequence[Terms], values: Mapping[str, np.ndarray]
-) -> TrainingData:
     added = [learn_combination(terms, values, data.weights) for terms in dictionary]
     codes = [column.encode(combine(column.terms, values)).astype(np.uint16) for column in added]
     schema = replace(data.schema, columns=(*data.schema.columns, *added))

@@ -90,7 +90,8 @@ def find_directions(sample: Sample, width: int, rng: np.random.Generator) -> Ite
             search = _Search(node, width, gain, rng)
             direction = search.climb(axes, starts, _least_squares(node, width))
             starts = np.vstack([starts, direction])
-            if np.count_nonzero(direction) > 1 and search.scores(direction[None])[0] > 0:
+            pays_for_a_cut = search.scores(direction[None])[0] > np.log(node.weights.sum())
+            if np.count_nonzero(direction) > 1 and pays_for_a_cut:
                 yield from search.neighbours(direction)
         if depth < _PILOT_DEPTH:
             nodes += [(child, starts, depth + 1) for child in _children(node, direction)]
