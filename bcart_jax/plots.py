@@ -6,12 +6,14 @@ and returns the axes.
 
 from bcart_jax._views.chains import ladder, trace
 from bcart_jax._views.columns import importance, partial_dependence
+from bcart_jax._views.comparison import comparison
 from bcart_jax._views.partition_map import partition
 from bcart_jax._views.sizes import fit_by_size, leaf_count
 from bcart_jax._views.survival import survival
 from bcart_jax._views.trees import rivals, tree
 
 __all__ = [
+    "comparison",
     "fit_by_size",
     "importance",
     "ladder",

@@ -64,9 +64,13 @@ def fit(
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
     from bcart_jax._estimators.files import check_writable
 
-    estimators = _estimators(method)
+    estimators = estimators_for(method)
     parameters = {name for estimator in estimators for name in estimator().get_params()}
-    model = read_model_file(model_file, sorted(parameters - {"checkpoint", "verbose"}))
+    unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
+    model = read_model_file(model_file, sorted(parameters - {"checkpoint", "verbose"} | unused))
+    for name in sorted(unused & model.keys()):
+        click.echo(f"--method {method} ignores the model file's {name!r}.", err=True)
+        del model[name]
     model |= {name: value for name, value in flags.items() if value is not None}
     for name in [*model, *["resume"] * (resume is not None and method != _BAYESIAN)]:
         if name not in (*parameters, *TABLE_KEYS):
@@ -91,7 +95,7 @@ def fit(
         click.echo(json.dumps(estimator._summary()) if as_json else estimator._describe())
 
 
-def _estimators(method: str) -> tuple[Any, Any]:
+def estimators_for(method: str) -> tuple[Any, Any]:
     """The regressor's class and the classifier's."""
     if method == _BAYESIAN:
         from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor

@@ -1,7 +1,6 @@
 """The greedy grower: always split the leaf that gains most, until a limit stops it."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 from jax import Array
 
@@ -93,9 +93,9 @@ def _unit(size: Array, bits: int) -> Array:
 
 def grow_one(grower: Grower, sample: Sample) -> Grown:
     """`grow` on the CPU, from unpadded NumPy rows to NumPy arrays."""
-    padded = Sample(*(resize_axis(rows, grower.codes.shape[1]) for rows in sample[:3]), sample[3])
+    target, weights, counts = (resize_axis(rows, grower.codes.shape[1]) for rows in sample[:3])
     with jax.enable_x64(), jax.default_device("cpu"):
-        grown = jax.device_get(grow(grower, padded))
+        grown = jax.device_get(grow(grower, Sample(target, weights, counts, sample.stream)))
     return grown._replace(leaves=grown.leaves[: len(sample.counts)])
 
 
@@ -103,5 +103,5 @@ def in_threads(work: Callable[[int], Result], n_items: int) -> Iterator[Result]:
     """`work(0)`, `work(1)`, ... on all cores. The first runs alone, so that it compiles once."""
     if n_items:
         yield work(0)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         yield from pool.map(work, range(1, n_items))

@@ -1,11 +1,10 @@
 """Randomness that follows from a row's content, and so not from its place in the table."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from bcart_jax._model.problem import Problem
+from bcart_jax._data import MAX_ROWS, TrainingData
 from bcart_jax._sampling.streams import chain_streams, mix
 
 _MULTIPLIER = np.uint64(0x100000001B3)
@@ -25,9 +24,19 @@ def tree_stream(seed: int, index: int) -> np.uint64:
     return chain_streams(seed, np.array([index]), 1)[0, 0]
 
 
-def with_rows(problem: Problem, rows: Any) -> Problem:
-    """The same model on some of the rows, without the leaves' features."""
-    data = problem.data
+def rows_of(data: TrainingData, rows: np.ndarray) -> TrainingData:
     codes = data.codes.take(rows, axis=1)
-    data = replace(data, codes=codes, weights=data.weights[rows], y=data.y[rows])
-    return replace(problem, data=data, statistics=problem.statistics[rows], features=None)
+    return replace(data, codes=codes, weights=data.weights[rows], y=data.y[rows], X=None)
+
+
+def in_standard_order(data: TrainingData) -> TrainingData:
+    """The rows in an order of their own, with whole weights as repeats where those fit.
+
+    Folds and bootstrap samples of the result are the same for a shuffled table, and the same for
+    weights as for repeated rows.
+    """
+    rows = np.lexsort((data.weights, data.y, row_keys(data.codes)))
+    if data.total_weight > MAX_ROWS or np.any(data.weights % 1):
+        return rows_of(data, rows)
+    repeated = rows_of(data, rows.repeat(data.weights[rows].astype(int)))
+    return replace(repeated, weights=np.ones(len(repeated.y)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bcart_jax._growing.grower import grow_one, in_threads, make_grower, whole_sample
 from bcart_jax._growing.pruning import critical_costs, split_strengths
-from bcart_jax._growing.rows import row_keys, tree_stream, with_rows
+from bcart_jax._growing.rows import row_keys, rows_of, tree_stream
 from bcart_jax._growing.state import Grower, Sample
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampling.streams import fold
@@ -28,10 +28,9 @@ def random_trees(problem: Problem, n_trees: int, seed: int) -> Tree:
     """
     problem = _subsample(problem, seed)
     grower, sample = make_grower(problem), whole_sample(problem)
-    penalty = max(grower.n_classes - 1, 1) * math.log1p(problem.data.total_weight)
-    prices = penalty - 2 * problem.model.rules.log_prior
+    prices = split_prices(problem)
     if not grower.n_classes and problem.most_leaves > 1:
-        prices *= _noise_variance(grower, sample, prices[: len(problem.data.codes)].min())
+        prices *= _noise_variance(grower, sample, prices.min())
     grower = replace(grower, prices=prices, spread=np.float64(_SPREAD))
 
     def draw(index: int) -> Tree:
@@ -45,6 +44,12 @@ def random_trees(problem: Problem, n_trees: int, seed: int) -> Tree:
     return with_padding(trees, padding_for(trees.n_leaves.max()))
 
 
+def split_prices(problem: Problem) -> np.ndarray:
+    """The deviance that a split on each column must save to pay for its rule and its new leaf."""
+    n_parameters = max(len(problem.data.classes) - 1, 1) if problem.data.classes is not None else 1
+    return n_parameters * math.log1p(problem.data.total_weight) - 2 * problem.model.rules.log_prior
+
+
 def _subsample(problem: Problem, seed: int) -> Problem:
     """Equal rows stay or go together, so that repeats act as weights do."""
     data = problem.data
@@ -52,7 +57,8 @@ def _subsample(problem: Problem, seed: int) -> Problem:
     if data.n_rows <= most_rows:
         return problem
     keys = fold(row_keys(data.codes) ^ tree_stream(seed, 0), (data.y + 0.0).view(np.uint64))
-    return with_rows(problem, np.flatnonzero(keys <= np.unique(keys)[:most_rows][-1]))
+    rows = np.flatnonzero(keys <= np.unique(keys)[:most_rows][-1])
+    return replace(problem, data=rows_of(data, rows), statistics=problem.statistics[rows])
 
 
 def _noise_variance(grower: Grower, sample: Sample, price: float) -> float:
