@@ -6,7 +6,7 @@ import gzip
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,9 @@ def read_table(
     cells = CellFormat(decimal, tuple(missing), date_format, frozenset(labels))
     try:
         with duckdb.connect(config=dict(_OFFLINE)) as database:
-            database.execute("SET enable_progress_bar = false")
+            # In Jupyter without ipywidgets there is no bar, and DuckDB refuses the setting.
+            with suppress(duckdb.InvalidInputException):
+                database.execute("SET enable_progress_bar = false")
             if file.suffix.lower() in (".parquet", ".parq", ".pq"):
                 frame = _read_parquet(database, _pattern(file), training=schema is None)
             else:
