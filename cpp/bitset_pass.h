@@ -1,8 +1,10 @@
 // The row pass for small tables: a set of rows is a bitset, and a split is an AND.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "sum_tree.h"
 #include "tree.h"
 #include "vector_ops.h"
 
@@ -15,33 +17,82 @@ struct Bitsets {
   const uint64_t* nonzero;   // [statistic][words]: the rows that add to it; the first is all rows
   const bool* is_indicator;  // [statistic]: whether it is always 0 or 1, so that a count sums it
   const int64_t* by_statistic;  // [statistic][row]
+  int n_masked_sums;            // the statistics that are not indicators
 };
 
-// `kWords` fixes the bitsets' length at compile time, unless it is 0.
+// `kWords` fixes the bitsets' length at compile time. At 0 it is free, and so is the way of summing.
 template <class Ops, int kWords>
 class BitsetPass {
  public:
-  // `scratch` has room for one bitset for each leaf, and one more.
-  BitsetPass(const Rows& table, const Bitsets& bitsets, uint64_t* scratch)
-      : table_(table), bitsets_(bitsets), scratch_(scratch) {}
+  // For each leaf, `leaves` has room for a bitset and `counts` for a number.
+  BitsetPass(const Rows& table, const Bitsets& bitsets, uint64_t* leaves, int32_t* counts)
+      : table_(table), bitsets_(bitsets), leaves_(leaves), counts_(counts) {}
 
-  // Sums the leaves under `node`, unless one has too few rows. Says which leaves those are.
-  bool Sum(const Tree& tree, uint32_t node, const Sums& sums, Span& span) {
-    uint64_t* rows = Leaf(tree.n_leaves);
-    for (int word = 0; word < Words(); ++word) rows[word] = bitsets_.nonzero[word];
-    span = tree.Descend(node, [&](int slot, bool left) { Narrow(tree.RuleAt(slot), left, rows); });
-    for (int word = 0; word < Words(); ++word) Leaf(span.first)[word] = rows[word];
-    if (!Divide(tree, span)) return false;
-    for (int leaf = span.first; leaf <= span.last; ++leaf) SumLeaf(sums, leaf);
+  // A subtree's rows wait in the bitset of its first leaf until it is divided.
+  Span Descend(const Tree& tree, uint32_t node) const {
+    uint64_t rows[kWords ? kWords : kMostWords];
+    std::copy_n(bitsets_.nonzero, Words(), rows);
+    const Span span =
+        tree.Descend<Ops>(node, [&](int slot, bool left) { Narrow(tree.RuleAt(slot), left, rows); });
+    std::copy_n(rows, Words(), Leaf(span.first));
+    counts_[span.first] = Count(rows, rows);
+    return span;
+  }
+
+  // Finds the rows of each leaf under `node`, unless one would have too few.
+  bool Divide(const Tree& tree, uint32_t node, Span whole) const {
+    struct Waiting {
+      uint32_t position;
+      Span span;
+    } waiting[kMostWaiting];
+    waiting[0] = {node, whole};
+    for (int n_waiting = whole.first < whole.last; n_waiting;) {
+      const auto [position, span] = waiting[--n_waiting];
+      const int slot = tree.SlotOf<Ops>(position, span);
+      uint64_t left[kWords ? kWords : kMostWords];
+      uint64_t* __restrict both = Leaf(span.first);
+      uint64_t* __restrict right = Leaf(slot + 1);
+      std::copy_n(both, Words(), left);
+      Narrow(tree.RuleAt(slot), true, left);
+      for (int word = 0; word < Words(); ++word) right[word] = both[word] ^ left[word];
+      std::copy_n(left, Words(), both);
+      const int32_t n_left = Count(left, left), n_right = counts_[span.first] - n_left;
+      if (table_.Starves(span, slot, n_left, n_right)) return false;
+      counts_[span.first] = n_left;
+      counts_[slot + 1] = n_right;
+      waiting[n_waiting] = {2 * position + 1, {slot + 1, span.last}};
+      n_waiting += slot + 1 < span.last;
+      waiting[n_waiting] = {2 * position, {span.first, slot}};
+      n_waiting += span.first < slot;
+    }
     return true;
+  }
+
+  int32_t CountRows(int leaf) const { return counts_[leaf]; }
+
+  void SumLeaf(const Sums& sums, int leaf) const {
+    const uint64_t* rows = Leaf(leaf);
+    if (!kWords && bitsets_.n_masked_sums > Ops::kMostMaskedSums) {
+      return AddRows(table_, [&](auto add) {
+        for (int word = 0; word < Words(); ++word)
+          for (uint64_t bits = rows[word]; bits; bits &= bits - 1) add(64 * word + __builtin_ctzll(bits));
+      }, sums, leaf);
+    }
+    for (int statistic = 0; statistic < table_.n_statistics; ++statistic) {
+      int64_t& sum = sums.At(statistic, leaf);
+      if (!bitsets_.is_indicator[statistic])
+        sum = Ops::MaskedSum(rows, Words(), bitsets_.by_statistic + statistic * table_.stride);
+      else
+        sum = statistic ? Count(rows, bitsets_.nonzero + statistic * Words()) : counts_[leaf];
+    }
   }
 
  private:
   int Words() const { return kWords ? kWords : bitsets_.words; }
-  uint64_t* Leaf(int leaf) const { return scratch_ + leaf * Words(); }
+  uint64_t* Leaf(int leaf) const { return leaves_ + leaf * Words(); }
 
-  int64_t Count(const uint64_t* rows, const uint64_t* among) const {
-    int64_t count = 0;
+  int32_t Count(const uint64_t* rows, const uint64_t* among) const {
+    int32_t count = 0;
     for (int word = 0; word < Words(); ++word) count += __builtin_popcountll(rows[word] & among[word]);
     return count;
   }
@@ -70,54 +121,12 @@ class BitsetPass {
     for (int word = 0; word < Words(); ++word) rows[word] &= chosen[word] ^ flip;
   }
 
-  // A subtree's rows wait in the bitset of its first leaf until it is divided.
-  bool Divide(const Tree& tree, Span whole) const {
-    Span waiting[34];
-    int n_waiting = 0;
-    waiting[0] = whole;
-    n_waiting += whole.first < whole.last;
-    while (n_waiting) {
-      const Span span = waiting[--n_waiting];
-      const int slot = tree.TopSlot(span);
-      uint64_t* __restrict left = Leaf(span.first);
-      uint64_t* __restrict right = Leaf(slot + 1);
-      for (int word = 0; word < Words(); ++word) right[word] = left[word];
-      Narrow(tree.RuleAt(slot), true, left);
-      for (int word = 0; word < Words(); ++word) right[word] ^= left[word];
-      if ((Count(left, left) < table_.min_rows * (slot + 1 - span.first)) |
-          (Count(right, right) < table_.min_rows * (span.last - slot)))
-        return false;
-      waiting[n_waiting] = {slot + 1, span.last};
-      n_waiting += slot + 1 < span.last;
-      waiting[n_waiting] = {span.first, slot};
-      n_waiting += span.first < slot;
-    }
-    return true;
-  }
-
-  void SumLeaf(const Sums& sums, int leaf) const {
-    const uint64_t* rows = Leaf(leaf);
-    if (table_.n_statistics > kMostMaskedStatistics && !bitsets_.is_indicator[1]) {
-      return AddRows(table_, [&](auto add) {
-        for (int word = 0; word < Words(); ++word)
-          for (uint64_t bits = rows[word]; bits; bits &= bits - 1) add(64 * word + __builtin_ctzll(bits));
-      }, sums, leaf);
-    }
-    for (int statistic = 0; statistic < table_.n_statistics; ++statistic) {
-      const int64_t* values = bitsets_.by_statistic + statistic * table_.stride;
-      sums.At(statistic, leaf) = bitsets_.is_indicator[statistic]
-                                     ? Count(rows, bitsets_.nonzero + statistic * Words())
-                                     : Ops::MaskedSum(rows, Words(), values);
-    }
-  }
-
   static constexpr int kMostWords = 64;  // as _MOST_BITSET_ROWS in _rows/kernel.py
-  // Past this many statistics it is quicker to visit each row once and add them all.
-  static constexpr int kMostMaskedStatistics = Ops::kMaskedAdds ? 4 : 2;
 
   const Rows& table_;
   const Bitsets& bitsets_;
-  uint64_t* scratch_;
+  uint64_t* leaves_;
+  int32_t* counts_;
 };
 
 }  // namespace bcart

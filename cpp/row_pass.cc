@@ -1,12 +1,13 @@
 // The row pass as XLA custom calls. Each call loops over all of a block's chains.
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "bitset_pass.h"
 #include "export.h"
 #include "grouped_pass.h"
+#include "instruction_sets.h"
+#include "sum_tree.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace ffi = xla::ffi;
@@ -33,15 +34,13 @@ class Call {
     old_leaf_counts = In<int32_t>(kOldLeafCounts);
     leaf_counts_ = In<int32_t>(kLeafCounts);
     first_tree_ = {In<uint32_t>(kPositions), In<uint32_t>(kTests), In<uint32_t>(kSubsets),
-                   int(Last(kSubsets)), 0, In<bool>(kCategorical)};
+                   int(Last(kSubsets)), padding, 0, In<bool>(kCategorical)};
   }
 
   template <class T>
   T* In(int index) const { return static_cast<T*>(Buffer(index).untyped_data()); }
   template <class T>
-  T* Out(int index) const {
-    return static_cast<T*>(results_.get<ffi::AnyBuffer>(index).value()->untyped_data());
-  }
+  T* Out(int index) const { return static_cast<T*>(Result(index).untyped_data()); }
   int64_t Last(int index) const { return Buffer(index).dimensions().back(); }
 
   Tree TreeOf(int64_t chain) const {
@@ -64,7 +63,13 @@ class Call {
   const int32_t* old_leaf_counts;
 
  private:
-  ffi::AnyBuffer Buffer(int index) const { return args_.get<ffi::AnyBuffer>(index).value(); }
+  // Kept out of the flattened loops, where their error handling would be compiled many times.
+  __attribute__((noinline)) ffi::AnyBuffer Buffer(int index) const {
+    return args_.get<ffi::AnyBuffer>(index).value();
+  }
+  __attribute__((noinline)) ffi::AnyBuffer Result(int index) const {
+    return *results_.get<ffi::AnyBuffer>(index).value();
+  }
 
   ffi::RemainingArgs args_;
   ffi::RemainingRets results_;
@@ -72,59 +77,53 @@ class Call {
   Tree first_tree_;
 };
 
-// Sums each chain's changed leaves with `sum_changed`, and copies the others from the old sums.
-// A tree that is not allowed gets zeros.
-template <class SumChanged>
-void SumChains(const Call& call, SumChanged sum_changed) {
+// A chain with no proposal, or with one that is not allowed, gets zeros.
+template <class PassFor>
+void SumChains(const Call& call, PassFor pass_for) {
   const int64_t size = int64_t{call.table.n_statistics} * call.padding;
   int64_t* old_sums = call.In<int64_t>(kRest);
   int64_t* new_sums = call.Out<int64_t>(0);
-  std::memset(new_sums, 0, call.n_chains * size * sizeof(int64_t));
+  std::fill_n(new_sums, call.n_chains * size, 0);
   for (int64_t chain = 0; chain < call.n_chains; ++chain) {
-    const Tree tree = call.TreeOf(chain);
+    if (!call.nodes[chain]) continue;
     const Sums old{old_sums + chain * size, call.padding}, sums{new_sums + chain * size, call.padding};
-    Span span;
-    if (!call.nodes[chain] || !sum_changed(chain, tree, sums, span)) continue;
-    bool allowed = true;
-    for (int leaf = span.first; leaf <= span.last; ++leaf) allowed &= sums.At(0, leaf) >= call.table.min_count;
-    if (!allowed) {
-      std::fill_n(sums.values, size, 0);
-      continue;
-    }
-    const int lost = call.old_leaf_counts[chain] - tree.n_leaves;
-    for (int statistic = 0; statistic < call.table.n_statistics; ++statistic) {
-      std::copy_n(&old.At(statistic, 0), span.first, &sums.At(statistic, 0));
-      std::copy_n(&old.At(statistic, span.last + 1 + lost), tree.n_leaves - span.last - 1,
-                  &sums.At(statistic, span.last + 1));
-    }
+    SumTree(call.table, call.TreeOf(chain), call.nodes[chain], old, call.old_leaf_counts[chain],
+            pass_for(chain), sums);
   }
 }
 
 template <class Ops, int kWords>
-void SumWithBitsets(const Call& call, const Bitsets& bitsets, uint64_t* scratch) {
-  BitsetPass<Ops, kWords> pass(call.table, bitsets, scratch);
-  SumChains(call, [&](int64_t chain, const Tree& tree, const Sums& sums, Span& span) {
-    return pass.Sum(tree, call.nodes[chain], sums, span);
+void SumWithBitsets(const Call& call, const Bitsets& bitsets, uint64_t* leaves, int32_t* counts) {
+  RunWith(Ops{}, [&] {
+    const BitsetPass<Ops, kWords> pass(call.table, bitsets, leaves, counts);
+    SumChains(call, [&](int64_t) { return pass; });
   });
 }
 
 ffi::Error BitsetSums(ffi::RemainingArgs args, ffi::RemainingRets results, int32_t instruction_set) {
   const Call call(args, results);
-  const Bitsets bitsets{int(call.Last(kRest + 2)),    call.In<int32_t>(kRest + 1),
+  const bool* is_indicator = call.In<bool>(kRest + 4);
+  const Bitsets bitsets{int(call.Last(kRest + 2)), call.In<int32_t>(kRest + 1),
                         call.In<uint64_t>(kRest + 2), call.In<uint64_t>(kRest + 3),
-                        call.In<bool>(kRest + 4),     call.In<int64_t>(kRest + 5)};
-  std::vector<uint64_t> scratch((call.padding + 1) * bitsets.words);
-  RunWith(instruction_set, [&](auto ops) {
+                        is_indicator, call.In<int64_t>(kRest + 5),
+                        int(std::count(is_indicator, is_indicator + call.table.n_statistics, false))};
+  struct alignas(64) Line { uint64_t words[8]; };
+  thread_local std::vector<Line> lines;
+  thread_local std::vector<int32_t> counts;
+  lines.resize(call.padding * bitsets.words / 8 + 1);
+  counts.resize(call.padding);
+  ChooseOps(instruction_set, [&](auto ops) {
     using Ops = decltype(ops);
-    switch (bitsets.words) {
-      case 2: return SumWithBitsets<Ops, 2>(call, bitsets, scratch.data());
-      case 4: return SumWithBitsets<Ops, 4>(call, bitsets, scratch.data());
-      case 6: return SumWithBitsets<Ops, 6>(call, bitsets, scratch.data());
-      case 8: return SumWithBitsets<Ops, 8>(call, bitsets, scratch.data());
-      case 12: return SumWithBitsets<Ops, 12>(call, bitsets, scratch.data());
-      case 16: return SumWithBitsets<Ops, 16>(call, bitsets, scratch.data());
-      default: return SumWithBitsets<Ops, 0>(call, bitsets, scratch.data());
+    auto sum = SumWithBitsets<Ops, 0>;
+    switch (bitsets.n_masked_sums > Ops::kMostMaskedSums ? 0 : bitsets.words) {
+      case 2: sum = SumWithBitsets<Ops, 2>; break;
+      case 4: sum = SumWithBitsets<Ops, 4>; break;
+      case 6: sum = SumWithBitsets<Ops, 6>; break;
+      case 8: sum = SumWithBitsets<Ops, 8>; break;
+      case 12: sum = SumWithBitsets<Ops, 12>; break;
+      case 16: sum = SumWithBitsets<Ops, 16>; break;
     }
+    sum(call, bitsets, reinterpret_cast<uint64_t*>(lines.data()), counts.data());
   });
   return ffi::Error::Success();
 }
@@ -140,10 +139,11 @@ ffi::Error GroupedSums(ffi::RemainingArgs args, ffi::RemainingRets results, int3
   uint32_t* order = call.In<uint32_t>(kRest + 1);
   int32_t* starts = call.In<int32_t>(kRest + 2);
   GroupedScratch& scratch = ScratchFor(call);
-  RunWith(instruction_set, [&](auto ops) {
-    GroupedPass<decltype(ops)> pass(call.table, scratch);
-    SumChains(call, [&](int64_t chain, const Tree& tree, const Sums& sums, Span& span) {
-      return pass.Sum(tree, call.nodes[chain], call.GroupingOf(chain, order, starts), sums, span);
+  ChooseOps(instruction_set, [&](auto ops) {
+    RunWith(ops, [&] {
+      SumChains(call, [&](int64_t chain) {
+        return GroupedPass<decltype(ops)>(call.table, call.GroupingOf(chain, order, starts), scratch);
+      });
     });
   });
   return ffi::Error::Success();
@@ -155,11 +155,13 @@ ffi::Error GroupedCommit(ffi::RemainingArgs args, ffi::RemainingRets results, in
   uint32_t* order = call.Out<uint32_t>(0);
   int32_t* starts = call.Out<int32_t>(1);
   GroupedScratch& scratch = ScratchFor(call);
-  RunWith(instruction_set, [&](auto ops) {
-    GroupedPass<decltype(ops)> pass(call.table, scratch);
-    for (int64_t chain = 0; chain < call.n_chains; ++chain)
-      if (call.nodes[chain])
-        pass.Commit(call.TreeOf(chain), call.nodes[chain], call.GroupingOf(chain, order, starts));
+  ChooseOps(instruction_set, [&](auto ops) {
+    RunWith(ops, [&] {
+      for (int64_t chain = 0; chain < call.n_chains; ++chain) {
+        GroupedPass<decltype(ops)> pass(call.table, call.GroupingOf(chain, order, starts), scratch);
+        if (call.nodes[chain]) pass.Commit(call.TreeOf(chain), call.nodes[chain]);
+      }
+    });
   });
   return ffi::Error::Success();
 }

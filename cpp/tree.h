@@ -1,11 +1,14 @@
 // One chain's tree as the kernel sees it: splits in left-to-right order, as in _tree/arrays.py.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace bcart {
 
 constexpr uint16_t kMissing = 65535;
+constexpr int kSlotsAtOnce = 16;
+constexpr int kMostWaiting = 34;  // subtrees, in a walk down a tree of the greatest depth
 
 struct Rule {
   uint32_t column;
@@ -29,6 +32,7 @@ struct Tree {
   const uint32_t* tests;
   const uint32_t* subsets;
   int subset_words;
+  int padding;
   int n_leaves;
   const bool* categorical;
 
@@ -38,26 +42,28 @@ struct Tree {
             categorical[column] ? subsets + slot * subset_words : nullptr};
   }
 
-  // A subtree's top split has the least position in its span.
-  int TopSlot(Span span) const {
-    int top = span.first;
-    uint32_t least = positions[top];
-    for (int slot = top + 1; slot < span.last; ++slot) {
-      top = positions[slot] < least ? slot : top;
-      least = positions[slot] < least ? positions[slot] : least;
-    }
-    return top;
+  // The slot of the split at `position`, which stands over the leaves of `span`.
+  template <class Ops>
+  int SlotOf(uint32_t position, Span span) const {
+    int base = span.first & -kSlotsAtOnce;
+    for (; base < span.last && base + kSlotsAtOnce <= padding; base += kSlotsAtOnce)
+      if (const uint32_t found = Ops::Matches(positions + base, position))
+        return base + __builtin_ctz(found);
+    for (base = std::max(base, span.first); base < span.last - 1; ++base)
+      if (positions[base] == position) return base;
+    return span.last - 1;
   }
 
   // Walks from the root to `node`, calling `step(slot, goes_left)` at each split on the way.
-  template <class Step>
+  template <class Ops, class Step>
   Span Descend(uint32_t node, Step step) const {
     Span span{0, n_leaves - 1};
     for (int below = 30 - __builtin_clz(node); below >= 0 && span.first < span.last; --below) {
-      const int slot = TopSlot(span);
-      const bool left = !(node >> below & 1);
+      const int slot = SlotOf<Ops>(node >> below >> 1, span);
+      const int left = ~node >> below & 1;
       step(slot, left);
-      span = left ? Span{span.first, slot} : Span{slot + 1, span.last};
+      span.first += (slot + 1 - span.first) & (left - 1);
+      span.last += (slot - span.last) & -left;
     }
     return span;
   }
@@ -72,6 +78,11 @@ struct Rows {
   const int64_t* statistics;  // [row][statistic]
   int64_t min_count;          // the least weight in a leaf
   int64_t min_rows;           // no fewer rows can weigh that much
+
+  // Whether a split leaves either side too few rows for the leaves under it.
+  bool Starves(Span span, int slot, int64_t n_left, int64_t n_right) const {
+    return (n_left < min_rows * (slot + 1 - span.first)) | (n_right < min_rows * (span.last - slot));
+  }
 };
 
 // One tree's sums, [statistic][leaf].

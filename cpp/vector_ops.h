@@ -1,6 +1,7 @@
-// The innermost loops, in a portable form and for AVX-512.
+// The innermost loops: in plain C++ for any processor, and for AVX2 and AVX-512.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "tree.h"
@@ -13,9 +14,22 @@
 
 namespace bcart {
 
-// Plain C++, which the compiler vectorises for whichever processor the caller targets.
+// The unfilled middle of a run that is being divided: left rows fill it from the front.
+struct Gap {
+  uint32_t* front;
+  uint32_t* back;
+};
+
 struct Portable {
-  static constexpr bool kMaskedAdds = false;
+  // Past this many statistics, visiting each row once beats a masked sum for each statistic.
+  static constexpr int kMostMaskedSums = 1;
+
+  // A bit for each of `kSlotsAtOnce` values that equals `wanted`.
+  static uint32_t Matches(const uint32_t* values, uint32_t wanted) {
+    uint32_t found = 0;
+    for (int index = 0; index < kSlotsAtOnce; ++index) found |= (values[index] == wanted) << index;
+    return found;
+  }
 
   static int64_t MaskedSum(const uint64_t* rows, int words, const int64_t* values) {
     int64_t sum = 0;
@@ -24,128 +38,117 @@ struct Portable {
     return sum;
   }
 
-  // Writes the rows that go left from `front` upwards, and the others from `back` downwards.
-  static int64_t Partition(const uint32_t* rows, int64_t count, const uint16_t* codes,
-                           const Rule& rule, uint32_t* front, uint32_t* back) {
-    int64_t n_left = 0;
-    for (int64_t index = 0; index < count; ++index) {
-      const uint32_t row = rows[index];
-      const bool left = rule.GoesLeft(codes[row]);
-      front[n_left] = back[-1] = row;
-      n_left += left;
-      back -= !left;
+  // Puts the rows whose key is `cut` or less on the left of the gap, and the others on its right.
+  static Gap Partition(const uint32_t* rows, const uint16_t* keys, int count, uint16_t cut, Gap gap) {
+    for (int index = 0; index < count; ++index) {
+      const bool left = keys[index] <= cut;
+      gap.front[0] = gap.back[-1] = rows[index];
+      gap.front += left;
+      gap.back -= !left;
     }
-    return n_left;
+    return gap;
   }
 };
 
 #if defined(__x86_64__)
+// For each byte of flags, the unflagged lanes and then the flagged ones, a byte for each lane.
+constexpr std::array<uint64_t, 256> LaneOrders() {
+  std::array<uint64_t, 256> orders{};
+  for (int flags = 0; flags < 256; ++flags)
+    for (int flag = 1; flag >= 0; --flag)
+      for (int lane = 7; lane >= 0; --lane)
+        if ((flags >> lane & 1) == flag) orders[flags] = orders[flags] << 8 | lane;
+  return orders;
+}
+
+struct Avx2 {
+  static constexpr int kMostMaskedSums = 2;
+
+  __attribute__((BCART_AVX2)) static __m256i Load(const void* address) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(address));
+  }
+
+  __attribute__((BCART_AVX2)) static uint32_t Flags(__m256i lanes) {
+    return _mm256_movemask_ps(_mm256_castsi256_ps(lanes));
+  }
+
+  __attribute__((BCART_AVX2)) static uint32_t Matches(const uint32_t* values, uint32_t wanted) {
+    const __m256i lanes = _mm256_set1_epi32(wanted);
+    return Flags(_mm256_cmpeq_epi32(Load(values), lanes)) |
+           Flags(_mm256_cmpeq_epi32(Load(values + 8), lanes)) << 8;
+  }
+
+  // A masked load reads each lane's top bit, so four rows at a time are shifted up to it.
+  __attribute__((BCART_AVX2)) static int64_t MaskedSum(const uint64_t* rows, int words,
+                                                       const int64_t* values) {
+    __m256i sums[2] = {};
+    for (int word = 0; word < words; ++word, values += 64) {
+      const __m256i bits = _mm256_sllv_epi64(_mm256_set1_epi64x(rows[word]), _mm256_setr_epi64x(3, 2, 1, 0));
+#pragma GCC unroll 16
+      for (int four = 0; four < 16; ++four)
+        sums[four & 1] += _mm256_maskload_epi64(reinterpret_cast<const long long*>(values) + 4 * four,
+                                                _mm256_slli_epi64(bits, 60 - 4 * four));
+    }
+    const __m256i sum = sums[0] + sums[1];
+    return sum[0] + sum[1] + sum[2] + sum[3];
+  }
+
+  // One shuffled vector is stored at both ends of the gap. The gap's length is by then a multiple
+  // of 8, so the two stores either miss each other or coincide.
+  __attribute__((BCART_AVX2)) static Gap Partition(const uint32_t* rows, const uint16_t* keys,
+                                                   int count, uint16_t cut, Gap gap) {
+    static constexpr std::array<uint64_t, 256> kOrders = LaneOrders();
+    gap = Portable::Partition(rows, keys, count % 8, cut, gap);
+    for (int index = count % 8; index < count; index += 8) {
+      const __m256i key = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(keys + index)));
+      const uint32_t right = Flags(_mm256_cmpgt_epi32(key, _mm256_set1_epi32(cut)));
+      const __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kOrders[right]));
+      const __m256i divided = _mm256_permutevar8x32_epi32(Load(rows + index), order);
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(gap.front), divided);
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(gap.back - 8), divided);
+      gap.front += 8 - __builtin_popcount(right);
+      gap.back -= __builtin_popcount(right);
+    }
+    return gap;
+  }
+};
+
 struct Avx512 {
-  static constexpr bool kMaskedAdds = true;
+  static constexpr int kMostMaskedSums = 4;
+
+  __attribute__((BCART_AVX512)) static uint32_t Matches(const uint32_t* values, uint32_t wanted) {
+    return _mm512_cmpeq_epi32_mask(_mm512_loadu_si512(values), _mm512_set1_epi32(wanted));
+  }
 
   __attribute__((BCART_AVX512)) static int64_t MaskedSum(const uint64_t* rows, int words,
                                                          const int64_t* values) {
     const auto* masks = reinterpret_cast<const uint8_t*>(rows);
-    __m512i even = _mm512_setzero_si512(), odd = even;
+    __m512i sums[4] = {};
     for (int word = 0; word < words; ++word, masks += 8, values += 64) {
-#pragma GCC unroll 4
-      for (int byte = 0; byte < 8; byte += 2) {
-        even = _mm512_mask_add_epi64(even, masks[byte], even, _mm512_loadu_si512(values + 8 * byte));
-        odd = _mm512_mask_add_epi64(odd, masks[byte + 1], odd,
-                                    _mm512_loadu_si512(values + 8 * byte + 8));
-      }
+#pragma GCC unroll 8
+      for (int byte = 0; byte < 8; ++byte)
+        sums[byte & 3] = _mm512_mask_add_epi64(sums[byte & 3], masks[byte], sums[byte & 3],
+                                               _mm512_loadu_si512(values + 8 * byte));
     }
-    return _mm512_reduce_add_epi64(_mm512_add_epi64(even, odd));
+    return _mm512_reduce_add_epi64(sums[0] + sums[1] + sums[2] + sums[3]);
   }
 
-  __attribute__((BCART_AVX512)) static int64_t Partition(const uint32_t* rows, int64_t count,
-                                                         const uint16_t* codes, const Rule& rule,
-                                                         uint32_t* front, uint32_t* back) {
-    const __m512i missing = _mm512_set1_epi32(kMissing), one = _mm512_set1_epi32(1);
-    const __m512i cut = _mm512_set1_epi32(rule.cut), zero = _mm512_setzero_si512();
-    const __mmask16 missing_left = rule.missing_left ? 0xFFFF : 0;
-    int64_t n_left = 0;
-    for (int64_t index = 0; index < count; index += 16) {
-      const __mmask16 live = count - index >= 16 ? 0xFFFF : (1u << (count - index)) - 1;
+  __attribute__((BCART_AVX512)) static Gap Partition(const uint32_t* rows, const uint16_t* keys,
+                                                     int count, uint16_t cut, Gap gap) {
+    for (int index = 0; index < count; index += 16) {
+      const __mmask16 live = _bzhi_u32(0xFFFF, std::min(count - index, 16));
       const __m512i row = _mm512_maskz_loadu_epi32(live, rows + index);
-      // A gather reads 32 bits: fetch the aligned pair of codes, and shift down the odd rows'.
-      const __m512i pair = _mm512_mask_i32gather_epi32(zero, live, _mm512_srli_epi32(row, 1), codes, 4);
-      const __m512i code = _mm512_and_si512(
-          _mm512_srlv_epi32(pair, _mm512_slli_epi32(_mm512_and_si512(row, one), 4)), missing);
-      const __mmask16 present = _mm512_mask_cmpneq_epi32_mask(live, code, missing);
-      __mmask16 left;
-      if (rule.subset) {
-        const __m512i word =
-            _mm512_mask_i32gather_epi32(zero, present, _mm512_srli_epi32(code, 5), rule.subset, 4);
-        left = _mm512_test_epi32_mask(_mm512_rorv_epi32(word, code), one);
-      } else {
-        left = _mm512_mask_cmple_epi32_mask(present, code, cut);
-      }
-      left |= live & ~present & missing_left;
-      const __mmask16 right = live & ~left;
-      const int lefts = __builtin_popcount(left), rights = __builtin_popcount(right);
-      _mm512_mask_storeu_epi32(front + n_left, (1u << lefts) - 1, _mm512_maskz_compress_epi32(left, row));
-      back -= rights;
-      _mm512_mask_storeu_epi32(back, (1u << rights) - 1, _mm512_maskz_compress_epi32(right, row));
-      n_left += lefts;
+      const __mmask16 left = _mm256_mask_cmple_epu16_mask(
+          live, _mm256_maskz_loadu_epi16(live, keys + index), _mm256_set1_epi16(cut));
+      const int lefts = __builtin_popcount(left), rights = __builtin_popcount(live ^ left);
+      gap.back -= rights;
+      _mm512_mask_storeu_epi32(gap.front, (1u << lefts) - 1, _mm512_maskz_compress_epi32(left, row));
+      _mm512_mask_storeu_epi32(gap.back, (1u << rights) - 1, _mm512_maskz_compress_epi32(live ^ left, row));
+      gap.front += lefts;
     }
-    return n_left;
+    return gap;
   }
 };
 #endif
-
-// Adds up the statistics of the rows that `each_row` lists, into one leaf of `sums`.
-template <int kStatistics, class EachRow>
-void AddRowsOfWidth(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
-  constexpr int kMostStatistics = 1024;
-  const int width = kStatistics ? kStatistics : table.n_statistics;
-  int64_t totals[kStatistics ? kStatistics : kMostStatistics];
-  for (int statistic = 0; statistic < width; ++statistic) totals[statistic] = 0;
-  each_row([&](int64_t row) {
-    const int64_t* __restrict values = table.statistics + row * width;
-    for (int statistic = 0; statistic < width; ++statistic) totals[statistic] += values[statistic];
-  });
-  for (int statistic = 0; statistic < width; ++statistic) sums.At(statistic, leaf) = totals[statistic];
-}
-
-template <class EachRow>
-void AddRows(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
-  switch (table.n_statistics) {
-    case 2: return AddRowsOfWidth<2>(table, each_row, sums, leaf);
-    case 3: return AddRowsOfWidth<3>(table, each_row, sums, leaf);
-    case 4: return AddRowsOfWidth<4>(table, each_row, sums, leaf);
-    default: return AddRowsOfWidth<0>(table, each_row, sums, leaf);
-  }
-}
-
-enum InstructionSet { kPortable = 0, kAvx2 = 1, kAvx512 = 2 };
-
-inline InstructionSet BestInstructionSet() {
-#if defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return kPortable;
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-  return avx512 ? kAvx512 : kAvx2;
-#else
-  return kPortable;
-#endif
-}
-
-// `flatten` compiles the whole of `work` anew for the target; no shared function is affected.
-#if defined(__x86_64__)
-template <class Work>
-__attribute__((BCART_AVX512, flatten)) void RunAvx512(Work work) { work(Avx512{}); }
-template <class Work>
-__attribute__((BCART_AVX2, flatten)) void RunAvx2(Work work) { work(Portable{}); }
-#endif
-
-template <class Work>
-void RunWith([[maybe_unused]] int instruction_set, Work work) {
-#if defined(__x86_64__)
-  if (instruction_set == kAvx512) return RunAvx512(work);
-  if (instruction_set == kAvx2) return RunAvx2(work);
-#endif
-  work(Portable{});
-}
 
 }  // namespace bcart

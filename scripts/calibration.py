@@ -26,7 +26,7 @@ MODELS = ("shared", "leaf", "classes")  # a shared variance, one for each leaf, 
 
 
 def predictors(rng: np.random.Generator, n_rows: int = 100) -> pd.DataFrame:
-    values = {"dose": np.arange(10), "grade": [1, 2, 3, np.nan], "site": list("ABCD")}
+    values: dict[str, Any] = {"dose": np.arange(10), "grade": [1, 2, 3, np.nan], "site": list("ABCD")}
     return pd.DataFrame({name: rng.permutation(np.resize(v, n_rows)) for name, v in values.items()})
 
 
@@ -78,7 +78,7 @@ def replicate(
 ) -> dict[str, float]:
     """One simulated target: the shares of rows covered, and the true leaf count's rank."""
     leaves = draw_leaves([rules_on(X[name]) for name in X], rng)
-    settings = run | {
+    settings: dict[str, Any] = run | {
         "prior": {"kind": "poisson", "rate": RATE},
         "max_depth": MAX_DEPTH,
         "max_leaves": MAX_LEAVES,

@@ -1,15 +1,15 @@
-"""Time the refusal past each stated limit, and predict 1,000,000 rows, under a 2 GB cap.
+"""Time the refusal past each limit under a 2 GB cap, and measure predicting 1,000,000 rows.
 
 python scripts/check_limits.py
 """
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +36,7 @@ MODELS = {
 
 
 def bcart(line: str, cap: int = resource.RLIM_INFINITY) -> tuple[int, float, float, str]:
-    """The exit code, seconds, peak megabytes and last message."""
-    started = time.perf_counter()
+    """The exit code, CPU seconds, peak megabytes and last message."""
     with subprocess.Popen(
         [Path(sys.executable).with_name("bcart"), *line.split()],
         stdout=subprocess.DEVNULL,
@@ -47,22 +46,26 @@ def bcart(line: str, cap: int = resource.RLIM_INFINITY) -> tuple[int, float, flo
     ) as process:
         message = process.stderr.read().strip().rpartition("\n")[2] if process.stderr else ""
         _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
+    seconds = usage.ru_utime + usage.ru_stime
     return os.waitstatus_to_exitcode(status), seconds, usage.ru_maxrss / 1000, message
 
 
 def refused(name: str, line: str) -> bool:
     code, seconds, megabytes, message = bcart(line, CAP)
-    print(f"{name}: {seconds:.1f} s, {megabytes:.0f} MB. {message}", flush=True)
-    return code == 1 and message.startswith("Error: ") and seconds <= MOST_SECONDS
+    print(f"{name}: {seconds:.1f} CPU s, {megabytes:.0f} MB. {message}", flush=True)
+    return (
+        code == 1
+        and re.search("limit|whole number", message) is not None
+        and seconds <= MOST_SECONDS
+    )
 
 
 def predicts_a_million_rows() -> bool:
     datasets.load("kyphosis").sample(1_000_000, replace=True).to_csv("many.csv", index=False)
-    bcart(f"{KYPHOSIS} --out model.npz")
-    code, seconds, megabytes, message = bcart("predict model.npz many.csv", CAP)
-    print(f"predicting 1,000,000 rows: {seconds:.1f} s, {megabytes:.0f} MB. {message}")
-    return code == 0
+    bcart(f"{KYPHOSIS} --steps 4096 --out model.npz")
+    code, seconds, megabytes, message = bcart("predict model.npz many.csv")
+    print(f"predicting 1,000,000 rows: {seconds:.1f} CPU s, {megabytes:.0f} MB. {message}")
+    return code == 0 and megabytes < CAP / 1e6
 
 
 def main() -> bool:

@@ -45,6 +45,7 @@ def save(tmp_path):
         (CLEAN.replace("\n", ",\n"), {}),
         (CLEAN.replace("\n,", "\nNA,"), {}),
         (CLEAN.replace("\n,", "\n?,"), {"missing": ["?"]}),
+        (CLEAN.replace("\n,", "\ndon't know,"), {"missing": ["don't know"]}),
         ("Survey,,\n" + CLEAN, {"skip": 1}),
         (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
@@ -90,6 +91,12 @@ def test_two_spellings_of_a_level_are_pointed_out(save, spelling):
 def test_a_line_of_totals_is_pointed_out(save):
     with pytest.warns(UserWarning, match="last line starts with 'Total'"):
         assert len(read_table(save(CLEAN + ",Total,6\n"))) == 4
+
+
+def test_each_column_of_a_wide_file_keeps_its_own_type(save):
+    kinds = [1, 2], [0.5, None], ["a", "b"]
+    table = pd.DataFrame({f"x{i}": kinds[i % 3] for i in range(130)})
+    pd.testing.assert_frame_equal(read_table(save(table.to_csv(index=False))), table)
 
 
 def test_a_gzipped_file(save):

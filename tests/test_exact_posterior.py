@@ -31,8 +31,7 @@ def test_reference_answers_to_their_printed_precision(name):
     likeliest = max(tree["probability"] for tree in answer["modal_tree_by_leaves"].values())
     assert found["modal_tree"]["probability"] == pytest.approx(likeliest, rel=1e-5)
     if "best_fit_by_leaves" in answer:
-        least = {str(size): tree.loss for size, tree in exact(name).best_fit_by_leaves.items()}
-        assert least == pytest.approx(answer["best_fit_by_leaves"], abs=1e-3)
+        assert found["best_fit_by_leaves"] == pytest.approx(answer["best_fit_by_leaves"], abs=1e-3)
 
 
 @pytest.mark.parametrize("name", ["kyphosis_depth", "ozone"])

@@ -1,6 +1,7 @@
 """The `bcart` command. A command's module imports JAX and pandas only once the command runs."""
 
 import importlib
+import os
 import warnings
 from typing import Any
 
@@ -49,3 +50,5 @@ def main() -> None:
 
     Try: bcart fit example:kyphosis --target Kyphosis
     """
+    # Arrow's own pool reserves 1 GB of address space, which counts under `ulimit -v`.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

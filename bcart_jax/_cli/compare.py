@@ -1,6 +1,7 @@
 """`bcart compare`."""
 
 import json
+import math
 from collections.abc import Mapping
 from os.path import realpath
 from pathlib import Path
@@ -71,14 +72,16 @@ def compare(
     The methods are cart, chaid, bumping, search, bagging, forest, boosting and soft. DATA is as
     for `bcart fit`.
     """
-    from bcart_jax import plots
     from bcart_jax._cli.training_input import read_model_file, read_training_input
     from bcart_jax._methods import METHODS, comparison
 
     names = [*["bayesian"] * (not no_bayesian), *(name.strip() for name in methods.split(","))]
     kinds = {name: estimators_for(name) for name in names if name}
+    if not kinds:
+        raise ValueError("There is nothing to compare. Name at least one of --methods.")
     keys = estimators_for("bayesian")[0]().get_params().keys() - {"checkpoint", "verbose"}
-    model = {"random_state": 0} | read_model_file(model_file, [*sorted(keys), *METHODS])
+    model = read_model_file(model_file, [*sorted(keys), *METHODS])
+    model.setdefault("random_state", 0)
     model |= {name: value for name, value in flags.items() if value is not None}
     if isinstance(model.get("leaf"), dict) and "event" in model["leaf"]:
         raise ValueError("Censored times have no RMSE to compare. Use `bcart fit` for such leaves.")
@@ -102,7 +105,17 @@ def compare(
             f"Held-out {loss} over {folds} folds, with standard errors\n\n{_as_text(result)}"
         )
     if plot is not None:
-        plots.comparison(result).get_figure().savefig(Path(plot).expanduser(), dpi=150)
+        _save_picture(result, plot)
+
+
+def _save_picture(result: Any, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    from bcart_jax import plots
+
+    figure = Figure((7.5, 1.1 + 0.36 * len(result)), layout="constrained")
+    plots.comparison(result, ax=figure.subplots())
+    figure.savefig(Path(path).expanduser(), dpi=150)
 
 
 def _check_picture(path: str, data: str) -> None:
@@ -127,8 +140,10 @@ def _configured(name: str, estimator: Any, model: Mapping[str, Any]) -> Any:
 def _as_text(result: Any) -> str:
     result = result.sort_values("loss", kind="stable").rename_axis(None)
     shown = result.drop(columns=["error", "behind_error"])
+    digits = max(0, 2 - math.floor(math.log10(result["error"].min() or 1)))
     for value, error in (("loss", "error"), ("behind", "behind_error")):
-        shown[value] = result[value].map("{:.5g}".format) + result[error].map(" +/- {:.3g}".format)
+        pairs = zip(result[value], result[error], strict=True)
+        shown[value] = [f"{mean:,.{digits}f} +/- {spread:,.{digits}f}" for mean, spread in pairs]
     shown.loc[shown.index[0], "behind"] = "best"
     formats = {"misclassified": "{:.1%}", "leaves": "{:,.1f}", "seconds": "{:,.2f}"}
     return shown.to_string(formatters={name: form.format for name, form in formats.items()})

@@ -7,6 +7,7 @@ every cell of it is plain.
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import duckdb
@@ -19,6 +20,7 @@ from bcart_jax._data.tables import check_distinct_names
 from bcart_jax._errors import listing
 
 _TOP_LINES = 20
+_BATCH_COLUMNS = 64
 _SPACE = r"^[\s\x{a0}\x{200b}\x{feff}]+|[\s\x{a0}\x{200b}\x{feff}]+$"
 
 
@@ -66,9 +68,9 @@ def read_delimited(
         _check_single_column([line for (line,) in top])
     if training:
         _warn_of_a_total(table.limit(1, len(table) - 1).fetchall()[0])
-    columns = {}
-    for position, name in enumerate(_column_names(header)):
-        values = _read_column(database, position, name, cells)
+    names, columns = _column_names(header), {}
+    for position, values in enumerate(_read_columns(database, names, cells)):
+        name = names[position]
         if header[position] or values.notna().any():
             columns[name] = values
             if training and not header[position]:
@@ -119,38 +121,57 @@ def _column_names(header: tuple[str, ...]) -> list[str]:
     return names
 
 
-def _read_column(
-    database: duckdb.DuckDBPyConnection, position: int, name: str, cells: CellFormat
-) -> pd.Series:
-    source = (
-        f"FROM (SELECT CASE WHEN NOT list_contains($gaps, #{position + 1}) THEN #{position + 1} "
-        "END AS cell FROM lines WHERE rowid > 0)"
-    )
+def _read_columns(
+    database: duckdb.DuckDBPyConnection, names: list[str], cells: CellFormat
+) -> Iterator[pd.Series]:
+    """In batches: a query for each column is slow, and one for all doubles the memory."""
+    gaps = ", ".join(str(duckdb.ConstantExpression(word)) for word in ("", "NA", *cells.missing))
+    for start in range(0, len(names), _BATCH_COLUMNS):
+        places = range(start + 1, min(start + _BATCH_COLUMNS, len(names)) + 1)
+        batch = {f"c{i}": names[i - 1] for i in places}
+        fields = (f"CASE WHEN #{i} NOT IN ({gaps}) THEN #{i} END AS c{i}" for i in places)
+        source = f"(SELECT {', '.join(fields)} FROM lines WHERE rowid > 0)"
+        types = _number_types(database, source, batch, cells)
+        casts = (
+            f"CAST({_plain(key, cells)} AS {types[key]}) AS {key}" if key in types else key
+            for key in batch
+        )
+        found = database.execute(f"SELECT {', '.join(casts)} FROM {source}").df()
+        for key, name in batch.items():
+            if name in cells.labels:
+                yield found[key].astype("category")
+            else:
+                yield found[key] if key in types else _dates_or_text(found[key], cells.date_format)
 
-    def select(expression: str) -> duckdb.DuckDBPyConnection:
-        gaps = ["", "NA", *cells.missing]
-        return database.execute(f"SELECT {expression} {source}", {"gaps": gaps})
 
-    if name in cells.labels:
-        return select("cell").df()["cell"].astype("category")
-    plain = "cell" if cells.decimal == "." else "replace(cell, ',', '.')"
-    numbers, integers, padded, dotted, too_long = select(
-        f"bool_and(regexp_full_match({plain}, '{text.NUMBER}')), "
+def _plain(field: str, cells: CellFormat) -> str:
+    return field if cells.decimal == "." else f"replace({field}, ',', '.')"
+
+
+def _number_types(
+    database: duckdb.DuckDBPyConnection, source: str, names: dict[str, str], cells: CellFormat
+) -> dict[str, str]:
+    """The SQL type of each field whose every cell is a plain number, or missing."""
+    types = {key: "DOUBLE" for key, name in names.items() if name not in cells.labels}
+    facts = database.execute(
+        f"SELECT field, bool_and(regexp_full_match({_plain('cell', cells)}, '{text.NUMBER}')), "
         f"bool_and(regexp_full_match(cell, '{text.INTEGER}')), "
         f"bool_or(regexp_full_match(cell, '{text.ZERO_PADDED}')), "
-        "min(cell) FILTER (contains(cell, '.')), "
-        "bool_or(TRY_CAST(cell AS BIGINT) IS NULL AND cell IS NOT NULL)"
-    ).fetchall()[0]
-    if numbers and dotted and cells.decimal == ",":
-        raise ValueError(
-            f"Column {name!r} holds {dotted!r}, which is ambiguous with --decimal-comma. Save the "
-            "file with one decimal mark and no thousands separators."
-        )
-    # Codes such as 007 stay text, as do integers past 64 bits, which a float would merge.
-    if numbers is None or (numbers and not (integers and (padded or too_long))):
-        kind = "BIGINT" if integers else "DOUBLE"
-        return select(f"CAST({plain} AS {kind}) AS cell").df()["cell"]
-    return _dates_or_text(select("cell").df()["cell"], cells.date_format)
+        "min(cell) FILTER (contains(cell, '.')), bool_or(TRY_CAST(cell AS BIGINT) IS NULL) "
+        f"FROM (UNPIVOT {source} ON COLUMNS(*) INTO NAME field VALUE cell) GROUP BY ALL ORDER BY ALL"
+    )
+    for key, numbers, integers, padded, dotted, too_long in facts.fetchall():
+        if key in types and numbers and dotted and cells.decimal == ",":
+            raise ValueError(
+                f"Column {names[key]!r} holds {dotted!r}, which is ambiguous with --decimal-comma. "
+                "Save the file with one decimal mark and no thousands separators."
+            )
+        # Codes such as 007 stay text, as do integers past 64 bits, which a float would merge.
+        if not numbers or (integers and (padded or too_long)):
+            types.pop(key, None)
+        elif integers and key in types:
+            types[key] = "BIGINT"
+    return types
 
 
 def _dates_or_text(values: pd.Series, date_format: str | None) -> pd.Series:

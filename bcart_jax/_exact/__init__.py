@@ -26,7 +26,6 @@ class ExactAnswer(NamedTuple):
     modal: Tree  # [size]
     best_fit: Tree  # [size]
     draws: Tree  # [draw], independent
-    n_row_sets: int
 
 
 def solve(problem: Problem, seed: int, n_draws: int) -> ExactAnswer:
@@ -43,7 +42,7 @@ def solve(problem: Problem, seed: int, n_draws: int) -> ExactAnswer:
     modal = modal_trees(slots, scores, most_gain)
     rng = np.random.default_rng(seed)
     log_evidence, leaves, root, draws = add_up(problem, slots, scores, most_gain, n_draws, rng)
-    return ExactAnswer(log_evidence, leaves, root, modal, best_fit, draws, len(graph.keys))
+    return ExactAnswer(log_evidence, leaves, root, modal, best_fit, draws)
 
 
 def _best_fits(slots: Slots, scores: Scores) -> tuple[Tree, float]:

@@ -63,18 +63,18 @@ def unpack(table: RuleTable, members: np.ndarray) -> np.ndarray:
     return np.unpackbits(members, axis=1, count=len(table.left))
 
 
-def equivalent_rules(graph: Graph, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two of `bool[split, rule]`: the rules that make each split, and those that mirror it."""
-    parent, left, right, column, _ = (field[splits] for field in graph.splits)
-    keys = _key(_left_tags(graph.table, unpack(graph.table, graph.members[parent])))
-    on_column = graph.table.rules.column == column[:, None]
-    straight, mirrored = (on_column & (keys == graph.keys[side, None]) for side in (left, right))
-    return straight, mirrored
+def equivalent_rules(
+    graph: Graph, splits: np.ndarray, rules: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two of `bool[split, rule]`: those of the rules that make each split, and that mirror it."""
+    parent, left, right = (sets[splits] for sets in graph.splits[:3])
+    keys = _key(_left_tags(graph.table, unpack(graph.table, graph.members[parent]), rules))
+    return keys == graph.keys[left, None], keys == graph.keys[right, None]
 
 
-def _left_tags(table: RuleTable, cells: np.ndarray) -> np.ndarray:
+def _left_tags(table: RuleTable, cells: np.ndarray, rules: np.ndarray | slice) -> np.ndarray:
     """`[tag, set, rule]`. These sums stay below 2^53, so floats hold them exactly."""
-    return (table.tags[:, None, :] * cells) @ table.left
+    return (table.tags[:, None, :] * cells) @ table.left[:, rules]
 
 
 def _key(tags: np.ndarray) -> np.ndarray:
@@ -86,7 +86,7 @@ def _split_sets(
     problem: Problem, table: RuleTable, parents: np.ndarray, cells: np.ndarray, keys: np.ndarray
 ) -> tuple[Splits, np.ndarray, np.ndarray]:
     """The parents' splits, the keys with the new sets added, and each new set's origin."""
-    tags = _left_tags(table, cells)
+    tags = _left_tags(table, cells, slice(None))
     lighter = np.minimum(tags[0], (cells @ table.tags[0])[:, None] - tags[0])
     owner, rule = np.nonzero(lighter >= problem.min_count)
     left = _key(tags[:, owner, rule])

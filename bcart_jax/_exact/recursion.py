@@ -107,11 +107,13 @@ def _choose_terms(
 
 def _choose_rules(graph: Graph, splits: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
     """`[2, split]`: a uniform or the middle one of its rules, and whether that one mirrors it."""
-    chosen = []
-    for some in chunks(graph.table, splits):
-        straight, mirrored = equivalent_rules(graph, some)
-        so_far = np.cumsum(straight | mirrored, axis=1)
-        rank = (so_far[:, -1] - 1) // 2 if rng is None else rng.integers(so_far[:, -1])
-        rule = np.argmax(so_far > rank[:, None], axis=1)
-        chosen.append([rule, mirrored[np.arange(len(some)), rule]])
-    return np.hstack(chosen)
+    chosen, columns = np.zeros((2, len(splits)), int), graph.splits.column[splits]
+    for column in np.unique(columns):
+        rules = np.flatnonzero(graph.table.rules.column == column)
+        for some in chunks(graph.table, np.flatnonzero(columns == column)):
+            straight, mirrored = equivalent_rules(graph, splits[some], rules)
+            so_far = np.cumsum(straight | mirrored, axis=1)
+            rank = (so_far[:, -1] - 1) // 2 if rng is None else rng.integers(so_far[:, -1])
+            rule = np.argmax(so_far > rank[:, None], axis=1)
+            chosen[:, some] = rules[rule], mirrored[np.arange(len(some)), rule]
+    return chosen

@@ -16,6 +16,7 @@ from bcart_jax._rows import Rows
 from bcart_jax._sampling.step import Chain, accept_or_reject, start_chain
 from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import (
+    MAX_DEPTH,
     Tree,
     count,
     depth,
@@ -77,9 +78,10 @@ def cross(tree: Tree, mate: Tree, randoms: Randoms) -> Proposal:
     moved = mate._replace(positions=relocated(mate.positions, donor, node))
     graft = shifted(moved, start - first_leaf(mate, donor))
     table = select(place < start + count(given), graft, shifted(tree, growth))
-    table = select(place < start, (tree.positions, tree.rules), table)
+    positions, rules = select(place < start, (tree.positions, tree.rules), table)
     deepest = depth(jnp.where(given, mate.positions, 0)).max() - depth(donor) + depth(node)
-    return propose((donor > 0) & (deepest < 31), Tree(*table, tree.n_leaves + growth), node)
+    child = Tree(positions, rules, tree.n_leaves + growth)
+    return propose((donor > 0) & (deepest < MAX_DEPTH), child, node)
 
 
 @jax.jit
@@ -103,7 +105,7 @@ def anneal(
     def crossed(trees: Tree, randoms: Randoms) -> Proposal:
         return jax.vmap(cross)(trees, take(trees, population.mates), randoms)
 
-    moves = [*(jax.vmap(partial(move, model.rules)) for move in MOVES.values()), crossed]
+    moves: list[Any] = [*(jax.vmap(partial(move, model.rules)) for move in MOVES.values()), crossed]
 
     def step(index: Array, state: tuple[Chain, Found]) -> tuple[Chain, Found]:
         chains, best = state

@@ -1,4 +1,4 @@
-"""Least-squares boosting (Friedman, 2001), and AdaBoost in its SAMME form (Zhu and others, 2009)."""
+"""Least-squares boosting (Friedman, 2001), and AdaBoost as SAMME (Zhu and others, 2009)."""
 
 import math
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class _Boosting(ManyTrees):
         domain, leaf = Domain.of(problem), problem.model.leaf
         if isinstance(leaf, NormalLeaf):
             # The trees hold steps, and a first tree of one leaf holds the mean.
-            domain = replace(domain, leaf=replace(leaf, mean=0.0))
+            domain = replace(domain, leaf=replace(leaf, mean=0.0))  # type: ignore[type-var]
             rounds = islice(_least_squares(problem, leaf, rate), 1 + n_trees)
         else:
             rounds = islice(_adaboost(problem, rate), n_trees)

@@ -39,7 +39,7 @@ def merge_levels(
     compare(*np.nonzero(np.triu(may_merge)))
     while True:
         light = alive & (sums[..., 0] < least_weight)
-        any_light, n_groups = light.any(axis=1), alive.sum(axis=1)
+        any_light, n_groups = light.sum(axis=1) > 0, alive.sum(axis=1)
         likeness = np.where(light | ~any_light[:, None], log_p.max(axis=2), -np.inf)
         alike = (n_groups > 2) & (likeness.max(axis=1) > log_alpha)
         column = np.flatnonzero((n_groups > 1) & (any_light | alike | (n_groups > most_groups)))

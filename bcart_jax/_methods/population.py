@@ -13,8 +13,9 @@ from bcart_jax._tree.arrays import Tree, concatenate, padding_for, take, with_pa
 
 _CYCLES = 5
 _STAGES = 8
-# At 1, a chain samples something like the posterior.
-_FIRST_BETAS = 0.5, 3.0
+# At a beta of 1 a chain samples something like the posterior. Each cycle starts at a random one.
+_LEAST_BETA = 0.5
+_BETA_RANGE = 6.0
 _LAST_BETA = 6.0
 _SPARE_LEAVES = 4
 
@@ -37,10 +38,11 @@ def evolve(
     best = Found(trees, np.full(n_chains, np.inf))
     padding, bounds = 0, np.linspace(0, steps, _CYCLES * _STAGES + 1).astype(np.int64)
     with jax.enable_x64(), jax.default_device("cpu"):
-        shared = jax.device_put((problem.model._replace(leaf=fit), load_rows(problem)))
+        model = problem.model._replace(leaf=fit)  # type: ignore[arg-type]
+        shared = jax.device_put((model, load_rows(problem)))
         for stage, span in enumerate(itertools.pairwise(bounds)):
             if stage % _STAGES == 0:
-                first_betas = np.exp(rng.uniform(*np.log(_FIRST_BETAS), n_chains))
+                first_betas = _LEAST_BETA * _BETA_RANGE ** rng.random(n_chains)
             betas = np.geomspace(first_betas, _LAST_BETA, _STAGES)[stage % _STAGES]
             wanted = min(trees.n_leaves.max() + _SPARE_LEAVES, problem.most_leaves)
             padding = max(padding, padding_for(wanted))

@@ -64,8 +64,8 @@ def _span(kin: Kin, column: Array, cut: Array) -> tuple[Array, Array]:
 
 
 def _mirrored(tree: Tree, node: Array, slot: Array) -> Tree:
-    moved = move_subtrees(tree, (2 * node, 2 * node + 1), (2 * node + 1, 2 * node))
-    return exchange_runs(moved, (first_leaf(tree, node), slot), (slot + 1, last_leaf(tree, node)))
+    crossed = exchange_runs(tree, (first_leaf(tree, node), slot), (slot + 1, last_leaf(tree, node)))
+    return move_subtrees(crossed, (2 * node, 2 * node + 1), (2 * node + 1, 2 * node))
 
 
 def kin_of(space: RuleSpace, data: TrainingData) -> Kin:

@@ -17,7 +17,7 @@ from bcart_jax._tree.arrays import (
     split_position,
     twigs,
 )
-from bcart_jax._tree.edits import delete_slot, insert_slot, move_subtrees
+from bcart_jax._tree.edits import delete_slot, insert_slot, move_subtrees, with_position
 from bcart_jax._tree.rules import rule_at
 
 
@@ -59,7 +59,8 @@ def insert(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     n_below = count(is_under(tree.positions, node))
     slot = first_leaf(tree, node) + jnp.where(old_side == 0, n_below, 0)
     rule = propose_rule(space, randoms)
-    grown = insert_slot(move_subtrees(tree, (node, 2 * node + old_side)), slot, node, rule)
+    grown = move_subtrees(insert_slot(tree, slot, node, rule), (node, 2 * node + old_side))
+    grown = with_position(grown, slot, node)
     log_hastings = _log(2 * n_nodes.astype(jnp.float64) / (tree.n_leaves + 1))
     return propose(space.n_tickets > 0, grown, node, log_hastings - log_proposal(space, rule))
 
@@ -68,7 +69,7 @@ def remove(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     leaf = uniform_index(randoms.node, tree.n_leaves)
     position = leaf_position(tree, leaf)
     parent, slot = position >> 1, leaf - (position & 1).astype(jnp.int32)
-    shrunk = delete_slot(move_subtrees(tree, (position ^ 1, parent)), slot)
+    shrunk = move_subtrees(delete_slot(tree, slot), (position ^ 1, parent))
     log_hastings = _log(tree.n_leaves.astype(jnp.float64) / (4 * tree.n_leaves - 6))
     log_hastings += log_proposal(space, rule_at(tree.rules, slot))
     return propose(tree.n_leaves > 1, shrunk, parent, log_hastings)

@@ -7,7 +7,7 @@ from jax import Array
 
 from bcart_jax._model.rule_prior import RuleSpace, uniform_index
 from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose
-from bcart_jax._tree.arrays import Tree, count, first_leaf, is_under, slot_of, slots, split_position
+from bcart_jax._tree.arrays import Tree, count, first_leaf, is_under, slot_of, split_position
 from bcart_jax._tree.edits import exchange_runs, move_subtrees, select, with_rule
 from bcart_jax._tree.rules import rule_at, same_rule
 
@@ -35,32 +35,21 @@ def swap(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     twins = (sibling_slot >= 0) & same_rule(beside, lifted)
     would_make_twins = (sibling_slot >= 0) & same_rule(beside, dropped)
 
-    receivers = (tree.positions == child) | (twins & (tree.positions == child ^ 1))
-    swapped = with_rule(with_rule(tree, receivers, dropped), tree.positions == parent, lifted)
     # Under twins the two middle subtrees change places, so that every leaf keeps its rows.
+    left_slot = jnp.where(twins, jnp.minimum(child_slot, sibling_slot), parent_slot - 1)
+    right_slot = jnp.where(twins, jnp.maximum(child_slot, sibling_slot), parent_slot + 1)
+    swapped = exchange_runs(tree, (left_slot + 1, parent_slot), (parent_slot + 1, right_slot))
     inner_left, inner_right = 4 * parent + 1, 4 * parent + 2
     crossed = move_subtrees(swapped, (inner_left, inner_right), (inner_right, inner_left))
-    left_slot, right_slot = (
-        jnp.minimum(child_slot, sibling_slot),
-        jnp.maximum(child_slot, sibling_slot),
-    )
-    crossed = exchange_runs(crossed, (left_slot + 1, parent_slot), (parent_slot + 1, right_slot))
-    possible = (tree.n_leaves > 2) & ~would_make_twins
-    return propose(possible, select(twins, crossed, swapped), parent)
+    receivers = (swapped.positions == child) | (twins & (swapped.positions == child ^ 1))
+    swapped = with_rule(with_rule(swapped, receivers, dropped), swapped.positions == parent, lifted)
+    swapped = swapped._replace(positions=jnp.where(twins, crossed.positions, swapped.positions))
+    return propose((tree.n_leaves > 2) & ~would_make_twins, swapped, parent)
 
 
 def rotate(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     child, parent, child_slot, parent_slot = _uniform_child_and_parent(tree, randoms)
     old_side, side = child & 1, coin(randoms.side)
-    lowered = 2 * parent + side
-    moved = move_subtrees(
-        tree,
-        (2 * child + side, 2 * lowered + old_side),
-        (2 * child + (side ^ 1), lowered ^ 1),
-        (child ^ 1, 2 * lowered + (old_side ^ 1)),
-    )
-    positions = jnp.where(slots(tree) == child_slot, parent, moved.positions)
-    positions = jnp.where(slots(tree) == parent_slot, lowered, positions)
 
     # A parent that drops to the child's own side passes it, each with its outer subtree.
     start = first_leaf(tree, parent)
@@ -69,5 +58,15 @@ def rotate(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
         old_side == 0, (child_slot, parent_slot, end), (start, parent_slot + 1, child_slot + 1)
     )
     start = jnp.where(side == old_side, start, middle)
-    rotated = exchange_runs(tree._replace(positions=positions), (start, middle), (middle, end))
-    return propose(tree.n_leaves > 2, rotated, parent)
+    reordered = exchange_runs(tree, (start, middle), (middle, end))
+
+    lowered = 2 * parent + side
+    moved = move_subtrees(
+        reordered,
+        (2 * child + side, 2 * lowered + old_side),
+        (2 * child + (side ^ 1), lowered ^ 1),
+        (child ^ 1, 2 * lowered + (old_side ^ 1)),
+    )
+    positions = jnp.where(reordered.positions == child, parent, moved.positions)
+    positions = jnp.where(reordered.positions == parent, lowered, positions)
+    return propose(tree.n_leaves > 2, moved._replace(positions=positions), parent)

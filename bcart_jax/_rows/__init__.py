@@ -1,6 +1,6 @@
 """The row pass: each leaf's sums for a proposed tree. Call `start`, then `propose` and `commit`."""
 
-import dataclasses
+import ctypes
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,29 +19,32 @@ __all__ = ["RowState", "Rows", "back_end_name", "commit", "load_rows", "propose"
 
 def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -> Rows:
     """The problem's rows, as NumPy arrays, in the fastest form for the platform."""
-    one_of(back_end, ("auto", "kernel", "xla"), "back end")
-    codes = pad_codes(problem.data.codes)
-    statistics = resize_axis(problem.statistics, codes.shape[1], 0)
+    library = _library_for(platform, back_end)
+    data, space = problem.data, problem.model.rules
+    # Rows with like outcomes tend to share a leaf, so in this order they share cache lines too.
+    order = np.argsort(data.y, kind="stable") if library else slice(None)
+    codes = pad_codes(data.codes[:, order])
+    statistics = resize_axis(problem.statistics[order], codes.shape[1], 0)
     fewest_rows = -(-problem.min_count // statistics[:, 0].max())
-    limits = np.array([problem.data.n_rows, problem.min_count, fewest_rows], np.int64)
-    space = problem.model.rules
-    rows = Rows(codes, statistics, space.categorical, limits, (), "xla", 0)
-    library = load_library() if platform == "cpu" and back_end != "xla" else None
+    limits = np.array([data.n_rows, problem.min_count, fewest_rows], np.int64)
+    table = codes, statistics, space.categorical, limits
     if library is None:
-        if back_end == "kernel":
-            raise ValueError(
-                "The C++ kernel runs only on a CPU, from an install made with a C++17 compiler. "
-                'Leave the back end at "auto" to run on XLA.'
-            )
-        return rows
-    rows = dataclasses.replace(
-        rows, form="grouped", instruction_set=library.bcart_instruction_set()
-    )
+        return Rows(*table, (), "xla", 0)
     if not kernel.bitsets_suit(codes.shape[1], space.n_bins):
-        return rows
-    return dataclasses.replace(
-        rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins)
-    )
+        return Rows(*table, (), "grouped", library.bcart_instruction_set())
+    bitsets = kernel.make_bitsets(codes, statistics, space.n_bins)
+    return Rows(*table, bitsets, "bitset", library.bcart_instruction_set())
+
+
+def _library_for(platform: str, back_end: str) -> ctypes.CDLL | None:
+    one_of(back_end, ("auto", "kernel", "xla"), "back end")
+    library = load_library() if platform == "cpu" and back_end != "xla" else None
+    if library is None and back_end == "kernel":
+        raise ValueError(
+            "The C++ kernel runs only on a CPU, from an install made with a C++17 compiler. "
+            'Leave the back end at "auto" to run on XLA.'
+        )
+    return library
 
 
 def back_end_name(rows: Rows) -> str:
@@ -50,8 +53,8 @@ def back_end_name(rows: Rows) -> str:
 
 def start(rows: Rows, tree: Tree) -> RowState:
     """The state for an allowed tree."""
-    no_sums = jnp.zeros((rows.statistics.shape[1], tree.padding), jnp.int64)
-    one_leaf = RowState(no_sums, jnp.int32(1), kernel.one_leaf_grouping(rows, tree.padding))
+    totals = jnp.pad(rows.statistics.sum(axis=0)[:, None], ((0, 0), (0, tree.padding - 1)))
+    one_leaf = RowState(totals, jnp.int32(1), kernel.one_leaf_grouping(rows, tree.padding))
     root = jnp.uint32(1)
     return commit(rows, one_leaf, tree, root, propose(rows, one_leaf, tree, root))
 

@@ -23,6 +23,8 @@ from bcart_jax._tree.padding import power_of_two
 _MOST_CHAINS = {"cpu": 256, "gpu": 16_384}  # in one block
 _TRACE_SLOTS = 1 << 19
 _MEMORY_SHARE = 0.25
+# Each block has a core already. These passes would hand its small loops to XLA's thread pool.
+_ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
 
 
 class Engine:
@@ -134,7 +136,8 @@ def _compile(
         check_vma=False,
     )
     with jax.enable_x64():
-        return jax.jit(sharded).lower(*jax.tree.unflatten(structure, types)).compile()
+        lowered = jax.jit(sharded).lower(*jax.tree.unflatten(structure, types))
+        return lowered.compile(_ONE_THREAD)
 
 
 def _into_blocks(ladders: Block, ladders_per_block: int, n_devices: int) -> Block:

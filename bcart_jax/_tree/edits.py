@@ -1,4 +1,8 @@
-"""Elementwise edits of one padded tree, from which the moves are built."""
+"""Elementwise edits of one padded tree, from which the moves are built.
+
+Shift or exchange slots first, and change positions afterwards. In the other order XLA fuses the
+arithmetic into the shifted read, and the loop is no longer vectorised: 30 times slower on a CPU.
+"""
 
 from typing import Any, TypeVar
 
@@ -25,6 +29,10 @@ def select(condition: Array, if_true: Pytree, if_false: Pytree) -> Pytree:
 def with_rule(tree: Tree, where: Array, rule: Rule) -> Tree:
     """Put one rule into the flagged slots."""
     return tree._replace(rules=select(where, rule, tree.rules))
+
+
+def with_position(tree: Tree, slot: Array, position: Array) -> Tree:
+    return tree._replace(positions=jnp.where(slots(tree) == slot, position, tree.positions))
 
 
 def move_subtrees(tree: Tree, *moves: tuple[Array, Array]) -> Tree:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -84,8 +85,14 @@ def percent_ticks(axis: Axis) -> None:
 def name_ticks(axis: Axis, values: Sequence[Any], most: int, width: int) -> None:
     """For values that stand at 0, 1, 2 and so on."""
     places = np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)
-    texts = [str(values[place]).removesuffix(" 00:00:00") for place in places]
-    axis.set_ticks(places, [label(text, width) for text in texts], fontsize="small")
+    axis.set_ticks(places, [label(brief(values[at]), width) for at in places], fontsize="small")
+
+
+def brief(value: Any) -> str:
+    """A value without its needless ending."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+    return str(value).removesuffix(".0" if isinstance(value, float) else "")
 
 
 def lines_of(value: Any, width: int, most: int) -> list[str]:

@@ -21,7 +21,13 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.set_yticks(rows, [label(name, 30) for name in table.index])
     for row, (leaves, seconds) in enumerate(zip(table["leaves"], table["seconds"], strict=True)):
         size = "" if np.isnan(leaves) else f"{leaves:,.1f} leaves, "
-        place = {"transform": ax.get_yaxis_transform(), "va": "center_baseline"}
-        ax.text(1.02, row, f"{size}{seconds:,.2f} s", color=GREY, **place)
+        ax.text(
+            1.02,
+            row,
+            f"{size}{seconds:,.2f} s",
+            color=GREY,
+            va="center",
+            transform=ax.get_yaxis_transform(),
+        )
     caption = f"Held-out {loss_name(table)}, with one standard error"
     return open_frame(ax, xlabel=caption, ylim=(len(table) - 0.5, -0.5))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
@@ -40,14 +40,12 @@ class _Side(NamedTuple):
 
     @property
     def edges(self) -> np.ndarray:
-        if not self.column.is_numeric or len(self.values) == 1:
-            return (self.values[0] if self.column.is_numeric else 0) + np.arange(
-                -0.5, len(self.values)
-            )
+        if not self.column.is_numeric:
+            return np.arange(-0.5, len(self.values))
         values = np.array(self.values, float)
-        finite = values[np.isfinite(values)]
+        finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         values = values.clip(finite.min(), finite.max())
-        margin = np.ptp(values) / 40
+        margin = np.ptp(values) / 40 or 0.5
         middles = (values[1:] + values[:-1]) / 2
         return np.concatenate([[values[0] - margin], middles, [values[-1] + margin]])
 
@@ -89,8 +87,7 @@ def partition(
     dots = rng.permutation(n_rows(X))[:_MOST_DOTS]
     places = [_places(posterior, X, codes, side, rng)[dots] for side in (across, up)]
     ax.scatter(*places, np.clip(1200 / len(dots), 3, 14), "white", edgecolors=INK, linewidths=0.4)
-    _name(ax.xaxis, across, 5, 12)
-    _name(ax.yaxis, up, 10, 20)
+    _name_axes(ax, across, up)
     if len(domain.schema.own_columns) > 2:
         ax.set_title(f"Other columns as in row {row:,}", loc="left", fontsize="medium")
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
@@ -168,7 +165,10 @@ def _places(
     return np.where(own == MISSING, np.nan, first - 0.5 + spread)
 
 
-def _name(axis: Axis, side: _Side, most: int, width: int) -> None:
-    axis.set_label_text(label(side.column.name, 44))
-    if not side.column.is_numeric:
-        name_ticks(axis, side.values, most + 2 * bool(side.column.levels), width)
+def _name_axes(ax: Axes, across: _Side, up: _Side) -> None:
+    for axis, side in (ax.xaxis, across), (ax.yaxis, up):
+        axis.set_label_text(label(side.column.name, 44))
+        if not side.column.is_numeric:
+            name_ticks(axis, side.values, 10 if side.column.levels else 5, 20)
+    if not across.column.is_numeric:
+        plt.setp(ax.get_xticklabels(), rotation=50, ha="right", rotation_mode="anchor")

@@ -91,7 +91,7 @@ class _SoftTree(TreeEstimator):
         with jax.default_device(find_devices(self.device)[0]):
             fit = fit_mixture(rows, start, n_classes, restarts, steps, seed)
         for expert in fit.experts.values():
-            expert *= scale
+            expert *= scale if np.ptp(data.y) else 0
             expert[:, 0] += centre
         self.tree_ = SoftTree(design, link_nodes(fit, rows), data.classes, data.target_name)
         self.bounds_ = fit.bounds

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy.special import gammaln
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.rule_prior import lookup
 from bcart_jax._model.settings import flag, with_defaults
 from bcart_jax._tree.padding import power_of_two
@@ -23,7 +24,7 @@ class CategoricalLeaf(LeafModel):
 
     n_classes: int = static()
     plug_in: bool = static()
-    # Whole counts below this are looked up, which is 20 times faster than XLA's log gamma.
+    # Whole counts below this are looked up, which is faster than a log gamma.
     table_size: int = static(0)
 
     @classmethod
@@ -57,7 +58,7 @@ class CategoricalLeaf(LeafModel):
 
     def _log_factorial(self, counts: Array) -> Array:
         if not self.table_size:
-            return lax.lgamma(counts + 1)
+            return vector_log_gamma(counts + 1)
         table = jnp.asarray(gammaln(np.arange(self.table_size) + 1.0))
         return lookup(table, counts.astype(jnp.int32))
 
@@ -83,4 +84,4 @@ class CategoricalLeaf(LeafModel):
 
 
 def _x_log_x(counts: Array) -> Array:
-    return counts * jnp.log(jnp.maximum(counts, 1e-300))
+    return counts * vector_log(jnp.maximum(counts, 1e-300))

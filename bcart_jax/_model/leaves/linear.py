@@ -13,6 +13,7 @@ from bcart_jax._model.fixed_point import rounded_for_products
 from bcart_jax._model.leaves.columns import Regressors, linear_predictor
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.normal import ConjugateNormal, conjugate_fields
+from bcart_jax._model.logarithm import vector_log
 from bcart_jax._model.settings import with_defaults
 
 MAX_REGRESSORS = 30
@@ -70,7 +71,7 @@ class LinearLeaf(ConjugateNormal):
                 row -= above[index - size] * above[index - size :]
             pivot = jnp.maximum(row[0], 0) + ridge
             factor.append(row[1:] / jnp.sqrt(pivot))
-            log_determinant += jnp.log(pivot / ridge)
+            log_determinant += vector_log(pivot / ridge)
             explained += factor[-1][-1] ** 2
         return log_determinant, explained
 

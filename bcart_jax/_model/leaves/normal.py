@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.settings import flag, number, one_of, with_defaults
 
 _UNRESOLVED_SPREAD = 0.01
@@ -60,8 +61,8 @@ class ConjugateNormal(LeafModel):
         return (
             self.shape * jnp.log(self.rate)
             - n_rows * (math.log(2 * math.pi) / 2 + jnp.log(self.scale))
-            + (lax.lgamma(shape) - lax.lgamma(self.shape))
-            - shape * jnp.log(self.rate + jnp.maximum(residual, 0) / 2)
+            + (vector_log_gamma(shape) - vector_log_gamma(self.shape))
+            - shape * vector_log(self.rate + jnp.maximum(residual, 0) / 2)
         )
 
     def total_loss(self, total: Array) -> Array:
@@ -111,7 +112,9 @@ class NormalLeaf(ConjugateNormal):
     def terms(self, sums: Array) -> tuple[Array, ...]:
         precision = sums[0] + self.shrinkage
         occam = (
-            jnp.zeros_like(precision) if self.plug_in else jnp.log(self.shrinkage / precision) / 2
+            jnp.zeros_like(precision)
+            if self.plug_in
+            else vector_log(self.shrinkage / precision) / 2
         )
         return self._terms(sums, occam, sums[1] ** 2 / precision)
 

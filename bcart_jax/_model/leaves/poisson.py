@@ -15,6 +15,7 @@ from bcart_jax._data import Schema, TrainingData, n_rows
 from bcart_jax._model.leaves.base import LeafModel, static
 from bcart_jax._model.leaves.columns import find_column, require
 from bcart_jax._model.leaves.formula import Formula
+from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.settings import number, with_defaults
 
 _DEFAULTS = {"exposure": None, "shape": 1.0, "rate": None}
@@ -136,7 +137,8 @@ class PoissonLeaf(LeafModel):
         return Formula("identity", float(parameters[0]), {}, {}, self.exposure.name)
 
 
-def integrate_rate(shape: Any, rate: Any, count: Array, exposure: Array) -> Array:
-    """The log of the mean of `r^count exp(-r exposure)` over `r ~ Gamma(shape, rate)`."""
-    prior = shape * lax.log(rate) - lax.lgamma(shape)
-    return prior + lax.lgamma(shape + count) - (shape + count) * lax.log(rate + exposure)
+def integrate_rate(shape: Any, rate: Any, count: Any, exposure: Any) -> Any:
+    """In NumPy or JAX: log E[r^count exp(-r exposure)], for r ~ Gamma(shape, rate)."""
+    log, log_gamma = (lax.log, lax.lgamma) if isinstance(count, Array) else (np.log, gammaln)
+    prior = shape * log(rate) - log_gamma(shape)
+    return prior + log_gamma(shape + count) - (shape + count) * log(rate + exposure)

@@ -1,13 +1,13 @@
 """Right-censored times: in each leaf, piecewise-constant hazards with gamma priors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy import special
-from scipy.special import exprel, xlogy
+from scipy.special import expit, exprel, xlogy
 
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
@@ -17,11 +17,11 @@ from bcart_jax._model.settings import number, whole_number, with_defaults
 
 MAX_INTERVALS = 50
 _MOST_DEFAULT_INTERVALS = 8
-_DEFAULTS = {"event": None, "intervals": None, "breaks": None, "shape": 2.0}
+_DEFAULTS = {"event": None, "intervals": None, "breaks": None, "shape": 2.0, "proportional": 0.5}
 
 
 class SurvivalLeaf(LeafModel):
-    """A leaf's hazard is `baseline` times a Gamma(shape, shape) factor, in each interval.
+    """A leaf's hazard is `baseline` times a Gamma(shape, shape) factor: one, or one an interval.
 
     The sums are each interval's events, then the events that the baseline expects in each. The
     parameters are the mean time up to `horizon`, then the hazards.
@@ -34,6 +34,7 @@ class SurvivalLeaf(LeafModel):
     baseline: np.ndarray  # the hazard of all rows together
     horizon: float  # the longest training time
     shape: float
+    log_priors: np.ndarray  # of one factor for all intervals, and of one for each
     log_constant: float  # the sum of the log baseline hazards at the events
     event: int = static()
 
@@ -52,12 +53,15 @@ class SurvivalLeaf(LeafModel):
         # Half an event keeps the prior proper in an interval that has none.
         baseline = np.where(events > 0, events, 0.5) / (_time_in(starts, data.y) @ data.weights)
         shape = number(settings["shape"], "The leaf's shape", above=0)
-        log_constant = float(events @ np.log(baseline))
-        return cls(starts, baseline, float(data.y.max()), shape, log_constant, event)
+        chance = number(settings["proportional"], 'The leaf\'s "proportional"')
+        if not 0 <= chance <= 1:
+            raise ValueError(f'"proportional" is a probability, from 0 to 1, not {chance:g}.')
+        log_priors, log_constant = xlogy(1, [chance, 1 - chance]), float(events @ np.log(baseline))
+        return cls(starts, baseline, float(data.y.max()), shape, log_priors, log_constant, event)
 
     @property
     def step_cost(self) -> float:
-        return 1.0 + len(self.starts)
+        return 4.0 + 2 * len(self.starts)
 
     @property
     def reserved_columns(self) -> tuple[int, ...]:
@@ -78,8 +82,15 @@ class SurvivalLeaf(LeafModel):
     def _seen_and_expected(self, sums: Any) -> tuple[Any, Any]:
         return sums[1 : 1 + len(self.starts)], sums[1 + len(self.starts) :]
 
+    def _log_evidences(self, sums: Any) -> tuple[Any, Any]:
+        """In NumPy or JAX: with one factor and with one for each interval, times their priors."""
+        seen, expected = self._seen_and_expected(sums)
+        one = integrate_rate(self.shape, self.shape, seen.sum(axis=0), expected.sum(axis=0))
+        each = integrate_rate(self.shape, self.shape, seen, expected).sum(axis=0)
+        return one + self.log_priors[0], each + self.log_priors[1]
+
     def terms(self, sums: Array) -> tuple[Array, ...]:
-        return (integrate_rate(self.shape, self.shape, *self._seen_and_expected(sums)).sum(axis=0),)
+        return (jnp.logaddexp(*self._log_evidences(sums)),)
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] + self.log_constant
@@ -92,32 +103,54 @@ class SurvivalLeaf(LeafModel):
         """Minus twice the log likelihood at the best hazards."""
         return total - 2 * self.log_constant
 
-    def _gammas(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shape and rate of each hazard's posterior."""
-        seen, expected = self._seen_and_expected(sums)
-        return self.shape + seen, ((self.shape + expected).T / self.baseline).T
+    def _chance_proportional(self, sums: np.ndarray) -> np.ndarray:
+        return expit(np.subtract(*self._log_evidences(sums)))
 
-    def _widths(self, like: np.ndarray) -> np.ndarray:
-        return np.diff(self.starts, append=self.horizon).reshape(-1, *[1] * (like.ndim - 1))
+    def _averaged(self, sums: np.ndarray, function: Callable[..., np.ndarray]) -> np.ndarray:
+        """The posterior mean of `function(shape, rate)`, which takes `[..., interval]`.
+
+        Those are the laws of each interval's hazard, for a subject who has lived to its start.
+        """
+        seen, expected = (np.moveaxis(each, 0, -1) for each in self._seen_and_expected(sums))
+        each = function(self.shape + seen, (self.shape + expected) / self.baseline)
+        expected = expected.sum(-1, keepdims=True) + self.baseline @ _time_in(
+            self.starts, self.starts
+        )
+        one = function(
+            self.shape + seen.sum(-1, keepdims=True), (self.shape + expected) / self.baseline
+        )
+        return each + self._chance_proportional(sums) * (one - each)
 
     def parameters(self, sums: np.ndarray) -> np.ndarray:
-        shape, rate = self._gammas(sums)
-        growth = np.log1p(self._widths(rate) / rate)
-        time_lived = rate * growth * exprel((1 - shape) * growth)
-        return np.concatenate([_mean_time(shape * growth, time_lived), shape / rate])
+        widths = np.diff(self.starts, append=self.horizon)
 
-    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        shape, rate = self._gammas(sums)
-        hazards, widths = rng.gamma(shape) / rate, self._widths(rate)
-        mean = _mean_time(hazards * widths, widths * exprel(-hazards * widths))
-        return np.concatenate([mean, hazards])
+        def summaries(shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
+            growth = np.log1p(widths / rate)
+            mean = _mean_time(shape * growth, rate * growth * exprel((1 - shape) * growth))
+            return np.moveaxis(np.concatenate([mean, shape * growth / widths], axis=-1), -1, 0)
+
+        return self._averaged(sums, summaries)
 
     def mean_curves(self, sums: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`[time, ...]`: the posterior mean of the probability of outliving each time."""
-        shape, rate = (values[..., None] for values in self._gammas(sums))
-        spans = _time_in(self.starts, times).reshape(len(shape), *[1] * (sums.ndim - 1), -1)
-        log_curves = -sum(a * np.log1p(t / b) for a, b, t in zip(shape, rate, spans, strict=True))
-        return np.moveaxis(np.exp(log_curves), -1, 0)
+        spans = _time_in(self.starts, times).T
+
+        def curves(shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
+            return np.exp([-(shape * np.log1p(span / rate)).sum(axis=-1) for span in spans])
+
+        return self._averaged(sums, curves)
+
+    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        seen, expected = self._seen_and_expected(sums)
+        factors = np.where(
+            rng.random(sums.shape[1:]) < self._chance_proportional(sums),
+            rng.gamma(self.shape + seen.sum(axis=0)) / (self.shape + expected.sum(axis=0)),
+            rng.gamma(self.shape + seen) / (self.shape + expected),
+        )
+        hazards = np.moveaxis(factors, 0, -1) * self.baseline
+        widths = np.diff(self.starts, append=self.horizon)
+        mean = _mean_time(hazards * widths, widths * exprel(-hazards * widths))
+        return np.moveaxis(np.concatenate([mean, hazards], axis=-1), -1, 0)
 
     def curves(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`[time, ...]`: the probability of outliving each time, given drawn parameters."""
@@ -199,5 +232,5 @@ def _events_in(starts: np.ndarray, times: np.ndarray, seen: np.ndarray) -> np.nd
 
 def _mean_time(log_loss: np.ndarray, time_lived: np.ndarray) -> np.ndarray:
     """From each interval's fall in log survival, and the mean time in it of those who enter."""
-    enters = np.exp(log_loss - log_loss.cumsum(axis=0))
-    return (enters * time_lived).sum(axis=0, keepdims=True)
+    enters = np.exp(log_loss - log_loss.cumsum(axis=-1))
+    return (enters * time_lived).sum(axis=-1, keepdims=True)

@@ -11,6 +11,7 @@ from bcart_jax._posterior import Posterior, verdict
 from bcart_jax._posterior.description import STOPS
 from bcart_jax._posterior.markup import render
 from bcart_jax._views import chains, columns, sizes
+from bcart_jax._views.canvas import brief
 from bcart_jax._views.report.pictures import chart, tree_picture
 from bcart_jax._views.survival import survival
 from bcart_jax._views.trees import compared
@@ -21,12 +22,11 @@ _LISTED = 15
 
 def as_html(model: Any) -> str:
     settings = {name: value for name, value in model.get_params().items() if value is not None}
-    for private_or_idle in ("checkpoint", "verbose"):
-        settings.pop(private_or_idle, None)
-    shared = {"model": model, "kind": type(model).__name__, "settings": settings}
+    settings.pop("checkpoint", None)  # A private path, and no part of the model.
+    shared = {"kind": type(model).__name__, "settings": settings}
     with warnings.catch_warnings():
         # The browser sets the pictures' text, and has fonts that matplotlib lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does")
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         if hasattr(model, "posterior_"):
             page, values = "posterior", _about_posterior(model.posterior_)
         else:
@@ -70,9 +70,5 @@ def _about_posterior(posterior: Posterior) -> dict[str, Any]:
 def _spread(split: dict[str, Any]) -> str:
     """Where nine in ten of the matching splits cut. Categories and flags have no cut."""
     ends = [split["cut_lower"], split["cut_upper"]]
-    texts = [
-        str(end).removesuffix(".0").removesuffix(" 00:00:00")
-        for end in ends
-        if not pd.isna(end) and not isinstance(end, bool)
-    ]
-    return " to ".join(dict.fromkeys(texts))
+    cuts = [end for end in ends if not pd.isna(end) and not isinstance(end, bool)]
+    return " to ".join(dict.fromkeys(map(brief, cuts)))
