@@ -26,7 +26,11 @@ MODELS = ("shared", "leaf", "classes")  # a shared variance, one for each leaf, 
 
 
 def predictors(rng: np.random.Generator, n_rows: int = 100) -> pd.DataFrame:
-    values: dict[str, Any] = {"dose": np.arange(10), "grade": [1, 2, 3, np.nan], "site": list("ABCD")}
+    values: dict[str, Any] = {
+        "dose": np.arange(10),
+        "grade": [1, 2, 3, np.nan],
+        "site": list("ABCD"),
+    }
     return pd.DataFrame({name: rng.permutation(np.resize(v, n_rows)) for name, v in values.items()})
 
 

@@ -6,8 +6,6 @@ import grown
 import numpy as np
 import pytest
 import sklearn
-from bcart_jax._methods.cart import CARTRegressor
-from bcart_jax._methods.forest import BaggingRegressor
 from click.testing import CliRunner
 from IPython.core.formatters import DisplayFormatter
 from playwright.sync_api import sync_playwright
@@ -15,6 +13,8 @@ from shown_fits import NAMES, SCRIPT, exact_classes, sampled, table
 
 from bcart_jax import BayesianCARTRegressor
 from bcart_jax._cli import main
+from bcart_jax._methods.cart import CARTRegressor
+from bcart_jax._methods.forest import BaggingRegressor
 from bcart_jax._posterior import Verdict
 from bcart_jax._posterior.markup import percent
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy.special import expit, softmax
-from small_fits import steps_table
 from sklearn.linear_model import LinearRegression
+from small_fits import steps_table
 
 from bcart_jax import load
 from bcart_jax._cli import main

@@ -158,7 +158,8 @@ def _number_types(
         f"bool_and(regexp_full_match(cell, '{text.INTEGER}')), "
         f"bool_or(regexp_full_match(cell, '{text.ZERO_PADDED}')), "
         "min(cell) FILTER (contains(cell, '.')), bool_or(TRY_CAST(cell AS BIGINT) IS NULL) "
-        f"FROM (UNPIVOT {source} ON COLUMNS(*) INTO NAME field VALUE cell) GROUP BY ALL ORDER BY ALL"
+        f"FROM (UNPIVOT {source} ON COLUMNS(*) INTO NAME field VALUE cell) "
+        "GROUP BY ALL ORDER BY ALL"
     )
     for key, numbers, integers, padded, dotted, too_long in facts.fetchall():
         if key in types and numbers and dotted and cells.decimal == ",":

@@ -14,6 +14,8 @@ from bcart_jax._sampling.records import Segment, root_columns
 MOST_ERROR = 0.01  # in total variation
 # R-hat is about 1 + 1 / (effective draws in one restart), and restarts here are many and short.
 MOST_R_HAT = 1.02
+_COLUMN_USE = "use of columns"
+_MOST_COLUMN_R_HAT = 1.05  # the worst of many columns, so it has more room
 FEWEST_EFFECTIVE_DRAWS = 400
 FEWEST_ROUND_TRIPS = 2  # for each restart, on average
 FEWEST_RESTARTS = 4
@@ -81,7 +83,7 @@ def judge(schema: Schema, run: Run) -> Verdict:
         else f"Converged: {run.restarts} independent restarts agree, to within {error:.3f}."
     )
     round_trips = int(kept.round_trips.sum()) if run.n_rungs > 1 else None
-    advice = _advice(run, kept, error, max(r_hat.values())) if reasons else ()
+    advice = _advice(run, kept, error, r_hat) if reasons else ()
     return Verdict(
         not reasons, headline, reasons, advice, r_hat, ess, round_trips, leaves_error, root_error
     )
@@ -100,7 +102,7 @@ def _diagnostics(schema: Schema, kept: Segment) -> tuple[dict[str, float], dict[
         "leaf count": [kept.draws.n_leaves],
         "root column": root_flags,
         "log weight": [kept.log_weights.round(7)],
-        "use of columns": [used[..., column] for column in _most_uncertain(used.mean(axis=(0, 1)))],
+        _COLUMN_USE: [used[..., column] for column in _most_uncertain(used.mean(axis=(0, 1)))],
     }
     r_hat, ess = {}, {}
     for name, traces in quantities.items():
@@ -140,14 +142,20 @@ def _ladder_faults(run: Run, kept: Segment) -> list[str]:
 
 
 def _disagreement(r_hat: dict[str, float], ess: dict[str, float]) -> list[str]:
-    if failing := [name for name, value in r_hat.items() if not value <= MOST_R_HAT]:
+    if failing := [name for name, value in r_hat.items() if not value <= _most_r_hat(name)]:
+        worst = max(failing, key=r_hat.__getitem__)
         return [
             f"The restarts disagree on the {', the '.join(failing)} (R-hat up to "
-            f"{max(r_hat.values()):.3g}; at most {MOST_R_HAT} is agreement)."
+            f"{r_hat[worst]:.3g}; at most {_most_r_hat(worst)} is agreement)."
         ]
-    if min(ess.values()) < FEWEST_EFFECTIVE_DRAWS:
-        return [f"The draws are worth only {min(ess.values()):.0f} independent ones."]
+    fewest = min(value for name, value in ess.items() if name != _COLUMN_USE)
+    if fewest < FEWEST_EFFECTIVE_DRAWS:
+        return [f"The draws are worth only {fewest:.0f} independent ones."]
     return []
+
+
+def _most_r_hat(name: str) -> float:
+    return _MOST_COLUMN_R_HAT if name == _COLUMN_USE else MOST_R_HAT
 
 
 def _imprecision(errors: dict[str, float]) -> list[str]:
@@ -158,9 +166,10 @@ def _imprecision(errors: dict[str, float]) -> list[str]:
     ]
 
 
-def _advice(run: Run, kept: Segment, error: float, r_hat: float) -> tuple[str, ...]:
+def _advice(run: Run, kept: Segment, error: float, r_hat: dict[str, float]) -> tuple[str, ...]:
     """Squared errors, and R-hat's excess, both fall in proportion to the run's length."""
-    factor = 2 * max(1.0, (error / MOST_ERROR) ** 2, (r_hat - 1) / (MOST_R_HAT - 1))
+    excesses = ((value - 1) / (_most_r_hat(name) - 1) for name, value in r_hat.items())
+    factor = 2 * max(1.0, (error / MOST_ERROR) ** 2, *excesses)
     longer = f"Run longer: try about {_rounded(min(factor, _OUT_OF_REACH) * run.step):,} steps."
     if run.n_rungs == 1:
         return longer, 'The default sampler, "tempered", moves between rival trees more freely.'

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -29,9 +30,9 @@ MIX = {
 }
 
 
-def schedule_for(mix: dict[str, float]) -> np.ndarray:
-    """Indices into INFORMED_MOVES, in the given proportions and evenly spread."""
-    shares = np.array([mix.get(name, 0.0) for name in INFORMED_MOVES]) / sum(mix.values())
+def schedule_for(mix: dict[str, float], moves: Iterable[str] = INFORMED_MOVES) -> np.ndarray:
+    """Indices into `moves`, in the given proportions and evenly spread."""
+    shares = np.array([mix.get(name, 0.0) for name in moves]) / sum(mix.values())
     owed, schedule = np.zeros(len(shares)), np.zeros(_SCHEDULE_LENGTH, np.int32)
     for step in range(_SCHEDULE_LENGTH):
         owed += shares

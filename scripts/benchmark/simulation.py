@@ -1,12 +1,10 @@
 """A model's error against a known truth."""
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import root_mean_squared_error
 
 Truth = Callable[[np.ndarray], np.ndarray]  # the mean, from `[column, rows]` on the unit cube
@@ -15,8 +13,7 @@ Truth = Callable[[np.ndarray], np.ndarray]  # the mean, from `[column, rows]` on
 def timed_fit(model: Any, X: Any, y: Any) -> float:
     """Fit the model, and give the CPU seconds, compilation included."""
     started = time.process_time()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(X, y)
+    model.fit(X, y)
     return time.process_time() - started
 
 

@@ -1,12 +1,11 @@
 """Oblique rules and soft trees against the constant tree, on slanted and smooth truths."""
 
-import argparse
-
 import numpy as np
 from scipy.special import expit
 
 from bcart_jax import BayesianCARTRegressor
 from bcart_jax.methods import SoftTreeRegressor
+from scripts.benchmark.cases import Rows
 from scripts.benchmark.simulation import Truth, error_against_truth
 
 _SHORT = {"restarts": 8, "steps": 8000}
@@ -26,30 +25,18 @@ TRUTHS: dict[str, tuple[bool, int, float, Truth]] = {
     "saddle": (False, 5, 0.3, lambda x: 12 * (x[0] - 0.5) * (x[1] - 0.5) + x[2]),
     "hill and ramp": (False, 5, 0.2, lambda x: 2 * np.sin(np.pi * x[0]) + np.exp(x[1] * x[2])),
 }
+NAMES = list(TRUTHS)
 
 
-def compare(name: str, short: bool) -> str:
+def measure(name: str, short: bool) -> Rows:
     is_slanted, simulation = TRUTHS[name][0], TRUTHS[name][1:]
-    budget = _SHORT if short else {}
-    plain = error_against_truth(BayesianCARTRegressor(random_state=0, **budget), *simulation)[0]
+    budget = {"random_state": 0} | (_SHORT if short else {})
+    plain = error_against_truth(BayesianCARTRegressor(**budget), *simulation)[0]
+    row = {"Truth": name, "Constant tree's error": plain, "oblique": None, "soft": None}
     models = {"soft": SoftTreeRegressor(random_state=0)}
     if is_slanted:
-        models["oblique"] = BayesianCARTRegressor(splits="oblique", random_state=0, **budget)
-    parts = [f"{name}: error against the truth {plain:.3g} with the constant tree"]
+        models["oblique"] = BayesianCARTRegressor(splits="oblique", **budget)
     for label, model in models.items():
         error, seconds = error_against_truth(model, *simulation)
-        parts.append(f"{label} {error:.3g} (ratio {error / plain:.2f}, {seconds:.0f} s)")
-    return ", ".join(parts)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TRUTHS, default=list(TRUTHS))
-    parser.add_argument("--short", action="store_true", help="fixed short runs, not the defaults")
-    options = parser.parse_args()
-    for name in options.only:
-        print(compare(name, options.short), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        row[label] = f"{error / plain:.2f} of it, {seconds:.0f} CPU s"
+    yield row

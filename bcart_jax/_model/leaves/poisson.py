@@ -15,7 +15,6 @@ from bcart_jax._data import Schema, TrainingData, n_rows
 from bcart_jax._model.leaves.base import LeafModel, static
 from bcart_jax._model.leaves.columns import find_column, require
 from bcart_jax._model.leaves.formula import Formula
-from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.settings import number, with_defaults
 
 _DEFAULTS = {"exposure": None, "shape": 1.0, "rate": None}

@@ -1,0 +1,40 @@
+"""Time to convergence. Distance is from the reference answer, or else the most between seeds."""
+
+import itertools
+import time
+
+import numpy as np
+
+from scripts.benchmark import cases
+
+# The seeds, and the time limit if the default budget does not apply.
+_HARD = {"Hitters": (5, None), "Boston": (1, 300), "concrete": (1, None)}
+NAMES = [*cases.REFERENCES, *_HARD, "friedman_1000", "chessboard"]
+
+
+def measure(name: str, short: bool) -> cases.Rows:
+    case, (seeds, limit) = cases.load(name), _HARD.get(name, (1, None))
+    models, seconds = [], []
+    for seed in range(min(seeds, 2) if short else seeds):
+        started = time.perf_counter()
+        models.append(case.fit(random_state=seed, max_time=None if short else limit))
+        seconds.append(time.perf_counter() - started)
+    summaries = [model.posterior_.summary() for model in models]
+    verdicts = [model.posterior_.verdict for model in models]
+    pairs = itertools.combinations(summaries + [case.answer] * bool(case.answer), 2)
+    yield {
+        "Problem": name,
+        "Converged": f"{sum(model.converged_ for model in models)} of {len(models)}",
+        "Longest, s": max(seconds),
+        "Restarts x rungs": "{restarts} x {rungs}".format_map(summaries[0]),
+        "Million steps": float(np.mean([summary["steps"] for summary in summaries])) / 1e6,
+        "Largest error": max(max(each.leaves_error, each.root_error) for each in verdicts),
+        "Largest R-hat": max(max(each.r_hat.values()) for each in verdicts),
+        "Round trips": min(each.round_trips for each in verdicts),
+        "Distance": max(itertools.starmap(cases.distance, pairs), default=None),
+        "Modal leaves": models[0].modal_tree_.n_leaves,
+    }
+    if name == "chessboard":
+        new = cases.load(name, seed=1)
+        right = np.mean(models[0].modal_tree_.predict(new.X) == new.y)
+        yield {"Problem": name, "The modal tree's share right on new rows": float(right)}

@@ -1,0 +1,25 @@
+"""Fits a case: `NAME FITS SETTINGS`. It prints as the peers do, and times all of `fit`."""
+
+import json
+import sys
+import time
+import warnings
+
+from scripts.benchmark import cases
+
+warnings.simplefilter("ignore")
+case, compile_seconds = cases.load(sys.argv[1]), 0.0
+for _ in range(int(sys.argv[2])):
+    started = time.perf_counter()
+    posterior = case.fit(**json.loads(sys.argv[3])).posterior_
+    seconds = time.perf_counter() - started
+    compile_seconds += posterior.effort.compile_seconds
+found = {
+    "seconds": seconds - posterior.effort.compile_seconds,
+    "sampling_seconds": posterior.effort.sampling_seconds,
+    "compile_seconds": compile_seconds,
+    "steps": posterior.effort.steps,
+    "converged": posterior.verdict.converged,
+    "leaves": posterior.draws.trees.n_leaves.tolist(),
+}
+print(json.dumps(found))

@@ -1,0 +1,63 @@
+"""Steps a second beside the peers. Draws are effective draws of the leaf count."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from scripts.benchmark import cases, peers
+from scripts.benchmark.processes import own_fits
+
+
+class Sizes(NamedTuple):
+    restarts: int
+    own_steps: int  # of each chain
+    peer_steps: int
+    bartz: tuple[int, int]  # its chains, and its levels: enough for trees of the others' size
+
+
+_SIZES = {
+    "ozone": Sizes(128, 32_768, 200_000, (64, 6)),
+    "friedman_1000": Sizes(16, 131_072, 100_000, (64, 6)),
+    "friedman_10000": Sizes(16, 32_768, 30_000, (1, 11)),
+    "friedman_100000": Sizes(8, 16_384, 10_000, (1, 11)),
+}
+NAMES = list(_SIZES)
+_PEER_CHAINS = 4
+
+
+def measure(name: str, short: bool) -> cases.Rows:
+    case, sizes, share = cases.load(name), _SIZES[name], 4 if short else 1
+    runs: dict[str, dict[str, Any]] = {}
+    for peer in peers.PEERS:
+        if not peers.is_installed(peer):
+            yield {"Table": name, "Skipped, as it is not installed": peer}
+            continue
+        chains, *more = sizes.bartz if peer == "bartz" else (_PEER_CHAINS,)
+        steps = sizes.peer_steps * _PEER_CHAINS // max(chains, _PEER_CHAINS) // share
+        runs[peer] = peers.run(peer, case, chains, steps, *more)
+    fastest = max(map(_speed, runs.values()), default=np.nan)
+    settings = {"prior": peers.PRIOR, "restarts": sizes.restarts, "device": "cpu"}
+    steps = sizes.own_steps // share
+    runs["`tempered`"] = own_fits(name, 1, 2, steps=steps, **settings)
+    runs["`tempered`, two cores"] = own_fits(name, 2, 2, steps=steps, **settings)
+    runs["`restarts`"] = own_fits(name, 1, 1, steps=4 * steps, sampler="restarts", **settings)
+    exact = case.answer and case.fit(prior=peers.PRIOR, sampler="exact").posterior_.leaves
+    for label, found in runs.items():
+        leaves = np.array(found["leaves"], float)
+        shares = pd.Series(leaves.ravel(), dtype=int).value_counts(normalize=True)
+        yield {
+            "Table": name,
+            "Sampler": label,
+            "Steps a second": _speed(found),
+            "Ratio": _speed(found) / fastest,
+            "Mean leaves": float(leaves.mean()),
+            "Draws a second": float(array_stats.ess(leaves, method="mean")) / found["seconds"],
+            "From exact": case.answer and cases.total_variation(shares, exact["probability"]),
+            "Compiling, s": float(found["compile_seconds"]),
+        }
+
+
+def _speed(found: dict[str, Any]) -> float:
+    return found["steps"] / found["seconds"]

@@ -1,0 +1,111 @@
+"""Check and time everything on a GPU in one go: python -m scripts.check_gpu
+
+With `--device cpu` it rehearses on the XLA back end, which is the code that a GPU runs.
+"""
+
+import functools
+import re
+import sys
+import warnings
+from typing import Any
+
+import click
+import jax
+import numpy as np
+
+from bcart_jax._model.problem import Problem
+from bcart_jax._moves.kindred import kin_of
+from bcart_jax._rows import load_rows
+from bcart_jax._sampling import Settings
+from bcart_jax._sampling.chunk import Block, Course, run_chunk, scheduled_step
+from bcart_jax._sampling.devices import find_devices
+from bcart_jax._sampling.starts import start_run
+from bcart_jax._sampling.streams import chain_streams
+from bcart_jax._tree.arrays import take
+from scripts.benchmark import cases
+from scripts.benchmark.processes import own_fits
+
+# The steps of each chain, the restarts to try, and the ratio to one CPU core that is aimed at.
+_TIMINGS = {
+    "kyphosis": (2048, (512, 2048, 8192), 20),
+    "friedman_10000": (512, (32, 256, 1024), 50),
+    "friedman_100000": (128, (32, 128), 50),
+}
+_OTHER_MODELS: list[dict[str, Any]] = [{"leaf": "linear"}, {"splits": "oblique"}]
+
+
+def traced_chunk(problem: Problem) -> jax.stages.Traced:
+    """The loop that a GPU runs, for one ladder. Call it, and lower it, in 64-bit mode."""
+    run, model = start_run(problem, Settings(restarts=1), "gpu"), problem.model
+    model = model._replace(rules=model.rules._replace(kin=kin_of(model.rules, problem.data)))
+    streams = chain_streams(0, np.arange(1), run.n_rungs)
+    block = take(Block(run.trees, run.from_prior, run.betas[None], streams), 0)
+    course = Course(0, 256, run.n_rungs, run.schedule, run.favourites)
+    chunk = jax.jit(functools.partial(run_chunk, scheduled_step, (32, 1)))
+    return chunk.trace(model, load_rows(problem, "gpu"), course, block)
+
+
+def count_kernels(device: str) -> None:
+    with jax.enable_x64(), jax.default_device(find_devices(device)[0]):
+        program = traced_chunk(cases.load("kyphosis").problem()).lower().compile().as_text()
+    kernels = re.findall(r' fusion\(.*op_name="([^"]*)"', program)
+    in_step = [name for name in kernels if name.count("while/body") >= 2]
+    in_moves = sum("branch_" in name for name in in_step)
+    click.echo(
+        f"Fused kernels: {len(in_step) - in_moves} in every step, and {in_moves} more among the "
+        "moves, of which one runs."
+    )
+
+
+def answers_hold(name: str, settings: dict[str, Any]) -> bool:
+    case = cases.load(name)
+    summary = case.fit(**settings).posterior_.summary()
+    distance = cases.distance(summary, case.answer)
+    click.echo(
+        f"{name}: converged {summary['converged']}, {distance:.3f} from the answer, "
+        f"{summary['restarts']} restarts, seconds {summary['seconds']}"
+    )
+    return summary["converged"] and distance <= (0.03 if name == "biopsy" else 0.02)
+
+
+def agrees_with_the_cpu(model: dict[str, Any], settings: dict[str, Any]) -> bool:
+    case, run = cases.load("ozone"), {"restarts": 32, "steps": 4096, **model}
+    here, there = (
+        case.fit(**run, **each).predict(case.X) for each in (settings, {"device": "cpu"})
+    )
+    gap = np.abs(here - there).mean() / case.y.std()
+    click.echo(f"{model}: predictions differ from the CPU's by {gap:.1e} of the target's spread")
+    return gap < 0.05
+
+
+def time_steps(name: str, settings: dict[str, Any]) -> None:
+    steps, choices, aim = _TIMINGS[name]
+    found = own_fits(name, cores=1, fits=1, device="cpu", steps=4 * steps)
+    one_core, case = found["steps"] / found["sampling_seconds"], cases.load(name)
+    for restarts in choices if settings["device"] == "gpu" else (4,):
+        effort = case.fit(restarts=restarts, steps=steps, **settings).posterior_.effort
+        speed = effort.steps / effort.sampling_seconds
+        click.echo(
+            f"{name}, {restarts * effort.rungs:,} chains: {speed:,.0f} steps a second, "
+            f"{speed / one_core:.2f} times one core's kernel (the aim is {aim}), "
+            f"after {effort.compile_seconds:.0f} s of compiling"
+        )
+
+
+@click.command(help=__doc__)
+@click.option("--device", type=click.Choice(["gpu", "cpu"]), default="gpu", show_default=True)
+def main(device: str) -> None:
+    warnings.simplefilter("ignore")
+    settings = {"device": device, "back_end": "xla"}
+    click.echo(f"jax {jax.__version__} on {find_devices(device)[0].device_kind}")
+    count_kernels(device)
+    names = cases.REFERENCES if device == "gpu" else ["kyphosis"]
+    passed = [answers_hold(name, settings) for name in names]
+    passed += [agrees_with_the_cpu(model, settings) for model in _OTHER_MODELS]
+    for name in _TIMINGS:
+        time_steps(name, settings)
+    sys.exit(0 if all(passed) else "A check failed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""What can be checked of the GPU's code without one."""
+
+import re
+
+import pytest
+from problems import mixed, tiny
+
+from scripts.check_gpu import traced_chunk
+
+PROBLEMS = {
+    "numbers": lambda: mixed(200),
+    "classes": lambda: mixed(200, n_classes=3),
+    "linear leaves": lambda: tiny(leaf="linear"),
+}
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_chunk_lowers_for_cuda_with_no_call_to_the_host(name, x64):
+    program = traced_chunk(PROBLEMS[name]()).lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.while" in program
+    assert not re.search("custom_call|callback|infeed|outfeed", program)
+    # Scatters of floats would not repeat on a GPU.
+    scattered = re.findall(r'"stablehlo.scatter".*?\^bb0\(%\w+: tensor<(\w+)>', program, re.DOTALL)
+    assert scattered
+    assert not any(kind.startswith("f") for kind in scattered)
