@@ -70,9 +70,8 @@ def answers_hold(name: str, settings: dict[str, Any]) -> bool:
 
 def agrees_with_the_cpu(model: dict[str, Any], settings: dict[str, Any]) -> bool:
     case, run = cases.load("ozone"), {"restarts": 32, "steps": 4096, **model}
-    here, there = (
-        case.fit(**run, **each).predict(case.X) for each in (settings, {"device": "cpu"})
-    )
+    here = case.fit(**run, **settings).predict(case.X)
+    there = case.fit(**run, device="cpu").predict(case.X)
     gap = np.abs(here - there).mean() / case.y.std()
     click.echo(f"{model}: predictions differ from the CPU's by {gap:.1e} of the target's spread")
     return gap < 0.05

@@ -19,6 +19,7 @@ def main() -> None:
     plots.leaf_count(model, ax=sizes).set_title("How many leaves")
     plots.partition(model, X, ax=plane).set_title("", loc="left")
     plane.set_title("The average of all trees")
+    PICTURE.parent.mkdir(exist_ok=True)
     figure.savefig(PICTURE, dpi=100)
 
 

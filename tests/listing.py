@@ -149,7 +149,7 @@ def probabilities(logs):
 
 def log_priors(problem, trees):
     n_rules = [count_rules(column) for column in problem.data.schema.columns]
-    n_columns = len({rule.column for rule in all_rules(problem)})
+    n_columns = np.count_nonzero(np.delete(n_rules, list(problem.model.leaf.reserved_columns)))
 
     def log_prior(tree):
         if not is_allowed(problem, tree):
@@ -257,7 +257,7 @@ def _normal_leaf(problem, rows):
 
 
 def assert_valid(problem, trees):
-    """Each tree of a batch is connected, allowed, made of real rules, and in its one padded form."""
+    """Each tree of a batch is connected, allowed, made of real rules, and in its one form."""
     listed = unpack(trees)
     for tree in listed:
         assert all(position == 1 or position // 2 in tree for position in tree), tree

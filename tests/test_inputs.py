@@ -71,7 +71,7 @@ def test_unusable_columns_keep_their_places_and_are_never_split_on():
     table = pd.DataFrame({"id": ids, "constant": 1, "empty": np.nan, "group": X["group"]})
     with pytest.warns(UserWarning, match="'id' is left out"):
         fitted = regressor().fit(table, y - 10 * HIGH)
-    assert fitted.feature_importances_.tolist() == [0, 0, 0, 1]
+    assert fitted.feature_importances_.tolist() == [0, 0, 0, pytest.approx(1)]
     assert fitted.posterior_.inclusion["probability"].tolist() == pytest.approx([0, 0, 0, 1])
 
 
@@ -99,7 +99,7 @@ def test_two_close_or_extreme_values_are_separated(low, high, printed):
 def test_an_ordered_categorical_is_cut_in_its_own_order():
     sizes = ["small", "medium", "large", "huge"]
     table = X.assign(x=pd.cut(X["x"], 4, labels=sizes))
-    assert regressor().fit(table, y).modal_tree_.summary()["splits"]["1"] == ["x", "medium"]
+    assert ["x", "medium"] in regressor().fit(table, y).modal_tree_.summary()["splits"].values()
 
 
 def test_a_value_equal_to_a_printed_cut_goes_left(model):

@@ -125,12 +125,11 @@ def test_survival_evidence_is_an_integral_over_the_hazards():
         died[early].sum() / np.minimum(time, 0.5).sum(),
         died[~early].sum() / (time[~early] - 0.5).sum(),
     ]
-    logs = np.linspace(-10, 4, 281)
-    before, after = np.meshgrid(np.exp(logs), np.exp(logs), sparse=True)
-    prior = sum(
-        stats.gamma.logpdf(hazard, 2, scale=mean / 2) + np.log(hazard * 0.05)
-        for hazard, mean in zip((before, after), overall, strict=True)
-    )
+    factors = np.exp(np.linspace(-10, 4, 281))
+    before, after = np.meshgrid(*np.outer(overall, factors), sparse=True)
+    masses = stats.gamma.pdf(factors, 2, scale=1 / 2) * factors * 0.05
+    # Half of the prior has a factor for each interval, and half one for both.
+    prior = np.log((np.outer(masses, masses) + np.diag(masses)) / 2)
 
     def log_survival(t):
         return -before * min(t, 0.5) - after * max(t - 0.5, 0)

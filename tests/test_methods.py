@@ -21,7 +21,7 @@ GREEDY = ["cart", "chaid", "bumping", "bagging", "forest", "boosting"]
 
 def small(name, classifies, **settings):
     model = METHODS[name][classifies](random_state=0)
-    quick = {"n_estimators": 8, "cv": 3}
+    quick = {"n_estimators": 8, "folds": 3}
     return model.set_params(**{k: v for k, v in quick.items() if hasattr(model, k)} | settings)
 
 
@@ -127,7 +127,7 @@ def test_carts_held_out_losses_are_those_of_refits(classifies):
     X, y = numbers(40)
     X, y = X[:, 2:3], (y > 0 if classifies else y)
     cuts = {"x0": np.linspace(-2, 2, 200).tolist()}
-    model = small("cart", classifies, cv=40, cuts=cuts).fit(X, y)
+    model = small("cart", classifies, folds=40, cuts=cuts).fit(X, y)
     alphas = model.pruning_path_["ccp_alpha"].to_numpy()
     losses = []
     for row in range(40):
@@ -161,7 +161,7 @@ def test_bumping_solves_the_parity_that_greed_misses():
 
 
 def test_the_out_of_bag_error_foretells_the_error_on_new_rows():
-    (X, y), (new_X, new_y) = numbers(), numbers(2000, seed=1)
+    (X, y), (new_X, new_y) = numbers(1000), numbers(2000, seed=1)
     forest = methods.ForestRegressor(n_estimators=60, random_state=0).fit(X, y)
     assert forest.oob_error_ == pytest.approx(np.std(forest.predict(new_X) - new_y), rel=0.1)
     assert forest.oob_error_ > 2 * np.std(forest.predict(X) - y)
@@ -202,7 +202,7 @@ def test_adaboost_is_scikit_learns():
     [
         ("cart", {"criterion": "gini"}, "Unknown criterion 'gini'"),
         ("cart", {"ccp_alpha": -1}, "ccp_alpha must be 0 or more"),
-        ("cart", {"cv": 1}, "cv must be a whole number from 2"),
+        ("cart", {"folds": 1}, "folds must be a whole number from 2"),
         ("chaid", {"alpha": 5}, "alpha must be a finite number above 0 and below 1"),
         ("forest", {"max_features": "all"}, "max_features must be a count"),
         ("forest", {"n_estimators": 10**9}, "n_estimators must be a whole number from 1 to 10,000"),

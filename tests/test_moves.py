@@ -17,13 +17,14 @@ from scipy.stats import chisquare
 
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
-from bcart_jax._moves import INFORMED_MOVES, MOVES
+from bcart_jax._moves import MOVES
 from bcart_jax._moves.favourites import favourites_of
 from bcart_jax._moves.kindred import kin_of
 from bcart_jax._rows import load_rows
 from bcart_jax._sampling.step import accept_or_reject, start_chain
 from bcart_jax._sampling.streams import chain_streams, step_randoms
 from bcart_jax._tree.arrays import take, with_padding
+from scripts.benchmark import trial_moves
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -54,8 +55,10 @@ def advance(model, rows, trees, streams, schedule, n_steps, beta, power, tilt):
             chain, n_accepted = state
             randoms = step_randoms(stream, index, model.rules.words)
             move = schedule[index % len(schedule)]
-            moves = MOVES if model.rules.kin is None else INFORMED_MOVES
-            proposal = jax.lax.switch(move, [*moves.values()], model.rules, chain.tree, randoms)
+            if model.rules.kin is None:
+                proposal = jax.lax.switch(move, [*MOVES.values()], model.rules, chain.tree, randoms)
+            else:
+                proposal = trial_moves.trial_proposal(model, rows, chain, beta, randoms, move)
             bias = jnp.where(fingerprint(proposal.tree) > fingerprint(chain.tree), tilt, -tilt)
             proposal = proposal._replace(log_hastings=power * proposal.log_hastings + bias)
             chain, info = accept_or_reject(model, rows, chain, proposal, beta, randoms.accept)
@@ -119,10 +122,10 @@ def listed_with_hints():
     return replace(problem, model=problem.model._replace(rules=space)), trees, exact
 
 
-def move_exact_draws(move, beta=1.0, informed=False, **breakage):
+def move_exact_draws(move, beta=1.0, informed=False, n_chains=60_000, **breakage):
     problem, trees, exact = listed_with_hints() if informed else listed("poisson", beta)
-    starts = take(trees, np.random.default_rng(1).choice(len(exact), 60_000, p=exact))
-    moves = [list(INFORMED_MOVES).index(move)]
+    starts = take(trees, np.random.default_rng(1).choice(len(exact), n_chains, p=exact))
+    moves = [trial_moves.ALL_MOVES.index(move)]
     chains, n_accepted = run_chains(problem, starts, moves, 12, beta, **breakage)
     return p_value(trees, exact, chains.tree), n_accepted.mean()
 
@@ -159,6 +162,14 @@ def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
     assert p > RIGHT
     assert n_accepted > 0.5
     assert move_exact_draws(move, informed=True, power=0.5)[0] < WRONG
+
+
+@pytest.mark.parametrize("move", trial_moves.TRIAL_MOVES)
+def test_the_benchmarks_trial_moves_are_right_too(move):
+    p, n_accepted = move_exact_draws(move, informed=True, n_chains=3000)
+    assert p > RIGHT
+    assert n_accepted > 0.5
+    assert move_exact_draws(move, informed=True, n_chains=3000, power=0.0)[0] < WRONG
 
 
 @pytest.mark.parametrize("prior", PRIORS)

@@ -18,14 +18,14 @@ class _Bumping(OneTree):
     n_estimators: int = 50
     n_leaves: int | None = None
     criterion: str | None = None
-    cv: int = 10
+    folds: int = 10
 
     def _grow(self, problem: Problem, seed: int) -> None:
         n_trees = whole_number(self.n_estimators, "n_estimators", 1, MOST_TREES)
         grower = make_grower(problem, default_criterion(problem, self.criterion))
         original = PruningPath.of(grow_one(grower, whole_sample(problem)))
         if self.n_leaves is None:
-            losses, _ = cross_validate(problem, grower, original, self.cv, seed)
+            losses, _ = cross_validate(problem, grower, original, self.folds, seed)
             size = original.sizes[best_step(losses)]
         else:
             size = whole_number(self.n_leaves, "n_leaves", 1)

@@ -26,7 +26,7 @@ class _CART(OneTree):
 
     criterion: str | None = None
     ccp_alpha: float | None = None
-    cv: int = 10
+    folds: int = 10
     one_standard_error: bool = False
 
     def subtree(self, n_leaves: int) -> FittedTree:
@@ -50,7 +50,7 @@ class _CART(OneTree):
             {"ccp_alpha": alphas}, pd.Index(path.sizes, name="leaves")
         )
         if self.ccp_alpha is None:
-            losses, errors = cross_validate(problem, grower, path, self.cv, seed)
+            losses, errors = cross_validate(problem, grower, path, self.folds, seed)
             step = best_step(losses, errors if one_standard_error else None)
             unit = leaf.scale * leaf.scale if isinstance(leaf, NormalLeaf) else 1
             self.pruning_path_["cv_loss"] = losses * unit
@@ -73,7 +73,7 @@ class _CART(OneTree):
 
 
 class CARTRegressor(TreeRegressor, _CART):
-    """A greedy regression tree, pruned at `ccp_alpha` or else by `cv`-fold cross-validation.
+    """A greedy regression tree, pruned at `ccp_alpha` or else by cross-validation over `folds`.
 
     `one_standard_error` takes the smallest tree within one standard error of the best. After
     fitting, `tree_` is the tree, and `pruning_path_` lists the sequence with its held-out losses.

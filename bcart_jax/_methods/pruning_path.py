@@ -50,7 +50,7 @@ def cross_validate(
     That is the log-loss, or the squared error of the standardised target.
     """
     data, leaf, sample = problem.data, problem.model.leaf, whole_sample(problem)
-    n_folds = min(whole_number(n_folds, "cv", 2, _MOST_FOLDS), data.n_rows)
+    n_folds = min(whole_number(n_folds, "folds", 2, _MOST_FOLDS), data.n_rows)
     if n_folds == 1:
         return np.zeros(1), np.zeros(1)
     folds = np.random.default_rng(seed).permutation(data.n_rows) % n_folds

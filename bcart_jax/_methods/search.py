@@ -36,7 +36,7 @@ class _Search(OneTree):
     restarts: int = 32
     steps: int | None = None
     genetic: bool = False
-    cv: int = 10
+    folds: int = 10
 
     def _grow(self, problem: Problem, seed: int) -> None:
         restarts = whole_number(self.restarts, "restarts", 1, _MOST_RESTARTS)
@@ -75,7 +75,7 @@ class _Search(OneTree):
         if self.penalty is not None and number(self.penalty, "penalty") < 0:
             raise ValueError(f"penalty must be 0 or more, not {self.penalty!r}.")
         path = PruningPath.of(grow_one(grower, whole_sample(problem)))
-        losses, _ = cross_validate(problem, grower, path, self.cv, seed)
+        losses, _ = cross_validate(problem, grower, path, self.folds, seed)
         step, dispersion = best_step(losses), 1.0
         if isinstance(leaf, NormalLeaf):
             leaf = replace(leaf, scale=leaf.scale / scale)  # type: ignore[type-var]
