@@ -90,7 +90,7 @@ def listed(prior, beta):
 
 
 def p_value(trees, exact, found):
-    """The lesser of two tests: one tree by tree, and one by shape."""
+    """The least of three tests: tree by tree, by shape, and by probability."""
     keys = fingerprint(trees)
     order = np.argsort(keys)
     index = order[np.searchsorted(keys[order], fingerprint(found)).clip(max=len(keys) - 1)]
@@ -103,7 +103,8 @@ def p_value(trees, exact, found):
         return chisquare(observed, np.bincount(groups, exact) * len(index)).pvalue
 
     shapes = np.unique(trees.positions, axis=0, return_inverse=True)[1]
-    return min(test(np.arange(len(keys))), test(shapes))
+    bands = np.log2(exact / exact.min()).astype(int)
+    return min(test(np.arange(len(keys))), test(shapes), test(bands))
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from bcart_jax._sampling.sampler import advance
 
 _CHUNK_SECONDS = 0.5
 _CHUNKS_PER_LONG_RUN = 40
+_CHEAP_SHARE = 0.3  # of the budget
 _EVIDENCE_ERROR = 0.02  # Worth waiting for, within ...
 _EVIDENCE_BUDGET = 0.15  # ... this share of the budget.
 _XLA_SLOWDOWN = 4  # on a CPU, at the least
@@ -90,7 +91,7 @@ def _would_overrun(run: Run, budget: int) -> bool:
 
 def _has_converged(problem: Problem, run: Run, budget_spent: float) -> bool:
     """While steps are cheap it aims at half the verdict's error, which is only an average."""
-    aim = MOST_ERROR * min(1.0, (1 + budget_spent) / 2)
+    aim = MOST_ERROR * min(1.0, (1 + budget_spent / _CHEAP_SHARE) / 2)
     schema = problem.data.schema
     if run.kept is None or max(errors_of(schema, run.kept)) > aim:
         return False

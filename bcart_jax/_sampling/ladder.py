@@ -14,7 +14,8 @@ from bcart_jax._tree.padding import power_of_two
 
 # Chances of rejection are added up as integers, so that no sum depends on how a run was chunked.
 REJECTION_UNIT = 2.0**-20
-_RUNGS_PER_BARRIER = 1.6
+# Trades come far more often than trees change, so a ladder can afford to reject many.
+_RUNGS_PER_BARRIER = 1.1
 _WORST_REJECTION = 0.75
 _UNEVEN_REJECTION = 0.12
 

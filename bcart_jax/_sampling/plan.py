@@ -12,7 +12,7 @@ USUAL_RUNGS = 8
 MOST_RUNGS = 64
 _GPU_FACTOR = 4
 # (the most rows x rules, restarts): harder problems get fewer and longer restarts.
-_RESTARTS = ((1e5, 128), (1e6, 32), (1e8, 16), (np.inf, 8))
+_RESTARTS = ((1e5, 128), (5e5, 32), (1e8, 16), (np.inf, 8))
 _SHORTEST_USEFUL_CHAIN = 100_000
 _MOST_DRAWS = 16_384
 _FEWEST_DRAWS = 128

@@ -42,6 +42,12 @@ def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
     )
 
 
+def advance_to(problem: Problem, engine: Engine, run: Run, step: int) -> Run:
+    while run.step < step:
+        run = advance(problem, engine, run, step - run.step)
+    return run
+
+
 def _with_outcome(problem: Problem, run: Run, outcome: Outcome, step: int, annealing: bool) -> Run:
     n_columns = len(problem.data.schema.columns)
     latest = segment_of(

@@ -6,7 +6,7 @@ from scipy.stats import gmean
 from scripts.benchmark import cases, tables
 
 NAMES = ["six"]
-_SHORT = {"restarts": 8, "steps": 2**16}
+_SHORT = {"restarts": 8, "steps": 2**14}
 _COLUMNS = ("Average", "Modal tree", "Nearest tree", "Modal tree's leaves")
 
 

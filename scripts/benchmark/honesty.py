@@ -8,7 +8,7 @@ from bcart_jax._posterior.verdict import judge
 from bcart_jax._sampling import Settings
 from bcart_jax._sampling.chunk import scheduled_step
 from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.sampler import advance
+from bcart_jax._sampling.sampler import advance_to
 from bcart_jax._sampling.starts import start_run
 from bcart_jax._sampling.tuning import schedule_for
 from scripts.benchmark import cases
@@ -29,8 +29,7 @@ def measure(name: str, short: bool) -> cases.Rows:
         # A longer run extends a shorter one, so one run serves every budget.
         run = start_run(problem, Settings(seed=seed), engine.platform)
         for steps in _BUDGETS:
-            while run.step < steps:
-                run = advance(problem, engine, run, steps - run.step)
+            run = advance_to(problem, engine, run, steps)
             found = {
                 "leaves": leaves_table(run.kept.leaves)["probability"],
                 "root": root_table(schema, run.kept.roots)["probability"],

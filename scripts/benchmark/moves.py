@@ -10,7 +10,7 @@ from bcart_jax._posterior.verdict import judge
 from bcart_jax._sampling import Run, Settings
 from bcart_jax._sampling.chunk import StepFunction, scheduled_step
 from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.sampler import advance
+from bcart_jax._sampling.sampler import advance_to
 from bcart_jax._sampling.starts import start_run
 from bcart_jax._sampling.tuning import MIX, schedule_for
 from bcart_jax._tree.arrays import take
@@ -54,7 +54,4 @@ def measure(name: str, short: bool) -> cases.Rows:
 
 
 def _go_on(problem: Problem, run: Run, steps: int, step_function: StepFunction) -> Run:
-    engine, end = Engine(problem, Settings(), step_function), run.step + steps
-    while run.step < end:
-        run = advance(problem, engine, run, end - run.step)
-    return run
+    return advance_to(problem, Engine(problem, Settings(), step_function), run, run.step + steps)
