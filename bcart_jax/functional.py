@@ -44,8 +44,8 @@ def make_target(
     """
     problem = make_problem(prepare(X, y, task, sample_weight), max_leaves=max_leaves, **model)
     with jax.enable_x64():
-        arrays = jax.device_put((problem.model, load_rows(problem, jax.default_backend())))
-    return Target(*arrays, problem)
+        weigher, rows = jax.device_put((problem.model, load_rows(problem, jax.default_backend())))
+    return Target(weigher, rows, problem)
 
 
 def init(target: Target) -> Chain:

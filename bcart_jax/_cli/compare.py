@@ -11,13 +11,14 @@ import click
 
 from bcart_jax._cli.fit import estimators_for
 from bcart_jax._cli.table_options import TableOptions, table_options
+from bcart_jax._cli.target_options import target_options
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 @click.command()
 @click.argument("data")
-@click.option("--target", metavar="COLUMN", help="The column to predict.")
+@target_options
 @click.option(
     "--methods",
     metavar="NAMES",
@@ -31,15 +32,6 @@ _PICTURES = (".png", ".svg", ".pdf")
     "model_file",
     metavar="MODEL.json",
     help="As for `bcart fit`. Another method's settings go under its name.",
-)
-@click.option(
-    "--task",
-    type=click.Choice(["regression", "classification"]),
-    help="By default, chosen from the target's values.",
-)
-@click.option("--weights", metavar="COLUMN", help="A column that counts repeats of each row.")
-@click.option(
-    "--drop-missing-target", is_flag=True, help="Leave out rows with a missing or infinite target."
 )
 @click.option("--folds", type=click.IntRange(min=2), default=5, metavar="N", show_default=True)
 @click.option("--sampler", metavar="NAME", help="The posterior's, as for `bcart fit`.")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from bcart_jax._cli.table_options import TableOptions, table_options
+from bcart_jax._cli.target_options import target_options
 from bcart_jax._errors import suggest
 
 _BAYESIAN = "bayesian"
@@ -14,17 +15,8 @@ _BAYESIAN = "bayesian"
 
 @click.command()
 @click.argument("data")
-@click.option("--target", metavar="COLUMN", help="The column to predict.")
+@target_options
 @click.option("--model", "model_file", metavar="MODEL.json", help="Columns, priors and limits.")
-@click.option(
-    "--task",
-    type=click.Choice(["regression", "classification"]),
-    help="By default, chosen from the target's values.",
-)
-@click.option("--weights", metavar="COLUMN", help="A column that counts repeats of each row.")
-@click.option(
-    "--drop-missing-target", is_flag=True, help="Leave out rows with a missing or infinite target."
-)
 @click.option("--method", metavar="NAME", default=_BAYESIAN, help="Another method, such as cart.")
 @click.option("--sampler", metavar="NAME", help="tempered (default), restarts, exact or dms1998.")
 @click.option("--restarts", type=int, metavar="N", help="Independent runs to pool.")

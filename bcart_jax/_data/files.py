@@ -23,7 +23,7 @@ from bcart_jax._errors import suggest
 
 _ENCODING = "Name the encoding, as in --encoding cp1252 or --encoding utf-16."
 _MOST_TRAINING_LINES = 3 * MAX_ROWS  # Room for blank lines, and for line breaks in cells.
-_OFFLINE = {
+_OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,

@@ -91,7 +91,7 @@ def _two_dimensional(X: Any) -> Any:
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame. Collect it first.")
     if isinstance(X, np.ma.MaskedArray):
-        array = X
+        array: np.ndarray = X
     else:
         # As objects, a list's numbers are not turned to text by a text column beside them.
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)

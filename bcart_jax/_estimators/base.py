@@ -62,7 +62,7 @@ class TreeEstimator(BaseEstimator):
     def _remember_table(self, data: TrainingData) -> None:
         names = [column.name for column in data.schema.own_columns]
         self.schema_, self.n_features_in_ = data.schema, len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if data.schema.named:
             self.feature_names_in_ = np.array(names, object)
         if data.classes is not None:

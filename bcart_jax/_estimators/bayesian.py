@@ -225,7 +225,7 @@ class _BayesianCART(TreeEstimator):
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
             watcher.keep(posterior.run)
         self.posterior_, self.seed_ = posterior, settings.seed
-        vars(self).pop("_surrogate_ensemble", None)
+        self.__dict__.pop("_surrogate_ensemble", None)
 
     def _warn(self) -> Self:
         for message in self.posterior_.warnings:

@@ -39,7 +39,7 @@ class _Boosting(ManyTrees):
         domain, leaf = Domain.of(problem), problem.model.leaf
         if isinstance(leaf, NormalLeaf):
             # The trees hold steps, and a first tree of one leaf holds the mean.
-            domain = replace(domain, leaf=replace(leaf, mean=0.0))  # type: ignore[type-var]
+            domain = replace(domain, leaf=replace(leaf, mean=0.0))
             rounds = islice(_least_squares(problem, leaf, rate), 1 + n_trees)
         else:
             rounds = islice(_adaboost(problem, rate), n_trees)

@@ -78,7 +78,7 @@ class _Search(OneTree):
         losses, _ = cross_validate(problem, grower, path, self.folds, seed)
         step, dispersion = best_step(losses), 1.0
         if isinstance(leaf, NormalLeaf):
-            leaf = replace(leaf, scale=leaf.scale / scale)  # type: ignore[type-var]
+            leaf = replace(leaf, scale=leaf.scale / scale)
             dispersion = max(losses[step], _LEAST_VARIANCE) * leaf.scale**2
         if self.penalty is not None:
             return path, Fit(leaf, 2 * dispersion), self.penalty / scale / scale

@@ -26,12 +26,12 @@ def vector_log(x: Array) -> Array:
     return exponent.astype(jnp.int32) * math.log(2) + s * series
 
 
-def vector_log_gamma(x: Array) -> Array:
+def vector_log_gamma(x: Array | float) -> Array:
     """The log gamma function of positive `float64` values, by Stirling's series at x + 8."""
     x = jnp.asarray(x, jnp.float64)
     shifted = x + 8
     series = _polynomial(_STIRLING, 1 / (shifted * shifted))
-    rising = math.prod(x + step for step in range(8))
+    rising = math.prod((x + step for step in range(1, 8)), start=x)
     leading = (shifted - 0.5) * vector_log(shifted) - shifted + math.log(2 * math.pi) / 2
     return leading + series / shifted - vector_log(rising)
 

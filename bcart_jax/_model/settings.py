@@ -25,10 +25,10 @@ def one_of(value: Any, options: Collection[str], name: str) -> str:
 
 
 def number(value: Any, name: str, above: float = -math.inf, below: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not above < value < below:
-        bounds = [f" above {above:g}"] * (above > -math.inf) + [f" below {below:g}"] * (
-            below < math.inf
-        )
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_real or not above < value < below:
+        sides = {"above": above, "below": below}
+        bounds = [f" {side} {bound:g}" for side, bound in sides.items() if math.isfinite(bound)]
         raise ValueError(f"{name} must be a finite number{' and'.join(bounds)}, not {value!r}.")
     return float(value)
 

@@ -46,6 +46,7 @@ def exact_posterior(problem: Problem, seed: int) -> Posterior:
     contenders = with_padding(contenders, padding_for(contenders.n_leaves.max()))
     draws = take(answer.draws, np.arange(n_draws).reshape(_BATCHES, -1))
     fields = pooled_fields(_Found(problem, draws, contenders), problem, (), evidence)
+    fields["restart_modal_trees"] = []
     for name, first in ("modal_tree_by_leaves", 0), ("best_fit_by_leaves", n_sizes):
         fields[name] = {k + 1: by_size.tree(first + k, evidence) for k in range(n_sizes)}
 
@@ -65,5 +66,5 @@ def exact_posterior(problem: Problem, seed: int) -> Posterior:
         log_evidence=answer.log_evidence,
         log_evidence_error=0.0,
         effort=effort,
-        **fields | {"restart_modal_trees": []},
+        **fields,
     )

@@ -16,7 +16,7 @@ _HANDLERS = ("bcart_bitset_sums", "bcart_grouped_sums", "bcart_grouped_commit")
 def load_library() -> ctypes.CDLL | None:
     """The kernel, or None if it was not built or does not suit this jaxlib."""
     # Python started in a checkout imports the sources there, but the kernel is in the install.
-    folders = Path(__file__).parents[2], *sys.path
+    folders = [str(Path(__file__).parents[2]), *sys.path]
     paths = (Path(folder, "bcart_jax", "_kernel.so").absolute() for folder in folders)
     path = next((path for path in paths if path.is_file()), None)
     if path is None:
@@ -24,7 +24,7 @@ def load_library() -> ctypes.CDLL | None:
     # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
     jax.local_devices(backend="cpu")
     try:
-        library = ctypes.CDLL(path)
+        library = ctypes.CDLL(str(path))
         for name in _HANDLERS:
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), "cpu")
     except (OSError, AttributeError, RuntimeError) as error:

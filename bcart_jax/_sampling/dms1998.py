@@ -34,8 +34,9 @@ def as_in_the_paper(problem: Problem, settings: Settings) -> tuple[Problem, Sett
             'The sampler "dms1998" needs the poisson prior and normal or categorical leaves, not '
             f'the {problem.prior["kind"]} prior and {leaf.kind} leaves. Use the sampler "tempered".'
         )
-    changes = {"shrinkage": 0.0} if isinstance(leaf, NormalLeaf) else {}
-    plug_in = replace(leaf, plug_in=True, **changes)  # type: ignore[type-var]
+    plug_in = replace(leaf, plug_in=True)
+    if isinstance(plug_in, NormalLeaf):
+        plug_in = replace(plug_in, shrinkage=0.0)
     if settings.steps is None and settings.max_time is None:
         settings = replace(settings, steps=_STEPS)
     return replace(problem, model=problem.model._replace(leaf=plug_in)), settings

@@ -24,7 +24,9 @@ _MOST_CHAINS = {"cpu": 256, "gpu": 16_384}  # in one block
 _TRACE_SLOTS = 1 << 19
 _MEMORY_SHARE = 0.25
 # Each block has a core already. These passes would hand its small loops to XLA's thread pool.
-_ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
+_ONE_THREAD: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"
+}
 
 
 class Engine:
@@ -162,5 +164,5 @@ def _by_restart(outcomes: list[Outcome], restarts: int, n_rungs: int, n_sweeps: 
         return np.concatenate(filled, axis=1)[:, :restarts].swapaxes(0, 1)
 
     trace = jax.tree.map(sweeps, *(outcome.trace for outcome in outcomes))
-    rest = jax.tree.map(chains, *(outcome._replace(trace=None) for outcome in outcomes))
+    rest = jax.tree.map(chains, *(outcome._replace(trace=None) for outcome in outcomes))  # type: ignore[arg-type]
     return rest._replace(trace=trace)

@@ -18,7 +18,7 @@ from bcart_jax._tree.arrays import take
 _SCHEDULE_LENGTH = 64
 _SETTLED_ROUND_TRIPS = 4  # for each restart, in one round
 _ANNEALED_SHARE = 1 / 8  # of a default run
-MIX = {
+MIX: dict[str, float] = {
     "birth_death": 2,
     "variable": 1,
     "rule": 1,

@@ -47,13 +47,14 @@ def move_subtrees(tree: Tree, *moves: tuple[Array, Array]) -> Tree:
 def insert_slot(tree: Tree, slot: Array, position: Array, rule: Rule) -> Tree:
     table = tree.positions, tree.rules
     shifted = select(slots(tree) > slot, jax.tree.map(previous_slots, table), table)
-    return Tree(*select(slots(tree) == slot, (position, rule), shifted), tree.n_leaves + 1)
+    positions, rules = select(slots(tree) == slot, (position, rule), shifted)
+    return Tree(positions, rules, tree.n_leaves + 1)
 
 
 def delete_slot(tree: Tree, slot: Array) -> Tree:
     table = tree.positions, tree.rules
-    shifted = select(slots(tree) >= slot, jax.tree.map(next_slots, table), table)
-    return Tree(*shifted, tree.n_leaves - 1)
+    positions, rules = select(slots(tree) >= slot, jax.tree.map(next_slots, table), table)
+    return Tree(positions, rules, tree.n_leaves - 1)
 
 
 def exchange_runs(tree: Tree, first: tuple[Array, Array], second: tuple[Array, Array]) -> Tree:

@@ -73,8 +73,13 @@ def open_frame(ax: Axes, **labels: Any) -> Axes:
 
 def legend_above(ax: Axes, *entries: Any) -> None:
     """Where it can hide no data."""
-    spacing = {"columnspacing": 1.0, "handlelength": 1.4, "handletextpad": 0.4, "borderpad": 0}
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4}
+    spacing: dict[str, Any] = {
+        "columnspacing": 1.0,
+        "handlelength": 1.4,
+        "handletextpad": 0.4,
+        "borderpad": 0,
+    }
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4}
     ax.legend(*entries, frameon=False, fontsize="small", **place, **spacing)
 
 

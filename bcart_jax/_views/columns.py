@@ -41,7 +41,7 @@ def importance(source: Any, top: int = 15, *, level: float = 0.9, ax: Axes | Non
     ax.hlines(rows, table["lower"], table["upper"], color=INK, linewidth=1)
     ax.set_yticks(rows, [label(name, 30) for name in table.index])
     for row, share in enumerate(posterior.inclusion["probability"][table.index]):
-        place = {"transform": ax.get_yaxis_transform(), "va": "center_baseline"}
+        place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center_baseline"}
         ax.text(1.02, row, f"in {percent(share)} of trees", color=GREY, **place)
     percent_ticks(ax.xaxis)
     limits = {"xlim": (0, max(ax.get_xlim()[1], 0.1)), "ylim": (len(table) - 0.5, -0.5)}

@@ -79,14 +79,14 @@ def partition(
 
     ax, shape = axes_or_new(ax, 6.8, 5), (len(up.values), len(across.values))
     colours, name = (mean, "") if show == "mean" else (sd, "Standard deviation\n")
-    style = {"cmap": "Blues" if show == "mean" else "Oranges", "rasterized": True}
+    style: dict[str, Any] = {"cmap": "Blues" if show == "mean" else "Oranges", "rasterized": True}
     mesh = ax.pcolormesh(across.edges, up.edges, colours.reshape(shape), alpha=0.7, **style)
     ax.figure.colorbar(mesh, ax=ax, label=name + outcome_name(domain, output))
     ax.add_collection(_borders(leaves.reshape(-1, *shape), across.edges, up.edges))
     rng = np.random.default_rng(0)
     dots = rng.permutation(n_rows(X))[:_MOST_DOTS]
-    places = [_places(posterior, X, codes, side, rng)[dots] for side in (across, up)]
-    ax.scatter(*places, np.clip(1200 / len(dots), 3, 14), "white", edgecolors=INK, linewidths=0.4)
+    x, y = (_places(posterior, X, codes, side, rng)[dots] for side in (across, up))
+    ax.scatter(x, y, np.clip(1200 / len(dots), 3, 14), "white", edgecolors=INK, linewidths=0.4)
     _name_axes(ax, across, up)
     if len(domain.schema.own_columns) > 2:
         ax.set_title(f"Other columns as in row {row:,}", loc="left", fontsize="medium")

@@ -46,7 +46,7 @@ def survival(source: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
         ax.fill_between(times, *band.T, color=colour, alpha=0.15, linewidth=0)
         ax.plot(times, mean, color=colour, linewidth=2, label=_name(tree, leaves[place]))
     entries = ax.get_lines()[-2 * len(shown) + 1 :: 2]
-    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
+    above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
     ax.legend(handles=entries, frameon=False, fontsize="small", **above)
     percent_ticks(ax.yaxis)
     limits = {"xlim": (0, leaf.horizon), "ylim": (0, 1.02)}
@@ -64,7 +64,8 @@ def kaplan_meier(
 
 
 def _name(tree: FittedTree, node: Node) -> str:
-    rules, rows = [], counted(node.rows)
+    rules: list[str] = []
+    rows = counted(node.rows)
     while node.parent is not None:
         rules.insert(0, str(node.condition))
         node = tree.nodes[node.parent]

@@ -48,8 +48,8 @@ class _ScaledText(Text):
 
     def __init__(self, x: float, y: float, line: _Line) -> None:
         style: dict[str, Any] = {"ha": "center", "va": "center_baseline", "in_layout": False}
-        literal = {"parse_math": False, "usetex": False}
-        super().__init__(x, y, line.text, color=line.colour, weight=line.weight, **style | literal)
+        style |= {"parse_math": False, "usetex": False}
+        super().__init__(x, y, line.text, color=line.colour, weight=line.weight, **style)
         self.size_in_data = line.size
 
     def draw(self, renderer: RendererBase) -> None:
@@ -96,7 +96,7 @@ class TreeDrawing:
         return (upright if fits else sideways) / POINTS_PER_INCH
 
     def draw(self, ax: Axes) -> Axes:
-        room = ax.bbox.size / ax.figure.dpi * POINTS_PER_INCH
+        room = np.array(ax.bbox.size) / ax.figure.dpi * POINTS_PER_INCH
         scales = [min(1.0, *room / layout.extent) for layout in self._layouts]
         layout = self._layouts[int(scales[1] > scales[0] * _UPRIGHT_PREFERENCE)]
         branches = [layout.branch(parent, at) for at, parent in enumerate(self.parents) if at]
@@ -159,7 +159,9 @@ def _box(
 ) -> None:
     style = {"facecolor": fill, "edgecolor": edge[0], "linewidth": edge[1], "zorder": 2}
     corner = tuple(centre - size / 2)
-    ax.add_artist(FancyBboxPatch(corner, *size, "round,pad=0,rounding_size=4", **style))
+    ax.add_artist(
+        FancyBboxPatch(corner, size[0], size[1], boxstyle="round,pad=0,rounding_size=4", **style)
+    )
     heights = _LINE_HEIGHT * np.array([line.size for line in lines])
     middles = centre[1] - heights.sum() / 2 + heights.cumsum() - heights / 2
     for line, y in zip(lines, middles, strict=True):

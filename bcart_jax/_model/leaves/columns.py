@@ -42,10 +42,10 @@ def require(holds: np.ndarray, name: str, requirement: str, remedy: str) -> None
 class Regressors:
     """Number columns, standardised. A missing value stands at its column's training mean."""
 
-    positions: tuple[int, ...] = static()
-    names: tuple[str, ...] = static()
     centres: np.ndarray
     scales: np.ndarray
+    positions: tuple[int, ...] = static()
+    names: tuple[str, ...] = static()
 
     @classmethod
     def choose(
@@ -69,7 +69,7 @@ class Regressors:
             )
         moments = [mean_and_spread(x[~np.isnan(x)], data.weights[~np.isnan(x)]) for x in values.T]
         centres, scales = np.reshape(moments, (-1, 2)).T
-        return cls(tuple(positions), tuple(schema.names[i] for i in positions), centres, scales)
+        return cls(centres, scales, tuple(positions), tuple(schema.names[i] for i in positions))
 
     def __len__(self) -> int:
         return len(self.positions)

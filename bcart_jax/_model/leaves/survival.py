@@ -204,7 +204,7 @@ def _breaks(settings: Mapping[str, Any], data: TrainingData, seen: np.ndarray) -
     """Those given, or else quantiles of the event times."""
     given, count, horizon = settings["breaks"], settings["intervals"], float(data.y.max())
     if given is not None:
-        if count is not None or not np.iterable(given) or len(given) >= MAX_INTERVALS:
+        if count is not None or np.ndim(given) != 1 or len(given) >= MAX_INTERVALS:
             raise ValueError(
                 f'Give the leaf either "intervals", or "breaks" as a list of under {MAX_INTERVALS} '
                 "times."
@@ -214,9 +214,8 @@ def _breaks(settings: Mapping[str, Any], data: TrainingData, seen: np.ndarray) -
     if count is None:
         count = int(np.clip(weights.sum() ** (1 / 3) - 1, 1, _MOST_DEFAULT_INTERVALS))
     count = whole_number(count, "The leaf's intervals", 1, MAX_INTERVALS)
-    breaks = np.quantile(data.y, np.arange(count) / count, weights=weights, method="inverted_cdf")[
-        1:
-    ]
+    shares = np.arange(count) / count
+    breaks = np.quantile(data.y, shares, weights=weights, method="inverted_cdf")[1:]
     return np.unique(breaks[(breaks > 0) & (breaks < horizon)])
 
 
