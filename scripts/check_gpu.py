@@ -79,7 +79,7 @@ def agrees_with_the_cpu(model: dict[str, Any], settings: dict[str, Any]) -> bool
 
 def time_steps(name: str, settings: dict[str, Any]) -> None:
     steps, choices, aim = _TIMINGS[name]
-    found = own_fits(name, cores=1, fits=1, device="cpu", steps=4 * steps)
+    found = own_fits(name, 1, {"steps": 4 * steps})
     one_core, case = found["steps"] / found["sampling_seconds"], cases.load(name)
     for restarts in choices if settings["device"] == "gpu" else (4,):
         effort = case.fit(restarts=restarts, steps=steps, **settings).posterior_.effort

@@ -1,4 +1,4 @@
-"""The cost of a step as the rows grow, in default fits of Friedman's function on two cores."""
+"""The cost of a step as the rows grow, on Friedman's function with two cores."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ NAMES = [f"friedman_{10**power}" for power in range(3, 7)]
 
 
 def measure(name: str, short: bool) -> Rows:
-    found = own_fits(name, cores=2, fits=1, device="cpu", steps=1024 if short else None)
+    found = own_fits(name, 2, {"steps": 2048 if short else None})
     yield {
         "Table": name,
         "Core microseconds a step": 2e6 * found["sampling_seconds"] / found["steps"],

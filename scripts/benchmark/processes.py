@@ -29,10 +29,10 @@ def run_json(command: list[Any], cores: int) -> dict[str, Any]:
     return json.loads(printed.splitlines()[-1]) | measured
 
 
-def own_fits(name: str, cores: int, fits: int, **settings: Any) -> dict[str, Any]:
-    """Fits a case so many times in a new process, and reports on the last."""
+def own_fits(name: str, cores: int, *settings: dict[str, Any]) -> dict[str, Any]:
+    """Fits a case with each of the settings in one new process, and reports on the last."""
     command = [sys.executable, "-m", "scripts.benchmark.programs.run_bcart"]
-    return run_json([*command, name, fits, json.dumps(settings)], cores)
+    return run_json([*command, name, *map(json.dumps, settings)], cores)
 
 
 @functools.cache

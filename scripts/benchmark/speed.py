@@ -1,4 +1,4 @@
-"""Steps a second beside the peers. Draws are effective draws of the leaf count."""
+"""Steps a second beside the peers. The effective draws and R-hat are of the leaf count."""
 
 from typing import Any, NamedTuple
 
@@ -11,20 +11,21 @@ from scripts.benchmark.processes import own_fits
 
 
 class Sizes(NamedTuple):
-    restarts: int
+    chains: int  # under the sampler "restarts"
     own_steps: int  # of each chain
     peer_steps: int
     bartz: tuple[int, int]  # its chains, and its levels: enough for trees of the others' size
 
 
 _SIZES = {
-    "ozone": Sizes(128, 32_768, 200_000, (64, 6)),
-    "friedman_1000": Sizes(16, 131_072, 100_000, (64, 6)),
-    "friedman_10000": Sizes(16, 32_768, 30_000, (1, 11)),
-    "friedman_100000": Sizes(8, 16_384, 10_000, (1, 11)),
+    "ozone": Sizes(256, 32_768, 200_000, (64, 6)),
+    "friedman_1000": Sizes(128, 65_536, 100_000, (64, 6)),
+    "friedman_10000": Sizes(64, 32_768, 20_000, (1, 11)),
+    "friedman_100000": Sizes(16, 32_768, 4_000, (1, 11)),
 }
 NAMES = list(_SIZES)
 _PEER_CHAINS = 4
+_ON_TWO_CORES = "ozone", "friedman_1000"
 
 
 def measure(name: str, short: bool) -> cases.Rows:
@@ -38,11 +39,12 @@ def measure(name: str, short: bool) -> cases.Rows:
         steps = sizes.peer_steps * _PEER_CHAINS // max(chains, _PEER_CHAINS) // share
         runs[peer] = peers.run(peer, case, chains, steps, *more)
     fastest = max(map(_speed, runs.values()), default=np.nan)
-    settings = {"prior": peers.PRIOR, "restarts": sizes.restarts, "device": "cpu"}
-    steps = sizes.own_steps // share
-    runs["`tempered`"] = own_fits(name, 1, 2, steps=steps, **settings)
-    runs["`tempered`, two cores"] = own_fits(name, 2, 2, steps=steps, **settings)
-    runs["`restarts`"] = own_fits(name, 1, 1, steps=4 * steps, sampler="restarts", **settings)
+    ladders = {"prior": peers.PRIOR, "steps": sizes.own_steps // share}
+    chains = ladders | {"sampler": "restarts", "restarts": sizes.chains}
+    runs["`tempered`"] = _once_compiled(name, 1, ladders)
+    if name in _ON_TWO_CORES:
+        runs["`tempered`, two cores"] = _once_compiled(name, 2, ladders)
+    runs["`restarts`"] = _once_compiled(name, 1, chains)
     exact = case.answer and case.fit(prior=peers.PRIOR, sampler="exact").posterior_.leaves
     for label, found in runs.items():
         leaves = np.array(found["leaves"], float)
@@ -54,9 +56,14 @@ def measure(name: str, short: bool) -> cases.Rows:
             "Ratio": _speed(found) / fastest,
             "Mean leaves": float(leaves.mean()),
             "Draws a second": float(array_stats.ess(leaves, method="mean")) / found["seconds"],
+            "R-hat": float(array_stats.rhat(leaves, method="split")),
             "From exact": case.answer and cases.total_variation(shares, exact["probability"]),
             "Compiling, s": float(found["compile_seconds"]),
         }
+
+
+def _once_compiled(name: str, cores: int, settings: dict[str, Any]) -> dict[str, Any]:
+    return own_fits(name, cores, settings | {"steps": 256}, settings)
 
 
 def _speed(found: dict[str, Any]) -> float:

@@ -7,7 +7,7 @@ NAMES = ["kyphosis", "ozone"]
 
 
 def measure(name: str, short: bool) -> Rows:
-    first, second = (own_fits(name, cores=2, fits=fits, device="cpu") for fits in (1, 2))
+    first, second = (own_fits(name, 2, *[{}] * fits) for fits in (1, 2))
     yield {
         "Table": name,
         "New process, s": first["wall_seconds"],

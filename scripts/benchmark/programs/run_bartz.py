@@ -3,11 +3,13 @@
 import json
 import sys
 import time
+import warnings
 
 import jax
 import numpy as np
 from bartz import Bart
 
+warnings.filterwarnings("ignore", ".*would like to shard")
 table = np.loadtxt(sys.argv[1], np.float32, delimiter=",")
 chains, draws, thinning, levels = map(int, sys.argv[2:])
 

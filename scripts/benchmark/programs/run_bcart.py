@@ -1,4 +1,4 @@
-"""Fits a case: `NAME FITS SETTINGS`. It prints as the peers do, and times all of `fit`."""
+"""Fits a case: `NAME SETTINGS...`. It prints as the peers do, and times all of the last `fit`."""
 
 import json
 import sys
@@ -9,9 +9,9 @@ from scripts.benchmark import cases
 
 warnings.simplefilter("ignore")
 case, compile_seconds = cases.load(sys.argv[1]), 0.0
-for _ in range(int(sys.argv[2])):
+for settings in sys.argv[2:]:
     started = time.perf_counter()
-    posterior = case.fit(**json.loads(sys.argv[3])).posterior_
+    posterior = case.fit(device="cpu", **json.loads(settings)).posterior_
     seconds = time.perf_counter() - started
     compile_seconds += posterior.effort.compile_seconds
 found = {
