@@ -18,6 +18,8 @@ from scripts.benchmark.processes import PROGRAMS, has_r_package
 from scripts.benchmark.simulation import timed_fit
 
 _PEERS = PROGRAMS / "run_leaf_peers.R"
+_SMALL_TABLE = 200  # rows, under which the luck of the folds matters ...
+_REPEATS = 3  # ... so that they are drawn several times
 _BRIER_DAYS = np.linspace(10, 300, 30)
 
 
@@ -32,9 +34,9 @@ def in_r(peer: str, X: pd.DataFrame, y: pd.Series, train: np.ndarray) -> tuple[n
     return np.array(predictions), seconds
 
 
-def held_out(n_rows: int, method: Callable[..., tuple[np.ndarray, float]]) -> tuple[Any, float]:
+def held_out(n_rows: int, method: Callable[..., tuple[Any, float]], seed: int) -> tuple[Any, float]:
     """Each row's prediction from the other folds, and the mean seconds of a fit."""
-    folds = tables.folds(n_rows)
+    folds = tables.folds(n_rows, seed)
     results = [method(train) for train, _ in folds]
     predictions = np.empty_like(results[0][0])
     for (_, rows), (found, _) in zip(folds, results, strict=True):
@@ -59,8 +61,14 @@ def compared(name: str, y: pd.Series, loss: Callable[..., float], methods: dict[
         if package and not has_r_package(package):
             yield {"Table": name, "Skipped, as it is not installed": package}
             continue
-        predictions, seconds = held_out(len(y), method)
-        yield {"Table": name, "Method": label, "Loss": loss(y, predictions), "CPU s a fit": seconds}
+        seeds = range(_REPEATS if len(y) < _SMALL_TABLE else 1)
+        found = [held_out(len(y), method, seed) for seed in seeds]
+        yield {
+            "Table": name,
+            "Method": label,
+            "Loss": f"{np.mean([loss(y, predictions) for predictions, _ in found]):.4g}",
+            "CPU s a fit": float(np.mean([seconds for _, seconds in found])),
+        }
 
 
 def load(package: str, name: str, target: str) -> tuple[pd.DataFrame, pd.Series]:

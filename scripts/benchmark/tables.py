@@ -48,9 +48,9 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series, str]:
     return table.drop(columns=target), table[target], task
 
 
-def folds(n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def folds(n_rows: int, seed: int = 0) -> list[tuple[np.ndarray, np.ndarray]]:
     """The training and held-out rows of five folds."""
-    fold = np.argsort(np.random.default_rng(0).permutation(n_rows)) % 5
+    fold = np.argsort(np.random.default_rng(seed).permutation(n_rows)) % 5
     return [(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in range(5)]
 
 

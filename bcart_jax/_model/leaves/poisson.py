@@ -17,7 +17,8 @@ from bcart_jax._model.leaves.columns import find_column, require
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.settings import number, with_defaults
 
-_DEFAULTS = {"exposure": None, "shape": 1.0, "rate": None}
+_DEFAULTS = {"exposure": None, "shape": None, "rate": None}
+_DEFAULT_SHAPES = 1.0, 10.0  # the least and the most
 
 
 @jax.tree_util.register_static
@@ -72,10 +73,12 @@ class PoissonLeaf(LeafModel):
         settings = with_defaults(settings, _DEFAULTS, "The poisson leaf")
         exposure = Exposure.choose(settings["exposure"], data.schema)
         values, unit = exposure.of_counts(data)
-        rate = shape = number(settings["shape"], "The leaf's shape", above=0)
+        y, expected = data.y, values * unit
+        given = settings["shape"]
+        shape = _default_shape(y, expected, data.weights) if given is None else given
+        rate = shape = number(shape, "The leaf's shape", above=0)
         if settings["rate"] is not None:
             rate = number(settings["rate"], "The leaf's rate", above=0) * unit
-        y, expected = data.y, values * unit
         log_constant = float(data.weights @ (xlogy(y, expected) - gammaln(y + 1)))
         saturated = float(data.weights @ xlogy(y, y / expected))
         return cls(shape, rate, unit, log_constant, saturated, exposure)
@@ -134,6 +137,13 @@ class PoissonLeaf(LeafModel):
         if self.is_constant:
             return None
         return Formula("identity", float(parameters[0]), {}, {}, self.exposure.name)
+
+
+def _default_shape(y: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> float:
+    """A prior with twice the variance that the rates have, by a high estimate from the rows."""
+    excess = weights @ (((y - expected) ** 2 - y) / expected)
+    variance = (max(excess, 0) + 2 * np.sqrt(2 * weights.sum())) / (weights @ expected)
+    return round(float(np.clip(1 / (2 * variance), *_DEFAULT_SHAPES)), 1)
 
 
 def integrate_rate(shape: Any, rate: Any, count: Any, exposure: Any) -> Any:
