@@ -14,10 +14,10 @@ from bcart_jax._data import prepare
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.problem import Model, Problem, make_problem
 from bcart_jax._moves import MOVES as _MOVES
+from bcart_jax._moves.streams import step_randoms
 from bcart_jax._posterior.identity import identify
 from bcart_jax._rows import Rows, load_rows
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject, start_chain
-from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import Tree, from_splits, padding_for, stack, take
 
 __all__ = ["MOVES", "Target", "init", "make_target", "read_tree", "run", "step"]

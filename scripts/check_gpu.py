@@ -15,12 +15,12 @@ import numpy as np
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves.kindred import kin_of
+from bcart_jax._moves.streams import chain_streams
 from bcart_jax._rows import load_rows
 from bcart_jax._sampling import Settings
 from bcart_jax._sampling.chunk import Block, Course, run_chunk, scheduled_step
 from bcart_jax._sampling.devices import find_devices
 from bcart_jax._sampling.starts import start_run
-from bcart_jax._sampling.streams import chain_streams
 from bcart_jax._tree.arrays import take
 from scripts.benchmark import cases
 from scripts.benchmark.processes import own_fits

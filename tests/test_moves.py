@@ -20,9 +20,9 @@ from bcart_jax._model.problem import make_problem
 from bcart_jax._moves import MOVES
 from bcart_jax._moves.favourites import favourites_of
 from bcart_jax._moves.kindred import kin_of
+from bcart_jax._moves.streams import chain_streams, step_randoms
 from bcart_jax._rows import load_rows
 from bcart_jax._sampling.step import accept_or_reject, start_chain
-from bcart_jax._sampling.streams import chain_streams, step_randoms
 from bcart_jax._tree.arrays import take, with_padding
 from scripts.benchmark import trial_moves
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from bcart_jax import datasets, load
 from bcart_jax._cli import main
 from bcart_jax._methods.annealing import cross
-from bcart_jax._sampling.streams import chain_streams, step_randoms
+from bcart_jax._moves.streams import chain_streams, step_randoms
 from bcart_jax._tree.arrays import take
 from bcart_jax.methods import SearchRegressor
 

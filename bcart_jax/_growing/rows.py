@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bcart_jax._data import MAX_ROWS, TrainingData
-from bcart_jax._sampling.streams import chain_streams, mix
+from bcart_jax._moves.streams import chain_streams, mix
 
 _MULTIPLIER = np.uint64(0x100000001B3)
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from bcart_jax._growing.state import GAIN_BITS, MOST_ORDERINGS, Grower
 from bcart_jax._moves.proposal import unit_interval
-from bcart_jax._sampling.streams import fold
+from bcart_jax._moves.streams import fold
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.edits import select
 from bcart_jax._tree.rules import WORD_BITS, Rule, make_rule, pack_levels

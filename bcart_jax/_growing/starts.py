@@ -10,7 +10,7 @@ from bcart_jax._growing.pruning import critical_costs, split_strengths
 from bcart_jax._growing.rows import row_keys, rows_of, tree_stream
 from bcart_jax._growing.state import Grower, Sample
 from bcart_jax._model.problem import Problem
-from bcart_jax._sampling.streams import fold
+from bcart_jax._moves.streams import fold
 from bcart_jax._tree.arrays import Tree, padding_for, stack, with_padding
 from bcart_jax._tree.rules import make_rule
 

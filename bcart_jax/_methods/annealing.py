@@ -12,9 +12,9 @@ from bcart_jax._model.problem import Model
 from bcart_jax._model.rule_prior import uniform_index
 from bcart_jax._moves import MOVES, Proposal, Randoms
 from bcart_jax._moves.proposal import propose
+from bcart_jax._moves.streams import step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.step import Chain, accept_or_reject, start_chain
-from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import (
     MAX_DEPTH,
     Tree,

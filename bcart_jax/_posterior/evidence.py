@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves.favourites import favourites_of
+from bcart_jax._moves.streams import chain_streams, mix
 from bcart_jax._posterior.shares import standard_error
 from bcart_jax._sampling import Run
 from bcart_jax._sampling.chunk import Block, Course
@@ -15,7 +16,6 @@ from bcart_jax._sampling.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._sampling.records import count_by_restart, joined_by_ladder
 from bcart_jax._sampling.run import FIRST_ROUND
 from bcart_jax._sampling.starts import one_leaf_trees
-from bcart_jax._sampling.streams import chain_streams, mix
 from bcart_jax._tree.arrays import take
 
 _PRIOR_STEPS = 1 << 19  # of the chains that are counted, at each stage

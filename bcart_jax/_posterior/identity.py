@@ -12,8 +12,8 @@ from jax import Array, lax
 from bcart_jax._data import MISSING
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
 from bcart_jax._model.rule_prior import RuleSpace, lookup
+from bcart_jax._moves.streams import fold, mix
 from bcart_jax._rows.xla import sums_by_group
-from bcart_jax._sampling.streams import fold, mix
 from bcart_jax._tree.arrays import Tree, first_leaf, last_leaf, resize_axis, slots, take
 from bcart_jax._tree.padding import pad_codes, power_of_two
 from bcart_jax._tree.route import leaf_of_rows

@@ -9,10 +9,10 @@ from jax import Array, lax
 
 from bcart_jax._model.problem import Model, loss
 from bcart_jax._moves import INFORMED_MOVES
+from bcart_jax._moves.streams import step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.ladder import Rungs, trade
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject, start_chain
-from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import Tree, take
 
 SWEEP = 8  # steps between trades, and between records of the cold chain

@@ -13,10 +13,10 @@ from bcart_jax._model.problem import Model, Problem, log_prior
 from bcart_jax._model.rule_prior import lookup
 from bcart_jax._moves import change, resize
 from bcart_jax._moves.proposal import unit_interval
+from bcart_jax._moves.streams import step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.settings import Settings
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject
-from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import count, twigs
 from bcart_jax._tree.edits import select
 

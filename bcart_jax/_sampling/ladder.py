@@ -8,8 +8,8 @@ from jax import Array
 from scipy.special import erfinv
 
 from bcart_jax._moves.proposal import unit_interval
+from bcart_jax._moves.streams import fold
 from bcart_jax._sampling.plan import FEWEST_RUNGS, USUAL_RUNGS
-from bcart_jax._sampling.streams import fold
 from bcart_jax._tree.padding import power_of_two
 
 # Chances of rejection are added up as integers, so that no sum depends on how a run was chunked.

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from bcart_jax._model.problem import Problem
+from bcart_jax._moves.streams import chain_streams
 from bcart_jax._sampling.chunk import Block, Course, Outcome, StepFunction, scheduled_step
 from bcart_jax._sampling.dms1998 import search_step
 from bcart_jax._sampling.engine import Engine
 from bcart_jax._sampling.records import fit_scores, joined, segment_of
 from bcart_jax._sampling.run import Run, ends_segment, segment_end
-from bcart_jax._sampling.streams import chain_streams
 from bcart_jax._sampling.tuning import annealing, tuned
 
 STEP_FUNCTIONS: dict[str, StepFunction] = {

@@ -11,9 +11,9 @@ from bcart_jax._model.rule_prior import cut_rule, draw_column, lookup
 from bcart_jax._moves import INFORMED_MOVES, Proposal, Randoms
 from bcart_jax._moves.change import uniform_split
 from bcart_jax._moves.proposal import propose, scramble, unit_interval
+from bcart_jax._moves.streams import step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject
-from bcart_jax._sampling.streams import step_randoms
 from bcart_jax._tree.arrays import (
     Tree,
     count,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from bcart_jax._moves import Randoms
+from bcart_jax._moves.proposal import Randoms
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SCALARS = len(Randoms._fields) - 1
