@@ -147,7 +147,7 @@ def test_a_crashed_run_continues_to_the_draws_of_an_unbroken_one(model, interrup
 
 
 def test_ctrl_c_keeps_the_draws_so_far(model, interrupt):
-    interrupt(lambda: signal.raise_signal(signal.SIGINT))
+    interrupt(lambda: signal.default_int_handler(signal.SIGINT, None))
     stopped = regressor().fit(X, y)
     assert 500 <= stopped.posterior_.run.step < 2000
     assert stopped.score(X, y) > 0.9

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import listing
 import numpy as np
+import pandas as pd
 import pytest
 from problems import mixed, tiny, tiny_table
 from scipy.stats import chisquare
@@ -108,12 +109,15 @@ def p_value(trees, exact, found):
 
 
 @functools.cache
-def listed_with_hints():
+def listed_with_hints(all_ordered=False):
     """Columns that follow and oppose one another, and lopsided favourites among their rules."""
     X, y = tiny_table()
     rng = np.random.default_rng(2)
     X["flag"] = np.digitize(X["dose"].fillna(2) + rng.normal(0, 0.6, 24), [1.5, 2.5])
     X["opposite"] = np.digitize(rng.normal(0, 0.8, 24) - X["flag"], [-1.6, -1, -0.2])
+    if all_ordered:
+        X = pd.DataFrame({"first": rng.integers(4, size=24), "second": rng.integers(5, size=24)})
+        y = y + 0.5 * X.sum(axis=1)
     settings = {"min_samples_leaf": 4, "max_depth": 3, "prior": PRIORS["poisson"]}
     problem = make_problem(prepare(X, y, "regression"), **settings)
     trees, space = listing.all_trees(problem), problem.model.rules
@@ -123,8 +127,10 @@ def listed_with_hints():
     return replace(problem, model=problem.model._replace(rules=space)), trees, exact
 
 
-def move_exact_draws(move, beta=1.0, informed=False, n_chains=60_000, **breakage):
-    problem, trees, exact = listed_with_hints() if informed else listed("poisson", beta)
+def move_exact_draws(move, beta=1.0, informed=False, **breakage):
+    is_trial = move in trial_moves.TRIAL_MOVES  # They are slow, and take only ordered columns.
+    problem, trees, exact = listed_with_hints(is_trial) if informed else listed("poisson", beta)
+    n_chains = 3000 if is_trial else 60_000
     starts = take(trees, np.random.default_rng(1).choice(len(exact), n_chains, p=exact))
     moves = [trial_moves.ALL_MOVES.index(move)]
     chains, n_accepted = run_chains(problem, starts, moves, 12, beta, **breakage)
@@ -167,10 +173,10 @@ def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
 
 @pytest.mark.parametrize("move", trial_moves.TRIAL_MOVES)
 def test_the_benchmarks_trial_moves_are_right_too(move):
-    p, n_accepted = move_exact_draws(move, informed=True, n_chains=3000)
+    p, n_accepted = move_exact_draws(move, informed=True)
     assert p > RIGHT
     assert n_accepted > 0.5
-    assert move_exact_draws(move, informed=True, n_chains=3000, power=0.0)[0] < WRONG
+    assert move_exact_draws(move, informed=True, power=0.0)[0] < WRONG
 
 
 @pytest.mark.parametrize("prior", PRIORS)

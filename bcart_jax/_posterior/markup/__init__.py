@@ -1,8 +1,9 @@
 """A posterior in HTML: the short form that a notebook shows, and the parts of the full report."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bcart_jax._fitted.nodes import counted
 
@@ -24,7 +25,7 @@ def leaves_in_words(count: int) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("bcart_jax", "."),
+    loader=FileSystemLoader(Path(__file__).parents[2]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
