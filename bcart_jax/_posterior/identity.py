@@ -13,11 +13,12 @@ from bcart_jax._data import MISSING
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
 from bcart_jax._model.rule_prior import RuleSpace, lookup
 from bcart_jax._moves.streams import fold, mix
+from bcart_jax._posterior.occupancy import Occupancy, occupancy
 from bcart_jax._rows.xla import sums_by_group
 from bcart_jax._tree.arrays import Tree, first_leaf, last_leaf, resize_axis, slots, take
 from bcart_jax._tree.padding import pad_codes, power_of_two
 from bcart_jax._tree.route import leaf_of_rows
-from bcart_jax._tree.rules import WORD_BITS, Rule, make_rule
+from bcart_jax._tree.rules import Rule, make_rule
 
 _ROWS_PER_BATCH = 1 << 16
 
@@ -62,24 +63,17 @@ def _identify(model: Model, codes: Array, statistics: Array, tree: Tree) -> Iden
     leaf = leaf_of_rows(tree, codes)
     tagged = sums_by_group(statistics, leaf, tree.padding)
     sums, tags = tagged[:-1], tagged[-1].astype(jnp.uint64)
-    leaf = jnp.where(statistics[:, 0] > 0, leaf, tree.padding).astype(jnp.uint16)
+    met = occupancy(model.rules, tree, codes, jnp.where(statistics[:, 0] > 0, leaf, tree.padding))
+    rows_before, tags_before = (jnp.pad(jnp.cumsum(row), (1, 0)) for row in (sums[0], tags))
 
-    def visit(split: tuple[Array, Array, Rule]) -> tuple[Rule, Rule, Array, Array]:
-        slot, position, rule = split
-        first, last = first_leaf(tree, position), last_leaf(tree, position)
-
-        def sides(index: Array) -> tuple[Array, Array]:
-            start, middle, end = (bound.astype(index.dtype) for bound in (first, slot, last))
-            return (index >= start) & (index <= middle), (index > middle) & (index <= end)
-
-        left_rows, right_rows = (jnp.where(side, sums[0], 0).sum() for side in sides(slots(tree)))
-        left_tag, right_tag = (jnp.where(side, tags, 0).sum() for side in sides(slots(tree)))
-        key = mix(mix(left_tag) + mix(right_tag) + rule.column.astype(jnp.uint64))
-        column = lax.dynamic_index_in_dim(codes, rule.column, keepdims=False)
-        found = *_tidy(model.rules, rule, column, *sides(leaf), left_rows >= right_rows), key
+    def visit(slot: Array, position: Array, rule: Rule, met: Occupancy) -> Any:
+        bounds = jnp.stack([first_leaf(tree, position), slot + 1, last_leaf(tree, position) + 1])
+        left_rows, right_rows = jnp.diff(rows_before[bounds])
+        key = mix(mix(jnp.diff(tags_before[bounds])).sum() + rule.column.astype(jnp.uint64))
+        found = *_tidy(model.rules, rule, met, left_rows >= right_rows), key
         return jax.tree.map(lambda value: jnp.where(position > 0, value, 0), found)
 
-    drawn, shown, log_counts, keys = lax.map(visit, (slots(tree), tree.positions, tree.rules))
+    drawn, shown, log_counts, keys = jax.vmap(visit)(slots(tree), tree.positions, tree.rules, met)
     prior, likelihood = log_prior(model, tree), log_likelihood(model, sums)
     return Identity(
         drawn=tree._replace(rules=drawn),
@@ -98,18 +92,16 @@ _identify_batch = jax.jit(jax.vmap(_identify, (None, None, None, 0)))
 
 
 def _tidy(
-    space: RuleSpace, rule: Rule, codes: Array, left: Array, right: Array, left_is_larger: Array
+    space: RuleSpace, rule: Rule, met: Occupancy, left_is_larger: Array
 ) -> tuple[Rule, Rule, Array]:
     """The rule as drawn and as shown, and the log of how many rules make the same split."""
     has_missing = lookup(space.has_missing, rule.column)
-    missing = codes == MISSING
-    meets_missing = jnp.any(missing & (left | right))
-    cut, log_count = _gap(space, rule, codes, left & ~missing, right & ~missing)
-    log_count += jnp.log(2.0) * (has_missing & ~meets_missing)
+    cut, log_count = _gap(space, rule, met)
+    log_count += jnp.log(2.0) * (has_missing & ~met.meets_missing)
     subset = rule.subset
     if space.words:
         categorical = lookup(space.categorical, rule.column)
-        absent = _absent_levels(space, rule, codes, left | right)
+        absent = lookup(space.level_masks, rule.column) & ~met.levels
         subset = jnp.where(left_is_larger, subset | absent, subset & ~absent)
         cut = jnp.where(categorical, 0, cut)
         log_count = jnp.where(
@@ -121,29 +113,15 @@ def _tidy(
         return make_rule(rule.column, cut, missing_left.astype(jnp.int32), subset)
 
     drawn = with_side(rule.cut, rule.subset, has_missing)
-    return drawn, with_side(cut, subset, meets_missing), log_count
+    return drawn, with_side(cut, subset, met.meets_missing), log_count
 
 
-def _gap(
-    space: RuleSpace, rule: Rule, codes: Array, left: Array, right: Array
-) -> tuple[Array, Array]:
+def _gap(space: RuleSpace, rule: Rule, met: Occupancy) -> tuple[Array, Array]:
     """The middle one of the cuts that divide the present values alike, and their log count."""
     n_bins = lookup(space.n_bins, rule.column)
-
-    def extremes(side: Array) -> tuple[Array, Array]:
-        lowest = jnp.where(side, codes, MISSING).min().astype(jnp.int32)
-        return lowest, jnp.where(side, codes, 0).max().astype(jnp.int32)
-
-    (left_low, left_high), (right_low, right_high) = extremes(left), extremes(right)
+    (left_low, right_low), (left_high, right_high) = met.lowest, met.highest
     # If one side holds only missing values, any cut outside the present ones makes that split.
     outside = n_bins - jnp.maximum(left_high, right_high) + jnp.minimum(left_low, right_low)
     two_sided = (left_low < MISSING) & (right_low < MISSING)
     middle = jnp.where(right_low < MISSING, (left_high + right_low - 1) // 2, n_bins - 1)
     return middle, jnp.log(jnp.where(two_sided, right_low - left_high, outside).astype(float))
-
-
-def _absent_levels(space: RuleSpace, rule: Rule, codes: Array, in_node: Array) -> Array:
-    levels = jnp.minimum(codes, lookup(space.n_bins, rule.column)).astype(jnp.uint32)
-    in_word = in_node & (levels // WORD_BITS == jnp.arange(space.words, dtype=jnp.uint32)[:, None])
-    bits = jnp.where(in_word, jnp.uint32(1) << (levels % WORD_BITS), 0)
-    return lookup(space.level_masks, rule.column) & ~jnp.bitwise_or.reduce(bits, axis=1)

@@ -16,7 +16,7 @@ _RESTARTS = ((1e5, 128), (5e5, 32), (1e8, 16), (np.inf, 8))
 _SHORTEST_USEFUL_CHAIN = 100_000
 _MOST_DRAWS = 16_384
 _FEWEST_DRAWS = 128
-_ROWS_TIMES_DRAWS = 2e7
+_ROWS_TIMES_DRAWS = 1.6e7
 
 
 def table_rows(problem: Problem) -> float:
@@ -49,8 +49,9 @@ def most_rungs(problem: Problem) -> int:
 
 
 def affordable_trees(problem: Problem) -> int:
-    """How many trees pooling can rescore in a few seconds."""
-    cost = table_rows(problem) * problem.model.leaf.step_cost
+    """How many trees pooling can rescore in a few seconds. Longer tables have larger trees."""
+    rows = table_rows(problem)
+    cost = rows * max(1.0, rows / 1000) ** 0.5 * problem.model.leaf.step_cost
     return int(np.clip(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS, _MOST_DRAWS))
 
 

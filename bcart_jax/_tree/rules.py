@@ -56,7 +56,7 @@ def holds_level(subset: Array, level: Array) -> Array:
 
 def pack_levels(levels: Array) -> Array:
     """The subset that holds the levels flagged in `bool[words * 32]`."""
-    bits = levels.reshape(-1, WORD_BITS).astype(jnp.uint32)
+    bits = levels.reshape(len(levels) // WORD_BITS, WORD_BITS).astype(jnp.uint32)
     return (bits << jnp.arange(WORD_BITS, dtype=jnp.uint32)).sum(axis=1, dtype=jnp.uint32)
 
 
