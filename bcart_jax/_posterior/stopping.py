@@ -16,6 +16,7 @@ from bcart_jax._sampling.sampler import advance
 
 _CHUNK_SECONDS = 0.5
 _CHUNKS_PER_LONG_RUN = 40
+_WORTHWHILE_STEPS = 512  # A chunk starts by sorting every chain's rows into its leaves.
 _CHEAP_SHARE = 0.3  # of the budget
 _EVIDENCE_ERROR = 0.02  # Worth waiting for, within ...
 _EVIDENCE_BUDGET = 0.15  # ... this share of the budget.
@@ -65,8 +66,9 @@ class _Clock:
             # However slow the compiler, half of the time is left for sampling.
             excused = max(0.0, self._engine.compile_seconds - self._limit / 2)
             self.left = as_on_first_host(self._limit - spent + excused)
-        seconds = min(self.left, max(_CHUNK_SECONDS, spent / _CHUNKS_PER_LONG_RUN))
         speed = (after.step - before.step) / (after.sampling_seconds - before.sampling_seconds)
+        worthwhile = min(_WORTHWHILE_STEPS / speed, 10 * _CHUNK_SECONDS)
+        seconds = min(self.left, max(_CHUNK_SECONDS, worthwhile, spent / _CHUNKS_PER_LONG_RUN))
         return SWEEP * max(1, int(as_on_first_host(speed * seconds) / SWEEP))
 
 

@@ -49,8 +49,8 @@ def _first_trees(problem: Problem, settings: Settings, restarts: int, n_rungs: i
     if not growable or settings.sampler == "dms1998" or plan.table_rows(problem) <= _SMALL_TABLE:
         return one_leaf_trees(problem, (restarts, n_rungs), padding)
     grown = random_trees(problem, restarts, settings.seed)
-    # Chains seldom end more than a half larger than they start.
-    padding = max(padding, padding_for(min(problem.most_leaves, 3 * grown.n_leaves.max() // 2)))
+    # Chains seldom end more than a fifth larger than they start.
+    padding = max(padding, padding_for(min(problem.most_leaves, 6 * grown.n_leaves.max() // 5)))
     return take(
         with_padding(grown, padding), np.arange(restarts).repeat(n_rungs).reshape(-1, n_rungs)
     )

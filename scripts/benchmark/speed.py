@@ -11,17 +11,18 @@ from scripts.benchmark.processes import own_fits
 
 
 class Sizes(NamedTuple):
-    chains: int  # under the sampler "restarts"
-    own_steps: int  # of each chain
+    ladder_steps: int  # of each chain
+    single_chains: tuple[int, int]  # the restarts and steps of the sampler "restarts"
     peer_steps: int
     bartz: tuple[int, int]  # its chains, and its levels: enough for trees of the others' size
+    max_leaves: int | None = None  # Left alone, ours would grow far past the peers' sizes.
 
 
 _SIZES = {
-    "ozone": Sizes(256, 32_768, 200_000, (64, 6)),
-    "friedman_1000": Sizes(128, 65_536, 100_000, (64, 6)),
-    "friedman_10000": Sizes(64, 32_768, 20_000, (1, 11)),
-    "friedman_100000": Sizes(16, 32_768, 4_000, (1, 11)),
+    "ozone": Sizes(32_768, (256, 32_768), 200_000, (64, 6)),
+    "friedman_1000": Sizes(65_536, (128, 65_536), 100_000, (64, 6)),
+    "friedman_10000": Sizes(8192, (32, 49_152), 20_000, (1, 11)),
+    "friedman_100000": Sizes(12_288, (16, 32_768), 4_000, (1, 11), max_leaves=256),
 }
 NAMES = list(_SIZES)
 _PEER_CHAINS = 4
@@ -39,12 +40,13 @@ def measure(name: str, short: bool) -> cases.Rows:
         steps = sizes.peer_steps * _PEER_CHAINS // max(chains, _PEER_CHAINS) // share
         runs[peer] = peers.run(peer, case, chains, steps, *more)
     fastest = max(map(_speed, runs.values()), default=np.nan)
-    ladders = {"prior": peers.PRIOR, "steps": sizes.own_steps // share}
-    chains = ladders | {"sampler": "restarts", "restarts": sizes.chains}
+    model = {"prior": peers.PRIOR, "max_leaves": sizes.max_leaves}
+    ladders, (restarts, steps) = model | {"steps": sizes.ladder_steps // share}, sizes.single_chains
+    singles = model | {"sampler": "restarts", "restarts": restarts, "steps": steps // share}
     runs["`tempered`"] = _once_compiled(name, 1, ladders)
     if name in _ON_TWO_CORES:
         runs["`tempered`, two cores"] = _once_compiled(name, 2, ladders)
-    runs["`restarts`"] = _once_compiled(name, 1, chains)
+    runs["`restarts`"] = _once_compiled(name, 1, singles)
     exact = case.answer and case.fit(prior=peers.PRIOR, sampler="exact").posterior_.leaves
     for label, found in runs.items():
         leaves = np.array(found["leaves"], float)
@@ -63,7 +65,7 @@ def measure(name: str, short: bool) -> cases.Rows:
 
 
 def _once_compiled(name: str, cores: int, settings: dict[str, Any]) -> dict[str, Any]:
-    return own_fits(name, cores, settings | {"steps": 256}, settings)
+    return own_fits(name, cores, settings | {"steps": 64}, settings)
 
 
 def _speed(found: dict[str, Any]) -> float:
