@@ -51,6 +51,7 @@ def measure(name: str, short: bool) -> cases.Rows:
     for label, found in runs.items():
         leaves = np.array(found["leaves"], float)
         shares = pd.Series(leaves.ravel(), dtype=int).value_counts(normalize=True)
+        comparable = len(leaves) > 1 and np.ptp(leaves) > 0
         yield {
             "Table": name,
             "Sampler": label,
@@ -58,7 +59,7 @@ def measure(name: str, short: bool) -> cases.Rows:
             "Ratio": _speed(found) / fastest,
             "Mean leaves": float(leaves.mean()),
             "Draws a second": float(array_stats.ess(leaves, method="mean")) / found["seconds"],
-            "R-hat": float(array_stats.rhat(leaves, method="split")),
+            "R-hat": float(array_stats.rhat(leaves, method="split")) if comparable else None,
             "From exact": case.answer and cases.total_variation(shares, exact["probability"]),
             "Compiling, s": float(found["compile_seconds"]),
         }
