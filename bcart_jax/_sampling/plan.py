@@ -13,7 +13,7 @@ MOST_RUNGS = 64
 _GPU_FACTOR = 4
 # (the most rows x rules, restarts): harder problems get fewer and longer restarts.
 _RESTARTS = ((1e5, 128), (5e5, 32), (1e8, 16), (np.inf, 8))
-_SHORTEST_USEFUL_CHAIN = 100_000
+_SHORTEST_USEFUL_CHAIN = 50_000
 _MOST_DRAWS = 16_384
 _FEWEST_DRAWS = 128
 _ROWS_TIMES_DRAWS = 1.6e7
@@ -34,7 +34,7 @@ def default_budget(problem: Problem, platform: str = "cpu") -> int:
     """The steps of all chains: about a minute on two cores at 1,000 rows, slowly more beyond."""
     rows = table_rows(problem)
     core_seconds = 120 * max(1.0, rows / 1000) ** 0.25
-    step_seconds = (250 + 0.35 * rows) * 1e-9 * problem.model.leaf.step_cost
+    step_seconds = (250 + 0.7 * rows) * 1e-9 * problem.model.leaf.step_cost
     return int(core_seconds / step_seconds) * (1 if platform == "cpu" else _GPU_FACTOR)
 
 

@@ -7,17 +7,22 @@ import numpy as np
 
 from scripts.benchmark import cases
 
-# The seeds, and the time limit if the default budget does not apply.
-_HARD = {"Hitters": (5, None), "Boston": (1, 300), "concrete": (1, None)}
-NAMES = [*cases.REFERENCES, *_HARD, "friedman_1000", "chessboard"]
+_SEEDS = {"Hitters": 5}
+# These get more than the default budget.
+_LONGER = {
+    "Boston": {"max_time": 300},
+    "concrete": {"steps": 393_216},
+    "friedman_1000": {"steps": 393_216},
+}
+NAMES = [*cases.REFERENCES, *_SEEDS, *_LONGER, "chessboard"]
 
 
 def measure(name: str, short: bool) -> cases.Rows:
-    case, (seeds, limit) = cases.load(name), _HARD.get(name, (1, None))
+    case, seeds = cases.load(name), _SEEDS.get(name, 1)
     models, seconds = [], []
     for seed in range(min(seeds, 2) if short else seeds):
         started = time.perf_counter()
-        models.append(case.fit(random_state=seed, max_time=None if short else limit))
+        models.append(case.fit(random_state=seed, **{} if short else _LONGER.get(name, {})))
         seconds.append(time.perf_counter() - started)
     summaries = [model.posterior_.summary() for model in models]
     verdicts = [model.posterior_.verdict for model in models]
