@@ -27,7 +27,12 @@ class TableOptions:
     date_format: str | None = None
     categorical: tuple[str, ...] = ()
 
-    def read(self, path: str | os.PathLike[str], schema: Schema | None = None) -> pd.DataFrame:
+    def read(
+        self,
+        path: str | os.PathLike[str],
+        schema: Schema | None = None,
+        non_predictors: int | None = None,
+    ) -> pd.DataFrame:
         from bcart_jax._data import read_table  # Imported late, so that --help answers at once.
 
         return read_table(
@@ -39,6 +44,7 @@ class TableOptions:
             date_format=self.date_format,
             text_columns=self.categorical,
             schema=schema,
+            non_predictors=non_predictors,
         )
 
 

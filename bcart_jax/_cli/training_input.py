@@ -53,7 +53,8 @@ def read_training_input(
 ) -> TrainingInput:
     """Read the columns that `model` names, and print the task."""
     labels = (*table.categorical, *_names(model, "categorical"))
-    frame = replace(table, categorical=labels).read(path)
+    non_predictors = None if "predictors" in model else 1 + ("weights" in model)
+    frame = replace(table, categorical=labels).read(path, non_predictors=non_predictors)
     if "target" not in model:
         raise ValueError(
             f"Name the column to predict with --target. The table has {listing(frame.columns)}."

@@ -39,7 +39,12 @@ class CellFormat:
 
 
 def read_delimited(
-    database: duckdb.DuckDBPyConnection, pattern: str, skip: int, cells: CellFormat, training: bool
+    database: duckdb.DuckDBPyConnection,
+    pattern: str,
+    skip: int,
+    cells: CellFormat,
+    training: bool,
+    non_predictors: int | None,
 ) -> pd.DataFrame:
     # `skip` is always given: left to guess, DuckDB drops every line above one that is too long.
     lines = database.read_csv(
@@ -53,6 +58,8 @@ def read_delimited(
         hive_partitioning=False,
     )
     check_file_width(len(lines.columns))
+    if non_predictors is not None:
+        check_training_size(0, len(lines.columns) - non_predictors)
     trimmed = lines.select(f"coalesce(regexp_replace(COLUMNS(*), '{_SPACE}', '', 'g'), '')")
     fields = [f"#{position + 1}" for position in range(len(lines.columns))]
     filled = trimmed.filter(f"concat({', '.join(fields)}) <> ''")

@@ -41,11 +41,13 @@ def read_table(
     date_format: str | None = None,
     text_columns: Sequence[str] = (),
     schema: Schema | None = None,
+    non_predictors: int | None = None,
 ) -> pd.DataFrame:
     """Read a file, or `example:NAME`.
 
     With a `schema` the table is new data: its label columns stay labels, whatever they look
-    like, and it may have any number of rows. Without one, the limit for training applies.
+    like, and it may have any number of rows. Without one, the limit for training applies. If all
+    columns but `non_predictors` will be predictors, too many are refused before any is read.
     """
     file = _local_file(os.fspath(path))
     labels = set(text_columns)
@@ -62,7 +64,9 @@ def read_table(
                 frame = _read_parquet(database, _pattern(file), training=schema is None)
             else:
                 with _plain_text(file, encoding, training=schema is None) as source:
-                    frame = read_delimited(database, _pattern(source), skip, cells, schema is None)
+                    frame = read_delimited(
+                        database, _pattern(source), skip, cells, schema is None, non_predictors
+                    )
     except (duckdb.Error, UnicodeError, OSError, EOFError) as error:
         raise ValueError(f"Cannot read {os.fspath(path)!r}. {_explain(error)}") from error
     if frame.empty:

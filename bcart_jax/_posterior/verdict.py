@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bcart_jax._data import Schema
 from bcart_jax._posterior import shares
@@ -119,6 +118,8 @@ def _most_uncertain(probabilities: np.ndarray) -> np.ndarray:
 
 def _r_hat_and_ess(trace: np.ndarray) -> tuple[float, float]:
     """Of `[restart, draw]`."""
+    from arviz_stats.base import array_stats  # Slow to import, and a refusal should be quick.
+
     if trace.min() == trace.max():
         return 1.0, trace.size
     # Ranks change nothing of a flag, and take most of the time.
