@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from bcart_jax._moves.proposal import Randoms
+from bcart_jax._moves.proposal import Randoms, unit_interval
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SCALARS = len(Randoms._fields) - 1
@@ -24,6 +24,10 @@ def mix(state: Any) -> Any:
 
 def fold(key: Any, counter: Any) -> Any:
     return mix(key + (counter.astype("uint64") + np.uint64(1)) * _GOLDEN)
+
+
+def uniform(key: Array) -> Array:
+    return unit_interval((key >> np.uint64(32)).astype("uint32"))
 
 
 def chain_streams(seed: int, restarts: np.ndarray, n_rungs: int) -> np.ndarray:

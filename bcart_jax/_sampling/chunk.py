@@ -7,15 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from bcart_jax._grammar import Grammar
 from bcart_jax._model.problem import Model, loss
 from bcart_jax._moves import INFORMED_MOVES
-from bcart_jax._moves.streams import step_randoms
+from bcart_jax._moves.streams import fold, mix, step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.ladder import Rungs, trade
+from bcart_jax._sampling.leap import LEAPING_RUNGS, POOL, leap
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject, start_chain
 from bcart_jax._tree.arrays import Tree, take
 
 SWEEP = 8  # steps between trades, and between records of the cold chain
+_STEPS_PER_LEAP = 16 * SWEEP
 
 
 class Course(NamedTuple):
@@ -28,6 +31,7 @@ class Course(NamedTuple):
     favourites: Any
     annealed_by: Any = 0  # until this step, betas are scaled down ...
     annealing_rate: Any = 0.0  # ... by this much in the log for each step that remains
+    leaps: Any = False
 
 
 class Block(NamedTuple):
@@ -72,6 +76,7 @@ def run_chunk(
     trace_shape: tuple[int, int],
     model: Model,
     rows: Rows,
+    grammar: Grammar | None,
     course: Course,
     block: Block,
 ) -> Outcome:
@@ -105,6 +110,12 @@ def run_chunk(
         chains, lacked_room = lax.fori_loop(*steps, run_step, (chains, lacked_room))
         traded = trade(rungs, n_rungs, block.betas, chains.log_likelihood, block.streams, sweep)
         rungs = jax.tree.map(lambda *both: jnp.where(end == steps[1], *both), traded, rungs)
+        if grammar is not None:
+            is_due = course.leaps & (end == steps[1]) & (end % _STEPS_PER_LEAP == 0)
+            keys = fold(mix(block.streams), sweep)
+            chains = _leap_all(
+                model, rows, grammar, chains, rungs.slot, block.betas, keys, n_rungs, is_due
+            )
         trace = jax.tree.map(
             lambda table, row: lax.dynamic_update_index_in_dim(table, row, sweep - first_sweep, 0),
             trace,
@@ -123,3 +134,30 @@ def run_chunk(
     state = chains, rungs, trace, zeros > 0
     chains, rungs, trace, lacked_room = lax.fori_loop(first_sweep, last_sweep, run_sweep, state)
     return Outcome(take(chains.tree, rungs.slot), rungs, trace, lacked_room)
+
+
+def _leap_all(
+    model: Model,
+    rows: Rows,
+    grammar: Grammar,
+    chains: Chain,
+    slots: Array,
+    betas: Array,
+    keys: Array,
+    n_rungs: Array,
+    is_due: Array,
+) -> Chain:
+    """The ladders take turns in groups of a fixed size, so that one program serves any ladder."""
+    n_chains = len(slots)
+    group = max(1, 2 * n_chains // POOL)
+
+    def leap_group(turn: Array, chains: Chain) -> Chain:
+        places = (turn * group + jnp.arange(group))[:, None] * n_rungs + jnp.arange(LEAPING_RUNGS)
+        real = places % n_chains
+        leapt = jax.vmap(leap, (None, None, None, 0, 0, 0))(
+            model, rows, grammar, take(chains.tree, slots[real]), betas[real], keys[real[:, 0]]
+        )
+        targets = jnp.where(places < n_chains, slots[real], n_chains)
+        return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), chains, leapt)
+
+    return lax.fori_loop(0, is_due * -(-n_chains // (group * n_rungs)), leap_group, chains)

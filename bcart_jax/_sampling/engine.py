@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bcart_jax._grammar import Grammar
 from bcart_jax._model.problem import Model, Problem
 from bcart_jax._moves.kindred import kin_of
 from bcart_jax._rows import back_end_name, load_rows
@@ -44,10 +46,15 @@ class Engine:
         self.back_end = back_end_name(self._rows)
         self._kin = kin_of(problem.model.rules, problem.data)
         self.use(problem.model)
+        self._grammar, self.lesson = None, None
 
     def use(self, model: Model) -> None:
         """Run later chunks under another model of the same table."""
         self._model = self._place(model._replace(rules=model.rules._replace(kin=self._kin)))
+
+    def teach(self, grammar: Grammar, lesson: Hashable) -> None:
+        """Later chunks can leap by this grammar. `lesson` names what it was learned from."""
+        self._grammar, self.lesson = self._place(grammar), lesson
 
     def block_size(self, restarts: int, n_rungs: int, padding: int) -> int:
         """Chains in one block. Past the device's memory, the blocks simply take turns."""
@@ -87,7 +94,7 @@ class Engine:
 
     def _run(self, blocks: Block, course: Course, trace_shape: tuple[int, int]) -> list[Outcome]:
         """`blocks[batch, device, chain]`: batches share the host's threads."""
-        shared = self._model, self._rows, self._place(course)
+        shared = self._model, self._rows, self._grammar, self._place(course)
         batches = [self._place(take(blocks, i), "blocks") for i in range(len(blocks.betas))]
         arrays, structure = jax.tree.flatten((*shared, batches[0]))
         started = time.perf_counter()
@@ -125,15 +132,16 @@ def _compile(
     structure: Any,
     types: Any,
 ) -> Any:
-    def run_own_block(model: Model, rows: Any, course: Course, blocks: Block) -> Outcome:
-        outcome = run_chunk(step_function, trace_shape, model, rows, course, take(blocks, 0))
+    def run_own_block(*arguments: Any) -> Outcome:
+        *shared, blocks = arguments
+        outcome = run_chunk(step_function, trace_shape, *shared, take(blocks, 0))
         return take(outcome, None)
 
     whole, split = PartitionSpec(), PartitionSpec("blocks")
     sharded = jax.shard_map(
         run_own_block,
         mesh=mesh,
-        in_specs=(whole, whole, whole, split),
+        in_specs=(whole, whole, whole, whole, split),
         out_specs=split,
         check_vma=False,
     )

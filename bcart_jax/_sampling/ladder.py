@@ -7,8 +7,7 @@ import numpy as np
 from jax import Array
 from scipy.special import erfinv
 
-from bcart_jax._moves.proposal import unit_interval
-from bcart_jax._moves.streams import fold
+from bcart_jax._moves.streams import fold, uniform
 from bcart_jax._sampling.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._tree.padding import power_of_two
 
@@ -39,8 +38,7 @@ def trade(
     scores = log_likelihoods[rungs.slot]
     log_ratio = (betas - jnp.roll(betas, -1)) * (jnp.roll(scores, -1) - scores)
     chance = jnp.where(rung < n_rungs - 1, jnp.exp(jnp.minimum(log_ratio, 0.0)), 0.0)
-    word = (fold(~streams, sweep) >> np.uint64(32)).astype(jnp.uint32)
-    warms = ((rung ^ sweep) & 1 == 0) & (unit_interval(word) < chance)
+    warms = ((rung ^ sweep) & 1 == 0) & (uniform(fold(~streams, sweep)) < chance)
     source = place + warms - jnp.roll(warms, 1)
     from_prior = rungs.from_prior[source] | (rung == n_rungs - 1)
     return Rungs(

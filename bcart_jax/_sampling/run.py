@@ -38,6 +38,7 @@ class Run:
     segments: tuple[Segment, ...] = ()
     compile_seconds: float = 0.0
     sampling_seconds: float = 0.0
+    leaps: bool = False
 
     @property
     def restarts(self) -> int:

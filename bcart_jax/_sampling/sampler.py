@@ -10,6 +10,7 @@ from bcart_jax._moves.streams import chain_streams
 from bcart_jax._sampling.chunk import Block, Course, Outcome, StepFunction, scheduled_step
 from bcart_jax._sampling.dms1998 import search_step
 from bcart_jax._sampling.engine import Engine
+from bcart_jax._sampling.lessons import is_lesson, teach, with_leaps_if_due
 from bcart_jax._sampling.records import fit_scores, joined, segment_of
 from bcart_jax._sampling.run import Run, ends_segment, segment_end
 from bcart_jax._sampling.tuning import annealing, tuned
@@ -24,11 +25,19 @@ STEP_FUNCTIONS: dict[str, StepFunction] = {
 def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
     """The run one chunk later. A chunk ends early at the end of a segment."""
     started, compiled_before = time.perf_counter(), engine.compile_seconds
-    run = tuned(problem, run)
+    run = with_leaps_if_due(problem, tuned(problem, run))
+    teach(problem, engine, run)
     annealed_by, annealing_rate = annealing(problem, run)
     last_step = min(run.step + most_steps, segment_end(run.step))
     course = Course(
-        run.step, last_step, run.n_rungs, run.schedule, run.favourites, annealed_by, annealing_rate
+        run.step,
+        last_step,
+        run.n_rungs,
+        run.schedule,
+        run.favourites,
+        annealed_by,
+        annealing_rate,
+        run.leaps,
     )
     streams = chain_streams(run.seed, np.arange(run.restarts), run.n_rungs)
     ladders = Block(run.trees, run.from_prior, np.broadcast_to(run.betas, streams.shape), streams)
@@ -54,7 +63,11 @@ def _with_outcome(problem: Problem, run: Run, outcome: Outcome, step: int, annea
         outcome, run.step, step, run.betas, annealing, run.stride(run.step), n_columns
     )
     # No segment that ends in the run's first quarter can be kept.
-    earlier = [segment for segment in run.segments if 4 * segment.end > run.step]
+    earlier = [
+        segment
+        for segment in run.segments
+        if 4 * segment.end > run.step or (run.leaps and is_lesson(run, segment))
+    ]
     if earlier and not ends_segment(run.step):
         latest = joined(earlier.pop(), latest)
     trace = outcome.trace
