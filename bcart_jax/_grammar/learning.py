@@ -2,7 +2,7 @@
 
 The finest level counts each choice once less than it was seen, and leaves that share to the
 coarser ones. Those count each distinct choice once, since they serve only rows that are new.
-Tables have fixed sizes, so that no round compiles anew. What does not fit is left out, rarest first.
+Tables have fixed sizes, so that nothing compiles anew. What does not fit is left out, rarest first.
 """
 
 from typing import Any, NamedTuple
@@ -18,13 +18,14 @@ from bcart_jax._model.rule_prior import RuleSpace
 from bcart_jax._tree.arrays import Tree, resize_axis, take
 from bcart_jax._tree.rules import Rule
 
-_CONTEXT_SLOTS = 1 << 19
-_FAMILY_SLOTS = 1 << 20
+_CONTEXT_SLOTS = 1 << 18
+_FAMILY_SLOTS = 1 << 19
 _TICKET_WORDS = 1 << 22
 _CHANCES = 1 << 22
 _MOST_FINE_TRUST = 0.97
 _MOST_COARSE_TRUST = 0.8
 _COARSE_DOUBT = 4  # tickets
+_SIZES_GROWN = 0.995  # A walk takes as long as the largest tree that it may grow.
 _BLUR = 4  # cuts on each side, for half of a coarse level's tickets
 
 
@@ -58,18 +59,14 @@ def learn_grammar(problem: Problem, trees: Tree) -> Grammar:
     each = lessons.tickets / lessons.widths / n_tickets[contexts.of]
     cells = np.repeat(places - _starts(lessons.widths), lessons.widths)
     chances = np.bincount(cells + np.arange(len(cells)), each.repeat(lessons.widths), _CHANCES)
-    rules, widths = jax.tree.map(
-        lambda column: resize_axis(column[drum], room, 0),
-        (lessons.rules, lessons.widths.astype(np.uint8)),
-    )
+    words = np.column_stack([lessons.widths.astype(np.uint32), *lessons.rules])
     return Grammar(
         landmarks,
         contexts.table(_CONTEXT_SLOTS, _starts(n_tickets), n_tickets, trust),
-        rules,
-        widths,
+        resize_axis(words[drum], room, 0),
         families.table(_FAMILY_SLOTS, first_chances, families.lowest, families.n_cuts),
         chances.astype(np.float32),
-        trees.n_leaves.max(),
+        np.quantile(trees.n_leaves, _SIZES_GROWN, method="higher"),
     )
 
 
@@ -121,7 +118,7 @@ class _Groups:
         return np.bincount(self.of, values).astype(np.int64)
 
     def win(self, n_slots: int, tickets: np.ndarray, *needs: tuple[np.ndarray, int]) -> np.ndarray:
-        """Flags the entries whose groups get a slot, and room for each (amount, limit) they need."""
+        """Flags the entries whose groups get a slot, and stay within each (amounts, limit)."""
         ranked = np.argsort(-self.total(tickets), kind="stable")
         ranked = ranked[np.sort(np.unique(slots_of(self.keys[ranked], n_slots), True)[1])]
         for amounts, limit in needs:

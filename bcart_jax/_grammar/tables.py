@@ -16,14 +16,13 @@ from bcart_jax._model.rule_prior import (
     RuleSpace,
     draw_column,
     draw_rule,
-    log_rule_prior,
     lookup,
     uniform_index,
 )
 from bcart_jax._moves.proposal import Randoms, coin, unit_interval
 from bcart_jax._moves.streams import fold, mix
 from bcart_jax._tree.edits import select
-from bcart_jax._tree.rules import Rule, rule_at
+from bcart_jax._tree.rules import Rule
 
 LEAF = np.uint32(0xFFFF_0000)  # the test of no rule, with a cut of 0
 TRUST_UNIT = 2.0**-16
@@ -34,8 +33,7 @@ class Grammar(NamedTuple):
 
     landmarks: Landmarks
     contexts: Any  # hash table: the first ticket, the count of tickets, and the trust
-    ticket_rules: Rule  # [ticket], each with its lowest cut
-    ticket_widths: Any  # [ticket]: how many cuts
+    tickets: Any  # uint32[ticket, ...]: the count of cuts, then the words of the lowest one's rule
     families: Any  # hash table: the first place in `chances`, the lowest cut, the count of cuts
     chances: Any  # float32: of each cut of each family, among its context's tickets
     most_leaves: Any  # It grows no larger tree.
@@ -90,10 +88,9 @@ def as_choice(splits: Array, rule: Rule) -> Rule:
 def draw_choice(space: RuleSpace, grammar: Grammar, mixture: Mixture, randoms: Randoms) -> Rule:
     level = (unit_interval(randoms.node) < mixture.doubts).sum()
     first, n_tickets = (lookup(each, level) for each in (mixture.first_tickets, mixture.n_tickets))
-    ticket = first + uniform_index(randoms.ticket, n_tickets)
-    learned = rule_at(grammar.ticket_rules, ticket)
-    offset = uniform_index(randoms.rule, lookup(grammar.ticket_widths, ticket))
-    learned = learned._replace(test=learned.test + offset.astype(jnp.uint32))
+    ticket = lookup(grammar.tickets, first + uniform_index(randoms.ticket, n_tickets))
+    offset = uniform_index(randoms.rule, ticket[0]).astype(jnp.uint32)
+    learned = Rule(ticket[1] + offset, ticket[2:])
     blind = draw_rule(space, draw_column(space, randoms.column), randoms.rule, randoms.coins)
     return select(level < N_LEVELS, learned, as_choice(coin(randoms.side) == 1, blind))
 
@@ -104,6 +101,6 @@ def chance_of(space: RuleSpace, grammar: Grammar, mixture: Mixture, choice: Rule
     learned = jnp.where(
         (offset >= 0) & (offset < n_cuts), lookup(grammar.chances, first + offset), 0
     )
-    blind = jnp.where(choice.test == LEAF, 1.0, jnp.exp(log_rule_prior(space, choice))) / 2
+    blind = jnp.where(choice.test == LEAF, 1.0, lookup(jnp.exp(space.log_prior), choice.column)) / 2
     shares = -jnp.diff(mixture.doubts, prepend=1.0)
     return (shares * learned).sum() + mixture.doubts[-1] * blind

@@ -8,8 +8,7 @@ from bcart_jax._grammar import learn_grammar
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampling import plan
 from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.records import Segment
-from bcart_jax._sampling.run import Run, round_of
+from bcart_jax._sampling.run import Run, round_of, segment_end
 from bcart_jax._tree.arrays import concatenate, take
 
 _FEWEST_ROUND_TRIPS = 32  # of all ladders in one round: with fewer, the draws teach too little
@@ -29,15 +28,17 @@ def with_leaps_if_due(problem: Problem, run: Run) -> Run:
     return replace(run, leaps=True, tuned_at=run.step)
 
 
-def is_lesson(run: Run, segment: Segment) -> bool:
-    """Those of the two rounds before this one."""
-    return segment.end <= round_of(run.step)[0] < 4 * segment.end
-
-
 def teach(problem: Problem, engine: Engine, run: Run) -> None:
-    """The grammar follows from the run's draws, so it is learned again, and never saved."""
-    lesson = run.seed, round_of(run.step)
-    if run.leaps and engine.lesson != lesson:
-        draws = concatenate([part.draws for part in run.segments if is_lesson(run, part)], axis=1)
-        every = np.nonzero(draws.n_leaves)
-        engine.teach(learn_grammar(problem, take(draws, every)), lesson)
+    """Each segment has a new grammar, so a chain that is stuck among rare trees is soon freed.
+
+    It follows from the run's earlier draws, and is never saved.
+    """
+    end = segment_end(run.step)
+    if not run.leaps or engine.lesson == (run.seed, end):
+        return
+    # These are finished, and none is forgotten before `end`.
+    lessons = [
+        part for part in run.segments if end < 4 * part.end and segment_end(part.start) < end
+    ]
+    draws = concatenate([part.draws for part in lessons], axis=1)
+    engine.teach(learn_grammar(problem, take(draws, np.nonzero(draws.n_leaves))), (run.seed, end))

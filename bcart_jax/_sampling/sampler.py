@@ -10,7 +10,7 @@ from bcart_jax._moves.streams import chain_streams
 from bcart_jax._sampling.chunk import Block, Course, Outcome, StepFunction, scheduled_step
 from bcart_jax._sampling.dms1998 import search_step
 from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.lessons import is_lesson, teach, with_leaps_if_due
+from bcart_jax._sampling.lessons import teach, with_leaps_if_due
 from bcart_jax._sampling.records import fit_scores, joined, segment_of
 from bcart_jax._sampling.run import Run, ends_segment, segment_end
 from bcart_jax._sampling.tuning import annealing, tuned
@@ -63,11 +63,7 @@ def _with_outcome(problem: Problem, run: Run, outcome: Outcome, step: int, annea
         outcome, run.step, step, run.betas, annealing, run.stride(run.step), n_columns
     )
     # No segment that ends in the run's first quarter can be kept.
-    earlier = [
-        segment
-        for segment in run.segments
-        if 4 * segment.end > run.step or (run.leaps and is_lesson(run, segment))
-    ]
+    earlier = [segment for segment in run.segments if 4 * segment.end > run.step]
     if earlier and not ends_segment(run.step):
         latest = joined(earlier.pop(), latest)
     trace = outcome.trace
