@@ -13,6 +13,7 @@ import click
 import jax
 import numpy as np
 
+from bcart_jax._grammar import learn_grammar
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves.kindred import kin_of
 from bcart_jax._moves.streams import chain_streams
@@ -34,7 +35,7 @@ _TIMINGS = {
 _OTHER_MODELS: list[dict[str, Any]] = [{"leaf": "linear"}, {"splits": "oblique"}]
 
 
-def traced_chunk(problem: Problem) -> jax.stages.Traced:
+def traced_chunk(problem: Problem, leaps: bool = False) -> jax.stages.Traced:
     """The loop that a GPU runs, for one ladder. Call it, and lower it, in 64-bit mode."""
     run, model = start_run(problem, Settings(restarts=1), "gpu"), problem.model
     model = model._replace(rules=model.rules._replace(kin=kin_of(model.rules, problem.data)))
@@ -42,7 +43,8 @@ def traced_chunk(problem: Problem) -> jax.stages.Traced:
     block = take(Block(run.trees, run.from_prior, run.betas[None], streams), 0)
     course = Course(0, 256, run.n_rungs, run.schedule, run.favourites)
     chunk = jax.jit(functools.partial(run_chunk, scheduled_step, (32, 1)))
-    return chunk.trace(model, load_rows(problem, "gpu"), course, block)
+    grammar = learn_grammar(problem, block.trees) if leaps else None
+    return chunk.trace(model, load_rows(problem, "gpu"), grammar, course, block)
 
 
 def count_kernels(device: str) -> None:

@@ -1,39 +1,20 @@
 """Problems with known answers: the reference ones, and tiny ones whose trees can all be listed."""
 
 import functools
-import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bcart_jax import datasets
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
-
-REFERENCE_FOLDER = Path(__file__).parent / "reference"
-REFERENCES = tuple(sorted(path.name.split(".")[0] for path in REFERENCE_FOLDER.glob("*.model.*")))
+from scripts.benchmark import cases
 
 
 @functools.cache
 def reference(name):
     """The problem, and its answer under the keys that `bcart fit --json` prints."""
-    model, answer = (
-        json.loads((REFERENCE_FOLDER / f"{name}.{part}.json").read_text())
-        for part in ("model", "answer")
-    )
-    table = datasets.load(Path(answer["data"]).stem)
-    task = "classification" if model["leaf"]["kind"] == "categorical" else "regression"
-    X, y = table[model.pop("predictors")], table[model.pop("target")]
-    return make_problem(prepare(X, y, task, cuts=model.pop("cuts", None)), **model), answer
-
-
-def total_variation(first, second):
-    """Between two arrays of probabilities, or two mappings or Series, whose keys match as text."""
-    if not hasattr(first, "items"):
-        return float(np.abs(np.subtract(first, second)).sum() / 2)
-    first, second = ({str(key): p for key, p in side.items()} for side in (first, second))
-    return sum(abs(first.get(key, 0) - second.get(key, 0)) for key in first | second) / 2
+    case = cases.load(name)
+    return case.problem(), case.answer
 
 
 def tiny_table(task="regression"):

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from problems import REFERENCE_FOLDER
 from small_fits import SHORT_FLAGS, assert_same_draws, kyphosis, regressor, steps_table
 
 from bcart_jax import load
 from bcart_jax._cli import main
+from scripts.benchmark.cases import REFERENCE_FOLDER
 
 X, y = steps_table()
 TABLE = X.assign(y=y)

@@ -4,7 +4,7 @@ import functools
 import listing
 import numpy as np
 import pytest
-from problems import reference, tiny, total_variation
+from problems import reference, tiny
 from scipy.stats import chisquare
 
 from bcart_jax._posterior import fit_posterior
@@ -13,6 +13,7 @@ from bcart_jax._sampling import Settings, dms1998
 from bcart_jax._sampling.engine import Engine
 from bcart_jax._sampling.starts import start_run
 from bcart_jax._tree.arrays import take
+from scripts.benchmark.cases import total_variation
 
 
 def twigs(tree):

@@ -3,11 +3,12 @@ import json
 
 import numpy as np
 import pytest
-from problems import REFERENCES, reference, tiny_table, total_variation
+from problems import reference, tiny_table
 
 import bcart_jax
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._sampling import Settings
+from scripts.benchmark.cases import REFERENCES, total_variation
 
 
 @functools.cache

@@ -1,9 +1,10 @@
 import jax
 import numpy as np
 import pytest
-from problems import reference, total_variation
+from problems import reference
 
 from bcart_jax import datasets, functional
+from scripts.benchmark.cases import total_variation
 
 
 @pytest.fixture(scope="module")

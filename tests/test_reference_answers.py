@@ -3,10 +3,11 @@
 import math
 
 import pytest
-from problems import REFERENCES, reference, total_variation
+from problems import reference
 
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._sampling import Settings
+from scripts.benchmark.cases import REFERENCES, total_variation
 
 EXACT = [name for name in REFERENCES if name != "biopsy"]
 

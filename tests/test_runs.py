@@ -1,5 +1,6 @@
 """A run's draws depend on the seed and the settings, and on nothing else."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -51,9 +52,8 @@ def test_another_seed_gives_other_draws(expected):
 
 
 def launch(*arguments):
-    return subprocess.Popen(
-        [sys.executable, PROGRAM, *arguments], stdout=subprocess.PIPE, text=True
-    )
+    command, root = [sys.executable, PROGRAM, *arguments], {"PYTHONPATH": str(PROGRAM.parents[1])}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | root)
 
 
 def last_line(process):

@@ -13,11 +13,12 @@ from bcart_jax._methods.annealing import cross
 from bcart_jax._moves.streams import chain_streams, step_randoms
 from bcart_jax._tree.arrays import take
 from bcart_jax.methods import SearchRegressor
+from scripts.benchmark.cases import REFERENCE_FOLDER
 
 
 @pytest.mark.parametrize("table", ["kyphosis", "ozone"])
 def test_the_search_finds_the_best_tree_of_each_size(table, tmp_path):
-    settings = problems.REFERENCE_FOLDER / f"{table}_1998.model.json"
+    settings = REFERENCE_FOLDER / f"{table}_1998.model.json"
     flags = ["--method", "search", "--model", str(settings), "--out", str(tmp_path / "m"), "--json"]
     found = json.loads(CliRunner().invoke(main, ["fit", f"example:{table}", *flags]).stdout)
     best = problems.reference(f"{table}_1998")[1]["best_fit_by_leaves"]

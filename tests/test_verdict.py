@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import pytest
-from problems import reference, total_variation
+from problems import reference
 
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._sampling import Settings
 from bcart_jax._sampling.starts import start_run
 from bcart_jax._sampling.tuning import schedule_for
+from scripts.benchmark.cases import total_variation
 
 PAPER_MOVES = {"birth_death": 2, "variable": 1, "rule": 1}
 

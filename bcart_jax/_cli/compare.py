@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from bcart_jax._cli.fit import estimators_for
+from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.table_options import TableOptions, table_options
-from bcart_jax._cli.target_options import target_options
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -34,14 +34,7 @@ _PICTURES = (".png", ".svg", ".pdf")
     help="As for `bcart fit`. Another method's settings go under its name.",
 )
 @click.option("--folds", type=click.IntRange(min=2), default=5, metavar="N", show_default=True)
-@click.option("--sampler", metavar="NAME", help="The posterior's, as for `bcart fit`.")
-@click.option("--restarts", type=int, metavar="N", help="The sampler's independent runs.")
-@click.option("--steps", type=int, metavar="N", help="The proposals of each of its chains.")
-@click.option("--max-time", type=float, metavar="SECONDS", help="Its limit in each fold.")
-@click.option("--device", type=click.Choice(["cpu", "gpu"]), help="By default, a GPU if any.")
-@click.option(
-    "--seed", "random_state", type=click.IntRange(min=0), metavar="N", help="By default, 0."
-)
+@run_options
 @click.option("--plot", metavar="FILE", help="Draw the result, as .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
 @click.option("--quiet", is_flag=True, help="Show no progress bar.")

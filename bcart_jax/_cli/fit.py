@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.table_options import TableOptions, table_options
-from bcart_jax._cli.target_options import target_options
 from bcart_jax._errors import suggest
 
 _BAYESIAN = "bayesian"
@@ -18,17 +18,7 @@ _BAYESIAN = "bayesian"
 @target_options
 @click.option("--model", "model_file", metavar="MODEL.json", help="Columns, priors and limits.")
 @click.option("--method", metavar="NAME", default=_BAYESIAN, help="Another method, such as cart.")
-@click.option("--sampler", metavar="NAME", help="tempered (default), restarts, exact or dms1998.")
-@click.option("--restarts", type=int, metavar="N", help="Independent runs to pool.")
-@click.option(
-    "--steps",
-    type=int,
-    metavar="N",
-    help="One chain's proposals, warm-up included. By default, until converged or out of budget.",
-)
-@click.option("--max-time", type=float, metavar="SECONDS", help="Stop sampling after this long.")
-@click.option("--device", type=click.Choice(["cpu", "gpu"]), help="By default, a GPU if any.")
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="By default, 0.")
+@run_options
 @click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
 @click.option("--resume", metavar="FILE", help="Continue a checkpoint or a saved model's run.")
 @click.option("--out", metavar="FILE", help="Save the fitted model.")
@@ -41,7 +31,6 @@ def fit(
     model_file: str | None,
     drop_missing_target: bool,
     method: str,
-    seed: int | None,
     resume: str | None,
     out: str | None,
     as_json: bool,
@@ -73,7 +62,7 @@ def fit(
             raise ValueError(f"--out would overwrite the input {out!r}. Name another file.")
     training = read_training_input(data, table, model, drop_missing_target)
 
-    model["random_state"] = model.get("random_state", 0) if seed is None else seed
+    model.setdefault("random_state", 0)
     model["categorical"] = training.categorical or None
     if method == _BAYESIAN:
         model["verbose"] = not quiet

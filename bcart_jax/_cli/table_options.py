@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from bcart_jax._cli.flags import Command, together
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +49,7 @@ class TableOptions:
         )
 
 
-_OPTIONS = (
+_options = together(
     click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
     click.option(
         "--encoding",
@@ -76,7 +77,7 @@ _OPTIONS = (
 )
 
 
-def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def table_options(command: Command) -> Command:
     """Add the flags to a command, which receives them as one argument, `table`."""
 
     @functools.wraps(command)
@@ -84,7 +85,4 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
         values = {field.name: kwargs.pop(field.name) for field in fields(TableOptions)}
         return command(*args, table=TableOptions(**values), **kwargs)
 
-    decorated: Callable[..., Any] = with_table
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _options(with_table)

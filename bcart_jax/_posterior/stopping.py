@@ -11,6 +11,7 @@ from bcart_jax._sampling import Run, Settings, plan
 from bcart_jax._sampling.chunk import SWEEP
 from bcart_jax._sampling.devices import as_on_first_host
 from bcart_jax._sampling.engine import Engine
+from bcart_jax._sampling.lessons import starts_to_leap
 from bcart_jax._sampling.run import ends_segment, segment_end
 from bcart_jax._sampling.sampler import advance
 
@@ -82,7 +83,9 @@ def _reason_to_stop(
         return "converged"
     elif settings.max_time is None and ends_segment(run.step) and _would_overrun(run, budget):
         return "budget"
-    return "time" if clock.left <= 0 else None
+    # The first leap compiles the loop anew, which is not worth starting if it would overrun.
+    needed = as_on_first_host(run.compile_seconds) if starts_to_leap(problem, run) else 0
+    return "time" if clock.left <= needed else None
 
 
 def _would_overrun(run: Run, budget: int) -> bool:

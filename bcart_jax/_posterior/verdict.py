@@ -17,6 +17,8 @@ _COLUMN_USE = "use of columns"
 _MOST_COLUMN_R_HAT = 1.05  # the worst of many columns, so it has more room
 FEWEST_EFFECTIVE_DRAWS = 400
 FEWEST_ROUND_TRIPS = 2  # for each restart, on average
+# Restarts that leap share a grammar, and so its blind spots. Only round trips can find those.
+FEWEST_ROUND_TRIPS_WITH_LEAPS = 100  # in all
 FEWEST_RESTARTS = 4
 _FEWEST_DRAWS = 8
 _RARE = 0.02  # R-hat says little of an event rarer than this
@@ -134,12 +136,17 @@ def _ladder_faults(run: Run, kept: Segment) -> list[str]:
         return []
     if kept.betas[-1] > 0:
         return ["The data favour their trees so strongly that no chain gets a fresh start."]
-    if kept.round_trips.mean() >= FEWEST_ROUND_TRIPS:
+    needed = _round_trips_needed(run)
+    if kept.round_trips.sum() >= needed:
         return []
     return [
         f"Chains seldom got a fresh start: {run.restarts} ladders made {kept.round_trips.sum():,} "
-        f"round trips, and they need {FEWEST_ROUND_TRIPS} each."
+        f"round trips, and they need {needed:,}."
     ]
+
+
+def _round_trips_needed(run: Run) -> int:
+    return max(FEWEST_ROUND_TRIPS * run.restarts, FEWEST_ROUND_TRIPS_WITH_LEAPS * run.leaps)
 
 
 def _disagreement(r_hat: dict[str, float], ess: dict[str, float]) -> list[str]:

@@ -13,7 +13,7 @@ from bcart_jax._moves import INFORMED_MOVES
 from bcart_jax._moves.streams import fold, mix, step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._sampling.ladder import Rungs, trade
-from bcart_jax._sampling.leap import LEAPING_RUNGS, POOL, leap
+from bcart_jax._sampling.leap import Ladders, leap_ladders
 from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject, start_chain
 from bcart_jax._tree.arrays import Tree, take
 
@@ -31,7 +31,7 @@ class Course(NamedTuple):
     favourites: Any
     annealed_by: Any = 0  # until this step, betas are scaled down ...
     annealing_rate: Any = 0.0  # ... by this much in the log for each step that remains
-    leaps: Any = False
+    leaps: Any = False  # needs a grammar
 
 
 class Block(NamedTuple):
@@ -112,10 +112,8 @@ def run_chunk(
         rungs = jax.tree.map(lambda *both: jnp.where(end == steps[1], *both), traded, rungs)
         if grammar is not None:
             is_due = course.leaps & (end == steps[1]) & (end % _STEPS_PER_LEAP == 0)
-            keys = fold(mix(block.streams), sweep)
-            chains = _leap_all(
-                model, rows, grammar, chains, rungs.slot, block.betas, keys, n_rungs, is_due
-            )
+            ladders = Ladders(n_rungs, rungs.slot, block.betas, fold(mix(block.streams), sweep))
+            chains = leap_ladders(model, rows, grammar, chains, ladders, is_due)
         trace = jax.tree.map(
             lambda table, row: lax.dynamic_update_index_in_dim(table, row, sweep - first_sweep, 0),
             trace,
@@ -134,30 +132,3 @@ def run_chunk(
     state = chains, rungs, trace, zeros > 0
     chains, rungs, trace, lacked_room = lax.fori_loop(first_sweep, last_sweep, run_sweep, state)
     return Outcome(take(chains.tree, rungs.slot), rungs, trace, lacked_room)
-
-
-def _leap_all(
-    model: Model,
-    rows: Rows,
-    grammar: Grammar,
-    chains: Chain,
-    slots: Array,
-    betas: Array,
-    keys: Array,
-    n_rungs: Array,
-    is_due: Array,
-) -> Chain:
-    """The ladders take turns in groups of a fixed size, so that one program serves any ladder."""
-    n_chains = len(slots)
-    group = max(1, 2 * n_chains // POOL)
-
-    def leap_group(turn: Array, chains: Chain) -> Chain:
-        places = (turn * group + jnp.arange(group))[:, None] * n_rungs + jnp.arange(LEAPING_RUNGS)
-        real = places % n_chains
-        leapt = jax.vmap(leap, (None, None, None, 0, 0, 0))(
-            model, rows, grammar, take(chains.tree, slots[real]), betas[real], keys[real[:, 0]]
-        )
-        targets = jnp.where(places < n_chains, slots[real], n_chains)
-        return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), chains, leapt)
-
-    return lax.fori_loop(0, is_due * -(-n_chains // (group * n_rungs)), leap_group, chains)

@@ -46,7 +46,8 @@ class Engine:
         self.back_end = back_end_name(self._rows)
         self._kin = kin_of(problem.model.rules, problem.data)
         self.use(problem.model)
-        self._grammar, self.lesson = None, None
+        self._grammar: Grammar | None = None
+        self.lesson: Hashable = None
 
     def use(self, model: Model) -> None:
         """Run later chunks under another model of the same table."""

@@ -1,7 +1,5 @@
 """When a run starts to leap, and which of its draws the grammar learns from."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bcart_jax._grammar import learn_grammar
@@ -14,18 +12,12 @@ from bcart_jax._tree.arrays import concatenate, take
 _FEWEST_ROUND_TRIPS = 32  # of all ladders in one round: with fewer, the draws teach too little
 
 
-def with_leaps_if_due(problem: Problem, run: Run) -> Run:
+def starts_to_leap(problem: Problem, run: Run) -> bool:
     """Leaps start with a round, once the run has proved hard but its ladders do get about."""
-    if (
-        run.leaps
-        or run.step != round_of(run.step)[0]
-        or run.all_steps < plan.steps_before_leaps(problem)
-    ):
-        return run
+    if run.leaps or run.n_rungs == 1 or run.step != round_of(run.step)[0]:
+        return False
     round_trips = sum(part.round_trips.sum() for part in run.segments if 2 * part.end > run.step)
-    if run.n_rungs == 1 or round_trips < _FEWEST_ROUND_TRIPS:
-        return run
-    return replace(run, leaps=True, tuned_at=run.step)
+    return run.all_steps >= plan.steps_before_leaps(problem) and round_trips >= _FEWEST_ROUND_TRIPS
 
 
 def teach(problem: Problem, engine: Engine, run: Run) -> None:
@@ -37,8 +29,6 @@ def teach(problem: Problem, engine: Engine, run: Run) -> None:
     if not run.leaps or engine.lesson == (run.seed, end):
         return
     # These are finished, and none is forgotten before `end`.
-    lessons = [
-        part for part in run.segments if end < 4 * part.end and segment_end(part.start) < end
-    ]
+    lessons = [old for old in run.segments if segment_end(old.start) < end < 4 * old.end]
     draws = concatenate([part.draws for part in lessons], axis=1)
     engine.teach(learn_grammar(problem, take(draws, np.nonzero(draws.n_leaves))), (run.seed, end))

@@ -1,6 +1,6 @@
 """A run between two chunks: all that is needed to go on, or to summarise it.
 
-Rounds double in length, and each has four segments. Tuning happens only between rounds, from counts
+Rounds double in length, and each has four segments. Tuning happens only between those, from counts
 pooled over restarts, so a longer run extends a shorter one.
 """
 
@@ -38,7 +38,7 @@ class Run:
     segments: tuple[Segment, ...] = ()
     compile_seconds: float = 0.0
     sampling_seconds: float = 0.0
-    leaps: bool = False
+    leaps: bool = False  # The coldest chains have begun to leap.
 
     @property
     def restarts(self) -> int:

@@ -10,7 +10,7 @@ from bcart_jax._moves.streams import chain_streams
 from bcart_jax._sampling.chunk import Block, Course, Outcome, StepFunction, scheduled_step
 from bcart_jax._sampling.dms1998 import search_step
 from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.lessons import teach, with_leaps_if_due
+from bcart_jax._sampling.lessons import starts_to_leap, teach
 from bcart_jax._sampling.records import fit_scores, joined, segment_of
 from bcart_jax._sampling.run import Run, ends_segment, segment_end
 from bcart_jax._sampling.tuning import annealing, tuned
@@ -25,7 +25,9 @@ STEP_FUNCTIONS: dict[str, StepFunction] = {
 def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
     """The run one chunk later. A chunk ends early at the end of a segment."""
     started, compiled_before = time.perf_counter(), engine.compile_seconds
-    run = with_leaps_if_due(problem, tuned(problem, run))
+    run = tuned(problem, run)
+    if starts_to_leap(problem, run):
+        run = replace(run, leaps=True, tuned_at=run.step)
     teach(problem, engine, run)
     annealed_by, annealing_rate = annealing(problem, run)
     last_step = min(run.step + most_steps, segment_end(run.step))
@@ -49,12 +51,6 @@ def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
         compile_seconds=run.compile_seconds + compiling,
         sampling_seconds=run.sampling_seconds + time.perf_counter() - started - compiling,
     )
-
-
-def advance_to(problem: Problem, engine: Engine, run: Run, step: int) -> Run:
-    while run.step < step:
-        run = advance(problem, engine, run, step - run.step)
-    return run
 
 
 def _with_outcome(problem: Problem, run: Run, outcome: Outcome, step: int, annealing: bool) -> Run:

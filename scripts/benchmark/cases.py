@@ -15,8 +15,8 @@ from scripts.benchmark import tables
 
 Rows = Iterator[dict[str, Any]]  # of a printed table
 
-_REFERENCE_FOLDER = Path(__file__).parents[2] / "tests" / "reference"
-REFERENCES = sorted(path.name.split(".")[0] for path in _REFERENCE_FOLDER.glob("*.model.json"))
+REFERENCE_FOLDER = Path(__file__).parents[2] / "tests" / "reference"
+REFERENCES = sorted(path.name.split(".")[0] for path in REFERENCE_FOLDER.glob("*.model.json"))
 
 
 class Case(NamedTuple):
@@ -40,7 +40,10 @@ class Case(NamedTuple):
 
 
 def load(name: str, seed: int = 0) -> Case:
-    """A reference problem, a public table, "chessboard", or "friedman_" and a number of rows."""
+    """A reference problem, a public table, "chessboard", or "friedman_" and a number of rows.
+
+    A public table's name followed by "_500" gives 500 of its rows and at most 13 of its columns.
+    """
     if name in REFERENCES:
         return _reference(name)
     rng = np.random.default_rng(seed)
@@ -50,6 +53,10 @@ def load(name: str, seed: int = 0) -> Case:
     if name.startswith("friedman_"):
         x = rng.random((10, int(name.removeprefix("friedman_"))))
         return _simulated(x, rng.normal(friedman(x)), "regression")
+    if name.endswith("_500"):
+        X, y, task = tables.load(name.removesuffix("_500"))
+        X = X.iloc[rng.permutation(len(X))[:500], np.sort(rng.permutation(X.shape[1])[:13])]
+        return Case(X, y[X.index], task)
     return Case(*tables.load(name))
 
 
@@ -75,7 +82,7 @@ def _simulated(x: np.ndarray, y: np.ndarray, task: str) -> Case:
 
 def _reference(name: str) -> Case:
     model, answer = (
-        json.loads((_REFERENCE_FOLDER / f"{name}.{part}.json").read_text())
+        json.loads((REFERENCE_FOLDER / f"{name}.{part}.json").read_text())
         for part in ("model", "answer")
     )
     table = datasets.load(Path(answer["data"]).stem)

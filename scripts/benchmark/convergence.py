@@ -7,22 +7,21 @@ import numpy as np
 
 from scripts.benchmark import cases
 
-_SEEDS = {"Hitters": 5}
-# These get more than the default budget.
-_LONGER = {
-    "Boston": {"max_time": 300},
-    "concrete": {"steps": 393_216},
-    "friedman_1000": {"steps": 393_216},
-}
-NAMES = [*cases.REFERENCES, *_SEEDS, *_LONGER, "chessboard"]
+_SEEDS = {"Hitters": 5, "Boston": 3}
+_GIVEN_FIVE_MINUTES = [
+    *("Boston", "friedman_500", "concrete_500", "ames_500", "College_500", "Wage_500"),
+    *("concrete", "friedman_1000"),
+]
+NAMES = [*cases.REFERENCES, "Hitters", *_GIVEN_FIVE_MINUTES, "chessboard"]
 
 
 def measure(name: str, short: bool) -> cases.Rows:
     case, seeds = cases.load(name), _SEEDS.get(name, 1)
+    limit = 300 if name in _GIVEN_FIVE_MINUTES and not short else None
     models, seconds = [], []
     for seed in range(min(seeds, 2) if short else seeds):
         started = time.perf_counter()
-        models.append(case.fit(random_state=seed, **{} if short else _LONGER.get(name, {})))
+        models.append(case.fit(random_state=seed, max_time=limit))
         seconds.append(time.perf_counter() - started)
     summaries = [model.posterior_.summary() for model in models]
     verdicts = [model.posterior_.verdict for model in models]

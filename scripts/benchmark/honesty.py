@@ -8,10 +8,10 @@ from bcart_jax._posterior.verdict import judge
 from bcart_jax._sampling import Settings
 from bcart_jax._sampling.chunk import scheduled_step
 from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.sampler import advance_to
 from bcart_jax._sampling.starts import start_run
 from bcart_jax._sampling.tuning import schedule_for
 from scripts.benchmark import cases
+from scripts.benchmark.stepping import advance_to
 
 NAMES = [*cases.REFERENCES, "four_moves"]
 _BUDGETS = [128 << doublings for doublings in range(7)]
