@@ -47,7 +47,7 @@ def _read(landmarks: Landmarks, tree: Tree) -> tuple[Choices, Array]:
     def visit(cursor: Cursor, _: None) -> tuple[Cursor, tuple[Choices, Array]]:
         splits, rule = split_at(tree, cursor.node)
         reach = jax.vmap(_reach, (None, None, None, 0))(
-            landmarks, cursor.rows, rule, np.array([-1, 1])
+            landmarks, cursor.rows, rule, jnp.array([-1, 1])
         )
         found = Choices(contexts_of(cursor.rows), as_choice(splits, rule), reach)
         return moved_on(landmarks, cursor, splits, rule), (found, cursor.node > 0)

@@ -133,9 +133,12 @@ def _compile(
     structure: Any,
     types: Any,
 ) -> Any:
-    def run_own_block(*arguments: Any) -> Outcome:
-        *shared, blocks = arguments
-        outcome = run_chunk(step_function, trace_shape, *shared, take(blocks, 0))
+    def run_own_block(
+        model: Model, rows: Any, grammar: Any, course: Course, blocks: Block
+    ) -> Outcome:
+        outcome = run_chunk(
+            step_function, trace_shape, model, rows, grammar, course, take(blocks, 0)
+        )
         return take(outcome, None)
 
     whole, split = PartitionSpec(), PartitionSpec("blocks")

@@ -58,7 +58,7 @@ def leap(
 ) -> Chain:
     """One ladder's coldest chains after the leap, from their trees and betas."""
     n_held, member = len(betas), np.arange(_POOL)
-    is_fresh = member >= n_held
+    is_fresh = jnp.asarray(member >= n_held)
     starts = jax.tree.map(lambda part: part.at[member].get(mode="fill", fill_value=0), trees)
     starts = starts._replace(n_leaves=jnp.maximum(starts.n_leaves, 1))
     walk = jax.vmap(grow_or_follow, (None, None, 0, 0, 0))
