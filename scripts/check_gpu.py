@@ -17,6 +17,7 @@ from bcart_jax._grammar import learn_grammar
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves.kindred import kin_of
 from bcart_jax._moves.streams import chain_streams
+from bcart_jax._posterior import fit_posterior
 from bcart_jax._rows import load_rows
 from bcart_jax._sampling import Settings
 from bcart_jax._sampling.chunk import Block, Course, run_chunk, scheduled_step
@@ -25,6 +26,7 @@ from bcart_jax._sampling.starts import start_run
 from bcart_jax._tree.arrays import take
 from scripts.benchmark import cases
 from scripts.benchmark.processes import own_fits
+from scripts.benchmark.stepping import fit_with_early_leaps
 
 # The steps of each chain, the restarts to try, and the ratio to one CPU core that is aimed at.
 _TIMINGS = {
@@ -59,12 +61,12 @@ def count_kernels(device: str) -> None:
     )
 
 
-def answers_hold(name: str, settings: dict[str, Any]) -> bool:
-    case = cases.load(name)
-    summary = case.fit(**settings).posterior_.summary()
+def answers_hold(name: str, settings: dict[str, Any], leaps: bool = False) -> bool:
+    case, fit = cases.load(name), fit_with_early_leaps if leaps else fit_posterior
+    summary = fit(case.problem(), Settings(**settings)).summary()
     distance = cases.distance(summary, case.answer)
     click.echo(
-        f"{name}: converged {summary['converged']}, {distance:.3f} from the answer, "
+        f"{name}{' with leaps' * leaps}: converged {summary['converged']}, {distance:.3f} from the answer, "
         f"{summary['restarts']} restarts, seconds {summary['seconds']}"
     )
     return summary["converged"] and distance <= (0.03 if name == "biopsy" else 0.02)
@@ -102,6 +104,7 @@ def main(device: str) -> None:
     count_kernels(device)
     names = cases.REFERENCES if device == "gpu" else ["kyphosis"]
     passed = [answers_hold(name, settings) for name in names]
+    passed.append(answers_hold("kyphosis", settings, leaps=True))
     passed += [agrees_with_the_cpu(model, settings) for model in _OTHER_MODELS]
     for name in _TIMINGS:
         time_steps(name, settings)

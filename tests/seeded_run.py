@@ -2,15 +2,21 @@
 
 import hashlib
 import sys
+from dataclasses import replace
 
 import jax
 from problems import reference
 
-from bcart_jax._posterior import fit_posterior
 from bcart_jax._sampling import Settings
 from bcart_jax._tree.arrays import with_padding
+from scripts.benchmark.stepping import fit_with_early_leaps
 
 SETTINGS = Settings(restarts=10, steps=1500, device="cpu")
+
+
+def seeded_fit(**changes):
+    """It has a stretch without leaps, and one with them."""
+    return fit_with_early_leaps(reference("ozone")[0], replace(SETTINGS, **changes), 1024)
 
 
 def fingerprint(posterior):
@@ -24,4 +30,4 @@ if __name__ == "__main__":
     if sys.argv[2:]:
         address, host = sys.argv[2:]
         jax.distributed.initialize(address, 2, int(host), coordinator_bind_address=address)
-    print(len(jax.devices("cpu")), fingerprint(fit_posterior(reference("ozone")[0], SETTINGS)))
+    print(len(jax.devices("cpu")), fingerprint(seeded_fit()))

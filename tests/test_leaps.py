@@ -9,21 +9,22 @@ import numpy as np
 import pytest
 from problems import mixed, reference
 from scipy.stats import chi2_contingency, chisquare
-from seeded_run import fingerprint as run_fingerprint
 from test_moves import RIGHT, WRONG, fingerprint, listed_with_hints, p_value
 
 from bcart_jax._grammar import grow_or_follow, learn_grammar, learning
 from bcart_jax._grammar.landmarks import landmarks_of, sent_left
 from bcart_jax._moves.favourites import propose_rule
 from bcart_jax._moves.streams import chain_streams, step_randoms
-from bcart_jax._posterior import fit_posterior, stopping
+from bcart_jax._posterior import fit_posterior
 from bcart_jax._posterior.verdict import judge
-from bcart_jax._rows import load_rows
-from bcart_jax._sampling import Settings, engine, leap, lessons, plan
+from bcart_jax._rows import kernel, load_rows
+from bcart_jax._sampling import Settings, leap, plan
+from bcart_jax._sampling.lessons import starts_to_leap
 from bcart_jax._sampling.starts import one_leaf_trees
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.rules import goes_left
-from scripts.benchmark.cases import distance, total_variation
+from scripts.benchmark.cases import distance
+from scripts.benchmark.stepping import fit_with_early_leaps
 
 BETAS = np.array([1.0, 0.6, 0.2])
 walk_all = jax.jit(jax.vmap(grow_or_follow, (None, None, 0, None, 0)))
@@ -100,12 +101,14 @@ def exact_by_rung():
     return [listing.probabilities(priors + beta * fits) for beta in BETAS]
 
 
-def leap_from_exact_draws(count=8000):
+def leap_from_exact_draws(count=8000, back_end="auto"):
     """`[ladder, rung]` trees, before and after two leaps."""
     (problem, listed, _), rng = listed_with_hints(), np.random.default_rng(1)
     draws = [rng.choice(len(exact), count, p=exact) for exact in exact_by_rung()]
     trees = before = take(listed, np.column_stack(draws))
-    shared = jax.device_put((problem.model, load_rows(problem), lopsided_grammar()))
+    shared = jax.device_put(
+        (problem.model, load_rows(problem, "cpu", back_end), lopsided_grammar())
+    )
     leap_all = jax.jit(jax.vmap(lambda *own: leap.leap(*shared, own[0], BETAS, own[1]).tree))
     for turn in range(2):
         trees = jax.device_get(leap_all(trees, streams(count, turn)))
@@ -138,41 +141,45 @@ def test_a_leap_that_misstates_the_grammars_chances_is_caught(monkeypatch, x64):
     assert p_values(leap_from_exact_draws()[1])[0] < WRONG
 
 
-class TestWholeRuns:
-    SETTINGS = Settings(restarts=6, steps=1300)
+def test_every_form_of_the_row_pass_leaps_alike(monkeypatch, x64):
+    by_bitsets = fingerprint(leap_from_exact_draws(50)[1])
+    np.testing.assert_array_equal(fingerprint(leap_from_exact_draws(50, "xla")[1]), by_bitsets)
+    monkeypatch.setattr(kernel, "bitsets_suit", lambda *sizes: False)
+    np.testing.assert_array_equal(fingerprint(leap_from_exact_draws(50)[1]), by_bitsets)
 
-    @pytest.fixture(autouse=True)
-    def leap_early(self, monkeypatch):
-        monkeypatch.setattr(plan, "steps_before_leaps", lambda problem: 10_000)
-        monkeypatch.setattr(lessons, "_FEWEST_ROUND_TRIPS", 0)
 
-    def test_a_run_that_leaps_converges_to_the_exact_answer(self):
-        problem, answer = reference("ozone")
-        posterior = fit_posterior(problem, Settings(restarts=16))
-        assert posterior.run.leaps
-        assert posterior.verdict.converged
-        assert distance(posterior.summary(), answer) <= 0.02
-        errors = posterior.verdict.leaves_error
-        assert total_variation(posterior.leaves["probability"], answer["leaves"]) < 3 * errors
-        assert posterior.log_evidence == pytest.approx(answer["log_evidence"], abs=0.1)
+@functools.cache
+def leaping_fit():
+    return fit_with_early_leaps(reference("ozone")[0], Settings(restarts=16), 4096)
 
-    def test_its_draws_depend_on_no_stop_thread_memory_or_padding(self, monkeypatch):
-        problem = reference("ozone")[0]
-        expected = fit_posterior(problem, self.SETTINGS)
-        monkeypatch.setattr(engine, "host_threads", lambda devices: 3)
-        monkeypatch.setattr(engine, "device_memory", lambda devices: 400_000)
-        monkeypatch.setattr(stopping, "_CHUNK_SECONDS", 1e-9)
-        monkeypatch.setattr(plan, "first_padding", lambda problem: 32)
-        short = fit_posterior(problem, replace(self.SETTINGS, steps=701))
-        assert short.run.leaps
-        resumed = fit_posterior(problem, self.SETTINGS, resume=short.run)
-        assert run_fingerprint(resumed) == run_fingerprint(expected)
 
-        monkeypatch.setattr(plan, "steps_before_leaps", lambda problem: np.inf)
-        assert run_fingerprint(fit_posterior(problem, self.SETTINGS)) != run_fingerprint(expected)
+def test_a_run_that_leaps_converges_to_the_exact_answer():
+    posterior, answer = leaping_fit(), reference("ozone")[1]
+    assert posterior.verdict.converged
+    error = max(posterior.verdict.leaves_error, posterior.verdict.root_error)
+    assert distance(posterior.summary(), answer) < 3 * error
+    assert posterior.log_evidence == pytest.approx(answer["log_evidence"], abs=0.1)
 
-    def test_restarts_that_share_a_grammar_need_more_round_trips(self):
-        problem = reference("ozone")[0]
-        run = fit_posterior(problem, self.SETTINGS).run
-        assert "they need 100." in str(judge(problem.data.schema, run))
-        assert "they need 100." not in str(judge(problem.data.schema, replace(run, leaps=False)))
+
+def with_round_trips(run, each):
+    """In each segment, all by the first ladder."""
+    trips = each * (np.arange(run.restarts) == 0)
+    return replace(run, segments=tuple(part._replace(round_trips=trips) for part in run.segments))
+
+
+def test_restarts_that_share_a_grammar_need_more_round_trips():
+    schema, run = reference("ozone")[0].data.schema, leaping_fit().run
+    run = with_round_trips(run, 99 // len(run.kept_segments))
+    assert "they need 100." in str(judge(schema, run))
+    assert judge(schema, replace(run, leaps=False)).converged
+
+
+def test_leaps_start_only_in_a_long_run_whose_ladders_get_about():
+    problem = reference("ozone")[0]
+    run = fit_posterior(problem, Settings(restarts=4, steps=2**15)).run
+    hard = replace(run, all_steps=plan.default_budget(problem))
+    assert starts_to_leap(problem, hard)
+    assert not starts_to_leap(problem, run)
+    assert not starts_to_leap(problem, with_round_trips(hard, 7))
+    assert not starts_to_leap(problem, replace(hard, step=2**14))
+    assert fit_posterior(problem, Settings(steps=2**15 + 256), resume=hard).run.leaps

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 from problems import reference
-from seeded_run import SETTINGS, fingerprint
+from seeded_run import SETTINGS, fingerprint, seeded_fit
 
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
@@ -24,31 +24,37 @@ PROGRAM = Path(__file__).with_name("seeded_run.py")
 
 @pytest.fixture(scope="module")
 def expected():
-    return fingerprint(fit_posterior(reference("ozone")[0], SETTINGS))
+    return fingerprint(seeded_fit())
 
 
 def test_draws_do_not_depend_on_threads_memory_or_chunks(expected, monkeypatch):
     monkeypatch.setattr(engine, "host_threads", lambda devices: 3)
     monkeypatch.setattr(engine, "device_memory", lambda devices: 400_000)
     monkeypatch.setattr(stopping, "_CHUNK_SECONDS", 1e-9)
-    assert fingerprint(fit_posterior(reference("ozone")[0], SETTINGS)) == expected
+    assert fingerprint(seeded_fit()) == expected
 
 
 def test_padding_grows_when_a_tree_lacks_room_and_no_draw_changes(expected, monkeypatch):
     monkeypatch.setattr(plan, "first_padding", lambda problem: 8)
-    posterior = fit_posterior(reference("ozone")[0], SETTINGS)
+    posterior = seeded_fit()
     assert posterior.run.trees.padding > 8
     assert fingerprint(posterior) == expected
 
 
 def test_a_run_stopped_within_a_sweep_goes_on_to_the_same_draws(expected):
     problem = reference("ozone")[0]
-    short = fit_posterior(problem, replace(SETTINGS, steps=301))
-    assert fingerprint(fit_posterior(problem, SETTINGS, resume=short.run)) == expected
+    run = fit_posterior(problem, replace(SETTINGS, steps=301)).run
+    run = replace(fit_posterior(problem, replace(SETTINGS, steps=1024), resume=run).run, leaps=True)
+    run = fit_posterior(problem, replace(SETTINGS, steps=1405), resume=run).run
+    assert fingerprint(fit_posterior(problem, SETTINGS, resume=run)) == expected
+
+
+def test_leaps_change_the_draws(expected):
+    assert fingerprint(fit_posterior(reference("ozone")[0], SETTINGS)) != expected
 
 
 def test_another_seed_gives_other_draws(expected):
-    assert fingerprint(fit_posterior(reference("ozone")[0], replace(SETTINGS, seed=1))) != expected
+    assert fingerprint(seeded_fit(seed=1)) != expected
 
 
 def launch(*arguments):

@@ -60,6 +60,9 @@ class _Clock:
         self._engine, self._limit, self._started = engine, limit, time.perf_counter()
         self.left = limit or float("inf")
 
+    def compiling(self) -> float:
+        return as_on_first_host(self._engine.compile_seconds)
+
     def next_chunk(self, before: Run, after: Run) -> int:
         """Steps that take a moment, or a small part of a long run, and fit in the time left."""
         spent = time.perf_counter() - self._started
@@ -84,7 +87,7 @@ def _reason_to_stop(
     elif settings.max_time is None and ends_segment(run.step) and _would_overrun(run, budget):
         return "budget"
     # The first leap compiles the loop anew, which is not worth starting if it would overrun.
-    needed = as_on_first_host(run.compile_seconds) if starts_to_leap(problem, run) else 0
+    needed = clock.compiling() if starts_to_leap(problem, run) else 0
     return "time" if clock.left <= needed else None
 
 

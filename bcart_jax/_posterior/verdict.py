@@ -136,17 +136,13 @@ def _ladder_faults(run: Run, kept: Segment) -> list[str]:
         return []
     if kept.betas[-1] > 0:
         return ["The data favour their trees so strongly that no chain gets a fresh start."]
-    needed = _round_trips_needed(run)
+    needed = max(FEWEST_ROUND_TRIPS * run.restarts, FEWEST_ROUND_TRIPS_WITH_LEAPS * run.leaps)
     if kept.round_trips.sum() >= needed:
         return []
     return [
         f"Chains seldom got a fresh start: {run.restarts} ladders made {kept.round_trips.sum():,} "
         f"round trips, and they need {needed:,}."
     ]
-
-
-def _round_trips_needed(run: Run) -> int:
-    return max(FEWEST_ROUND_TRIPS * run.restarts, FEWEST_ROUND_TRIPS_WITH_LEAPS * run.leaps)
 
 
 def _disagreement(r_hat: dict[str, float], ess: dict[str, float]) -> list[str]:

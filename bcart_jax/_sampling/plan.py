@@ -58,8 +58,3 @@ def affordable_trees(problem: Problem) -> int:
 def first_padding(problem: Problem) -> int:
     """A guess at the largest tree, to spare a compilation. It changes no draw."""
     return padding_for(min(problem.most_leaves, 16 if problem.data.n_rows <= 256 else 32))
-
-
-def steps_before_leaps(problem: Problem) -> int:
-    """Of all chains. Easy problems converge sooner, and leaps would only slow them."""
-    return default_budget(problem) // 8

@@ -27,7 +27,7 @@ def advance(problem: Problem, engine: Engine, run: Run, most_steps: int) -> Run:
     started, compiled_before = time.perf_counter(), engine.compile_seconds
     run = tuned(problem, run)
     if starts_to_leap(problem, run):
-        run = replace(run, leaps=True, tuned_at=run.step)
+        run = replace(run, leaps=True, tuned_at=run.step)  # Earlier draws are far noisier.
     teach(problem, engine, run)
     annealed_by, annealing_rate = annealing(problem, run)
     last_step = min(run.step + most_steps, segment_end(run.step))

@@ -1,14 +1,13 @@
 """What each informed move is worth. Every mix goes on from the same warmed-up ladders."""
 
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves.favourites import favourites_of
 from bcart_jax._posterior.verdict import judge
-from bcart_jax._sampling import Run, Settings, plan
+from bcart_jax._sampling import Run, Settings
 from bcart_jax._sampling.chunk import StepFunction, scheduled_step
 from bcart_jax._sampling.engine import Engine
 from bcart_jax._sampling.starts import start_run
@@ -56,6 +55,4 @@ def measure(name: str, short: bool) -> cases.Rows:
 
 
 def _go_on(problem: Problem, run: Run, steps: int, step_function: StepFunction) -> Run:
-    engine = Engine(problem, Settings(), step_function)
-    with mock.patch.object(plan, "steps_before_leaps", return_value=np.inf):  # only where asked for
-        return advance_to(problem, engine, run, run.step + steps)
+    return advance_to(problem, Engine(problem, Settings(), step_function), run, run.step + steps)
