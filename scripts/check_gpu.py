@@ -66,8 +66,9 @@ def answers_hold(name: str, settings: dict[str, Any], leaps: bool = False) -> bo
     summary = fit(case.problem(), Settings(**settings)).summary()
     distance = cases.distance(summary, case.answer)
     click.echo(
-        f"{name}{' with leaps' * leaps}: converged {summary['converged']}, {distance:.3f} from the answer, "
-        f"{summary['restarts']} restarts, seconds {summary['seconds']}"
+        f"{name}{' with leaps' * leaps}: converged {summary['converged']}, "
+        f"{distance:.3f} from the answer, {summary['restarts']} restarts, "
+        f"seconds {summary['seconds']}"
     )
     return summary["converged"] and distance <= (0.03 if name == "biopsy" else 0.02)
 
