@@ -20,7 +20,8 @@ def test_a_chunk_lowers_for_cuda_with_no_call_to_the_host(name, x64):
     program = chunk.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in program
     assert not re.search("custom_call|callback|infeed|outfeed", program)
-    # Scatters of floats would not repeat on a GPU.
-    scattered = re.findall(r'"stablehlo.scatter".*?\^bb0\(%\w+: tensor<(\w+)>', program, re.DOTALL)
+    # Floats that are scattered to one place would not sum alike twice on a GPU.
+    pattern = r'"stablehlo.scatter".*?unique_indices = (\w+).*?\^bb0\(%\w+: tensor<(\w+)>'
+    scattered = re.findall(pattern, program, re.DOTALL)
     assert scattered
-    assert not any(kind.startswith("f") for kind in scattered)
+    assert not any(unique == "false" and kind.startswith("f") for unique, kind in scattered)

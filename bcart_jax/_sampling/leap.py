@@ -47,8 +47,12 @@ def leap_ladders(
         leapt = jax.vmap(leap, (None, None, None, 0, 0, 0))(
             model, rows, grammar, take(chains.tree, slots[real]), betas[real], keys[real[:, 0]]
         )
-        targets = jnp.where(places < n_chains, slots[real], n_chains)
-        return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), chains, leapt)
+        targets = jnp.where(places < n_chains, slots[real], places)
+        return jax.tree.map(
+            lambda old, new: old.at[targets].set(new, mode="drop", unique_indices=True),
+            chains,
+            leapt,
+        )
 
     return lax.fori_loop(0, is_due * -(-n_chains // (group * n_rungs)), leap_group, chains)
 

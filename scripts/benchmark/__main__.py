@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 # Each is a module with `NAMES`, and a `measure(name, short)` that yields the table's rows.
 SECTIONS = (
     *("speed", "growth", "precision", "waiting", "convergence", "honesty", "moves"),
-    *("accuracy", "rates", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
+    *("accuracy", "priors", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
 )
 
 
