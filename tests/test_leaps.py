@@ -180,6 +180,8 @@ def test_leaps_start_only_in_a_long_run_whose_ladders_get_about():
     hard = replace(run, all_steps=plan.default_budget(problem))
     assert starts_to_leap(problem, hard)
     assert not starts_to_leap(problem, run)
+    assert starts_to_leap(mixed(120), replace(hard, all_steps=10**10))  # 60 levels
+    assert not starts_to_leap(mixed(200), replace(hard, all_steps=10**10))  # 70 levels
     assert not starts_to_leap(problem, with_round_trips(hard, 7))
     assert not starts_to_leap(problem, replace(hard, step=2**14))
     assert fit_posterior(problem, Settings(steps=2**15 + 256), resume=hard).run.leaps

@@ -13,6 +13,7 @@ from bcart_jax._tree.arrays import concatenate, take
 _EARLIEST_STEP = 1 << 15
 _SPENT_BUDGET = 1 / 8
 _FEWEST_ROUND_TRIPS = 32  # of all ladders in one round: with fewer, the draws teach too little
+_MOST_SUBSET_WORDS = 2  # 64 levels. The grammar reads every level at every node.
 _MOST_TREES = 1 << 15
 
 
@@ -21,6 +22,8 @@ def starts_to_leap(problem: Problem, run: Run) -> bool:
     if run.leaps or run.n_rungs == 1 or run.step != round_of(run.step)[0]:
         return False
     if run.step < _EARLIEST_STEP or run.all_steps < _SPENT_BUDGET * plan.default_budget(problem):
+        return False
+    if problem.model.rules.words > _MOST_SUBSET_WORDS:
         return False
     last_round = [segment for segment in run.segments if 2 * segment.end > run.step]
     return sum(segment.round_trips.sum() for segment in last_round) >= _FEWEST_ROUND_TRIPS
