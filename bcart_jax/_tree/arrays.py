@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Int32, UInt32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._tree.rules import Rule
 
 MAX_DEPTH = 30
@@ -24,9 +26,9 @@ Batch = TypeVar("Batch")
 class Tree(NamedTuple):
     """One tree, or a batch of them along leading axes, in NumPy or JAX arrays."""
 
-    positions: Any  # uint32[padding]: the root is 1, and the children of i are 2i and 2i + 1
-    rules: Rule  # [padding]
-    n_leaves: Any  # int32
+    positions: UInt32[AnyArray, "*batch padding"]  # 1 is the root; i has children 2i and 2i + 1
+    rules: Rule  # one for each position
+    n_leaves: Int32[AnyArray, "*batch"]
 
     @property
     def padding(self) -> int:
