@@ -15,6 +15,7 @@ from scipy.special import gammainccinv, gammaincinv
 
 from bcart_jax._exact.graph import Graph, chunks, unpack
 from bcart_jax._exact.limits import MOST_SCORING, check_size
+from bcart_jax._host import on_host
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.leaves.normal import ConjugateNormal
 from bcart_jax._model.problem import Problem
@@ -71,7 +72,7 @@ def leaf_scores(problem: Problem, graph: Graph) -> Scores:
     for start in range(0, n_sets, _SETS_PER_CALL):
         members = chunks(graph.table, graph.members[start : start + _SETS_PER_CALL])
         sums = np.hstack([graph.table.sums @ unpack(graph.table, some).T for some in members])
-        with jax.enable_x64():
+        with on_host():
             values, log_constant = _evaluate(leaf, resize_axis(sums, _SETS_PER_CALL))
         parts.append(np.array(values)[:, : sums.shape[1]])
     loss, score, *explained = np.hstack(parts)

@@ -16,6 +16,7 @@ from bcart_jax._fitted.ensemble import Ensemble
 from bcart_jax._fitted.nodes import Node, list_nodes, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import as_sql
+from bcart_jax._host import on_host
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
 from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, take, to_splits
 
@@ -54,7 +55,7 @@ class FittedTree:
     @cached_property
     def loss(self) -> float:
         """The deviance or residual sum of squares on the training rows."""
-        with jax.enable_x64():
+        with on_host():
             sums = resize_axis(self.sums, padding_for(self.n_leaves))
             return float(_loss(self.domain.leaf, sums))
 

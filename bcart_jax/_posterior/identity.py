@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from bcart_jax._data import MISSING
+from bcart_jax._host import on_host
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
 from bcart_jax._model.rule_prior import RuleSpace, lookup
 from bcart_jax._moves.streams import fold, mix
@@ -45,12 +46,12 @@ def identify(problem: Problem, trees: Tree) -> Identity:
     statistics = resize_axis(np.column_stack([problem.statistics, tags]), codes.shape[1], 0)
     size = power_of_two(max(1, _ROWS_PER_BATCH // codes.shape[1]))
     n_trees = len(trees.n_leaves)
-    with jax.enable_x64():
+    with on_host():
         shared = jax.device_put((problem.model, codes, statistics))
 
     def identify_from(start: int) -> Identity:
         batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
-        with jax.enable_x64():
+        with on_host():
             return jax.tree.map(np.asarray, _identify_batch(*shared, batch))
 
     first = identify_from(0)  # Compiles once, before the threads start.

@@ -63,7 +63,8 @@ def fit_mixture(
     noise = np.random.default_rng(seed).standard_normal((restarts, len(gates), width))
     jitter = np.linspace(0.1, 1.5, restarts)[:, None, None] / np.sqrt(width)
     means[:, : len(gates)] = np.reshape([start[at] for at in gates], (-1, width)) + jitter * noise
-    with jax.enable_x64(False):
+    # By default a GPU would round the factors of each product to 10 bits.
+    with jax.enable_x64(False), jax.default_matmul_precision("highest"):
         found, bounds = jax.device_get(_train(rows, paths, means, seed, n_classes, steps))
 
     best = Parameters(*(values[np.nanargmax(bounds)].astype(float) for values in found))
