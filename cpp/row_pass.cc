@@ -8,6 +8,7 @@
 #include "grouped_pass.h"
 #include "instruction_sets.h"
 #include "sum_tree.h"
+#include "version.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace ffi = xla::ffi;

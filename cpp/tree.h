@@ -4,6 +4,12 @@
 #include <algorithm>
 #include <cstdint>
 
+#ifdef __CUDACC__
+#define BCART_ALSO_ON_GPU __host__ __device__
+#else
+#define BCART_ALSO_ON_GPU
+#endif
+
 namespace bcart {
 
 constexpr uint16_t kMissing = 65535;
@@ -16,8 +22,10 @@ struct Rule {
   bool missing_left;
   const uint32_t* subset;  // null on an ordered column
 
-  bool HoldsLevel(uint32_t level) const { return subset[level >> 5] >> (level & 31) & 1; }
-  bool GoesLeft(uint16_t code) const {
+  BCART_ALSO_ON_GPU bool HoldsLevel(uint32_t level) const {
+    return subset[level >> 5] >> (level & 31) & 1;
+  }
+  BCART_ALSO_ON_GPU bool GoesLeft(uint16_t code) const {
     return code == kMissing ? missing_left : subset ? HoldsLevel(code) : code <= cut;
   }
 };
@@ -36,7 +44,7 @@ struct Tree {
   int n_leaves;
   const bool* categorical;
 
-  Rule RuleAt(int slot) const {
+  BCART_ALSO_ON_GPU Rule RuleAt(int slot) const {
     const uint32_t test = tests[slot], column = test >> 17;
     return {column, test & 0xFFFF, (test >> 16 & 1) != 0,
             categorical[column] ? subsets + slot * subset_words : nullptr};
@@ -90,7 +98,9 @@ struct Sums {
   int64_t* values;
   int padding;
 
-  int64_t& At(int statistic, int leaf) const { return values[statistic * padding + leaf]; }
+  BCART_ALSO_ON_GPU int64_t& At(int statistic, int leaf) const {
+    return values[statistic * padding + leaf];
+  }
 };
 
 }  // namespace bcart

@@ -9,7 +9,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from bcart_jax._data import prepare
-from bcart_jax._growing import cart_sequence, kernel, random_trees, starts
+from bcart_jax._growing import cart_sequence, random_trees, starts
 from bcart_jax._growing.grower import grow, grow_one, make_grower, target_scale, whole_sample
 from bcart_jax._growing.pruning import critical_costs, split_strengths
 from bcart_jax._model.problem import make_problem
@@ -87,7 +87,6 @@ def test_the_root_is_the_best_of_all_rules(n_classes):
         assert found == pytest.approx(best)
 
 
-@pytest.mark.skipif(not kernel.is_available(), reason="The kernel is not built.")
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "rss"), (10, "deviance")])
 def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion):
     problem = problems.mixed(300, n_classes=n_classes, min_samples_leaf=2, max_leaves=60)
@@ -104,7 +103,7 @@ def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion):
         np.testing.assert_allclose(compiled.gains, defined.gains)
 
 
-@pytest.mark.parametrize("compiled", sorted({False, kernel.is_available()}))
+@pytest.mark.parametrize("compiled", [False, True])
 def test_the_grower_maps_over_bootstrap_samples(compiled, x64):
     X = np.random.default_rng(0).normal(size=(128, 3))
     problem = make_problem(prepare(X, X.sum(axis=1), "regression"), max_leaves=12)

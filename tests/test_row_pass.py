@@ -9,7 +9,6 @@ import pytest
 from problems import mixed
 
 from bcart_jax import _rows as row_pass
-from bcart_jax._rows.library import load_library
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -22,9 +21,7 @@ ROW_COUNTS = [
 
 def every_form(problem):
     yield row_pass.load_rows(problem, back_end="xla")
-    if load_library() is None:
-        return
-    best = row_pass.load_rows(problem)
+    best = row_pass.load_rows(problem, back_end="kernel")
     for instruction_set in range(best.instruction_set + 1):
         rows = dataclasses.replace(best, instruction_set=instruction_set)
         yield dataclasses.replace(rows, form="grouped", bitsets=())
@@ -101,12 +98,12 @@ def replay(rows, histories):
     return jax.vmap(chain)(*histories)
 
 
-def check_back_ends(problem):
+def check_back_ends(problem, forms=None):
     rng = np.random.default_rng(problem.data.n_rows)
     chains = [random_history(problem, rng) for _ in range(N_CHAINS)]
     histories, expected = jax.tree.map(lambda *parts: np.stack(parts), *chains)
     assert expected[0].any()
-    for rows in every_form(problem):
+    for rows in forms or every_form(problem):
         for found, right in zip(replay(rows, histories), expected, strict=True):
             np.testing.assert_array_equal(found, right, f"{rows.form} {rows.instruction_set}")
 

@@ -1,6 +1,6 @@
 """The row pass: each leaf's sums for a proposed tree. Call `start`, then `propose` and `commit`."""
 
-import ctypes
+from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,18 +8,27 @@ from jax import Array
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of
-from bcart_jax._rows import kernel, xla
-from bcart_jax._rows.library import INSTRUCTION_SETS, load_library
+from bcart_jax._rows import cuda, kernel, xla
+from bcart_jax._rows.library import INSTRUCTION_SETS, library_for
 from bcart_jax._rows.state import Rows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import pad_codes
 
-__all__ = ["RowState", "Rows", "back_end_name", "commit", "load_rows", "propose", "start"]
+__all__ = [
+    "RowState",
+    "Rows",
+    "back_end_name",
+    "chain_bytes",
+    "commit",
+    "load_rows",
+    "propose",
+    "start",
+]
 
 
 def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -> Rows:
     """The problem's rows, as NumPy arrays, in the fastest form for the platform."""
-    library = _library_for(platform, back_end)
+    library = library_for(platform, one_of(back_end, ("auto", "kernel", "xla"), "back end"))
     data, space = problem.data, problem.model.rules
     # Rows with like outcomes tend to share a leaf, so in this order they share cache lines too.
     order = np.argsort(data.y, kind="stable") if library else slice(None)
@@ -27,28 +36,29 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
     statistics = resize_axis(problem.statistics[order], codes.shape[1], 0)
     fewest_rows = -(-problem.min_count // statistics[:, 0].max())
     limits = np.array([data.n_rows, problem.min_count, fewest_rows], np.int64)
-    table = codes, statistics, space.categorical, limits
+    rows = Rows(codes, statistics, space.categorical, limits, (), "xla", 0)
     if library is None:
-        return Rows(*table, (), "xla", 0)
+        return rows
+    if library.is_cuda:
+        return cuda.with_bands(rows, space.n_bins[: len(data.codes)])
+    rows = replace(rows, form="grouped", instruction_set=library.functions.bcart_instruction_set())
     if not kernel.bitsets_suit(codes.shape[1], space.n_bins):
-        return Rows(*table, (), "grouped", library.bcart_instruction_set())
-    bitsets = kernel.make_bitsets(codes, statistics, space.n_bins)
-    return Rows(*table, bitsets, "bitset", library.bcart_instruction_set())
-
-
-def _library_for(platform: str, back_end: str) -> ctypes.CDLL | None:
-    one_of(back_end, ("auto", "kernel", "xla"), "back end")
-    library = load_library() if platform == "cpu" and back_end != "xla" else None
-    if library is None and back_end == "kernel":
-        raise ValueError(
-            "The C++ kernel runs only on a CPU, from an install made with a C++17 compiler. "
-            'Leave the back end at "auto" to run on XLA.'
-        )
-    return library
+        return rows
+    return replace(
+        rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins)
+    )
 
 
 def back_end_name(rows: Rows) -> str:
-    return "XLA" if rows.form == "xla" else f"C++ kernel ({INSTRUCTION_SETS[rows.instruction_set]})"
+    names = {"xla": "XLA", "cuda": "CUDA kernel"}
+    return names.get(rows.form, f"C++ kernel ({INSTRUCTION_SETS[rows.instruction_set]})")
+
+
+def chain_bytes(rows: Rows, padding: int) -> int:
+    """The memory that one running chain needs, beside the rows that all chains share."""
+    n_rows, n_statistics = rows.statistics.shape
+    per_row = {"bitset": 0, "cuda": 0, "grouped": 8, "xla": 16 + 8 * n_statistics}[rows.form]
+    return n_rows * per_row + 64 * padding * n_statistics
 
 
 def start(rows: Rows, tree: Tree) -> RowState:
@@ -66,7 +76,7 @@ def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
     """
     if rows.form == "xla":
         return xla.propose(rows, tree, node)
-    return kernel.propose(rows, state, tree, node)
+    return (cuda if rows.form == "cuda" else kernel).propose(rows, state, tree, node)
 
 
 def commit(rows: Rows, state: RowState, tree: Tree, node: Array, sums: Array) -> RowState:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bcart_jax._rows.calls import edit_operands, for_all_chains, table_operands
 from bcart_jax._rows.state import Rows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
@@ -48,44 +49,26 @@ def one_leaf_grouping(rows: Rows, padding: int) -> tuple[Array, ...]:
 
 
 def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
-    operands = (*_edit(state, tree, node), state.sums, *state.grouping)
+    operands = (*edit_operands(state, tree, node), state.sums, *state.grouping)
     return _call(f"bcart_{rows.form}_sums", rows, operands, results_like=[6], in_place=False)[0]
 
 
 def regroup(rows: Rows, state: RowState, tree: Tree, node: Array) -> tuple[Array, ...]:
-    operands = (*_edit(state, tree, node), *state.grouping)
+    operands = (*edit_operands(state, tree, node), *state.grouping)
     return tuple(_call("bcart_grouped_commit", rows, operands, results_like=[6, 7], in_place=True))
-
-
-def _edit(state: RowState, tree: Tree, node: Array) -> tuple[Array, ...]:
-    return tree.positions, *tree.rules, tree.n_leaves, node, state.n_leaves
 
 
 def _call(
     name: str, rows: Rows, operands: Sequence[Array], results_like: list[int], in_place: bool
 ) -> Sequence[Array]:
-    """Under `vmap`, one call takes every chain's operands and a single copy of the rows."""
-
-    @jax.custom_batching.custom_vmap
-    def call(rows: Rows, operands: Sequence[Array]) -> Sequence[Array]:
-        shared = rows.codes, rows.statistics, rows.categorical, rows.limits
+    @for_all_chains
+    def call(rows: Rows, operands: Sequence[Array]) -> list[Array]:
+        table = table_operands(rows)
         types = [jax.ShapeDtypeStruct(operands[i].shape, operands[i].dtype) for i in results_like]
-        aliases = {len(shared) + i: result for result, i in enumerate(results_like) if in_place}
+        aliases = {len(table) + i: result for result, i in enumerate(results_like) if in_place}
         kernel = jax.ffi.ffi_call(name, types, input_output_aliases=aliases)
         return list(
-            kernel(
-                *shared, *operands, *rows.bitsets, instruction_set=np.int32(rows.instruction_set)
-            )
+            kernel(*table, *operands, *rows.bitsets, instruction_set=np.int32(rows.instruction_set))
         )
-
-    @call.def_vmap
-    def call_for_all(n_chains: int, batched: Any, rows: Rows, operands: Sequence[Array]) -> Any:
-        if any(jax.tree.leaves(batched[0])):
-            raise ValueError('The C++ kernel cannot be mapped over tables: use back_end="xla".')
-        operands = [
-            operand if is_batched else jnp.broadcast_to(operand, (n_chains, *operand.shape))
-            for operand, is_batched in zip(operands, batched[1], strict=True)
-        ]
-        return call(rows, operands), [True] * len(results_like)
 
     return call(rows, list(operands))

@@ -1,37 +1,92 @@
-"""Finds the compiled kernel and registers it with XLA."""
+"""Finds the compiled kernels, checks them, and registers them with XLA."""
 
 import ctypes
 import functools
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 
+import bcart_jax
+from bcart_jax._rows.self_check import cuda_matches_xla
+
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
-_HANDLERS = ("bcart_bitset_sums", "bcart_grouped_sums", "bcart_grouped_commit")
+_CPU_HANDLERS = "bcart_bitset_sums", "bcart_grouped_sums", "bcart_grouped_commit"
+# For each platform: the kernel's name, and what building it takes.
+_KERNELS = {"cpu": ("C++", "a C++17 compiler"), "gpu": ("CUDA", "nvcc")}
+
+
+class Library(NamedTuple):
+    functions: ctypes.CDLL
+    is_cuda: bool
+
+
+def library_for(platform: str, back_end: str = "auto") -> Library | None:
+    """None stands for XLA. Unless that was asked for, it comes with a warning or is an error."""
+    if back_end == "xla" or (back_end == "auto" and platform not in _KERNELS):
+        return None
+    if platform not in _KERNELS:
+        raise ValueError(f'No kernel runs on a {platform}. Leave the back end at "auto".')
+    found = _load(platform)
+    if isinstance(found, Library):
+        return found
+    name, tool = _KERNELS[platform]
+    fault, remedy = f"The {name} kernel {found}", f"reinstall bcart_jax with {tool} on the PATH"
+    if back_end == "kernel":
+        raise ValueError(f'{fault}. Leave the back end at "auto" to run on XLA, or {remedy}.')
+    warnings.warn(f"{fault}, so the slower XLA back end runs. For speed, {remedy}.", stacklevel=1)
+    return None
+
+
+def load_library() -> ctypes.CDLL | None:
+    """The C++ kernel if it can be used, with no word if it cannot."""
+    found = _load("cpu")
+    return found.functions if isinstance(found, Library) else None
 
 
 @functools.cache
-def load_library() -> ctypes.CDLL | None:
-    """The kernel, or None if it was not built or does not suit this jaxlib."""
-    # Python started in a checkout imports the sources there, but the kernel is in the install.
-    folders = [str(Path(__file__).parents[2]), *sys.path]
-    paths = (Path(folder, "bcart_jax", "_kernel.so").absolute() for folder in folders)
-    path = next((path for path in paths if path.is_file()), None)
+def _load(platform: str) -> Library | str:
+    """The library, or what is wrong with it."""
+    is_cuda = platform == "gpu"
+    path = _find("_cuda_kernel.so" if is_cuda else "_kernel.so")
     if path is None:
-        return None
-    # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
-    jax.local_devices(backend="cpu")
+        return "was not built"
     try:
-        library = ctypes.CDLL(str(path))
-        for name in _HANDLERS:
-            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), "cpu")
+        # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
+        device = jax.local_devices(backend=platform)[0]
+        functions = ctypes.CDLL(str(path))
+        version = _version_of(functions)
+        if version not in ("", bcart_jax.__version__):
+            return f"is from version {version} of the package, not {bcart_jax.__version__}"
+        if not is_cuda:
+            register(functions, _CPU_HANDLERS, "cpu")
+            return Library(functions, is_cuda)
+        register(functions, ["bcart_cuda_sums"], "CUDA")
+        if not cuda_matches_xla(device):
+            return "does not give XLA's sums on this card"
     except (OSError, AttributeError, RuntimeError) as error:
-        warnings.warn(
-            f"The C++ kernel does not load here, so the slower XLA back end runs ({error}). "
-            "Reinstall bcart_jax with this version of jaxlib to build it again.",
-            stacklevel=2,
-        )
-        return None
-    return library
+        return f"does not load here ({error})"
+    return Library(functions, is_cuda)
+
+
+def _version_of(functions: ctypes.CDLL) -> str:
+    """Empty for a library that was built by hand."""
+    if not hasattr(functions, "bcart_version"):
+        return "0.1.0"  # No other release lacks it.
+    functions.bcart_version.restype = ctypes.c_char_p
+    return functions.bcart_version().decode()
+
+
+def register(functions: ctypes.CDLL, handlers: Sequence[str], platform: str) -> None:
+    for name in handlers:
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(functions, name)), platform)
+
+
+def _find(name: str) -> Path | None:
+    # Python started in a checkout imports the sources there, but the kernels are in the install.
+    folders = [str(Path(__file__).parents[2]), *sys.path]
+    paths = (Path(folder, "bcart_jax", name).absolute() for folder in folders)
+    return next((path for path in paths if path.is_file()), None)

@@ -15,8 +15,8 @@ class Rows:
     statistics: Any  # int64[rows, statistics]
     categorical: Any  # bool[columns]
     limits: Any  # int64: the row count, a leaf's least weight, and the fewest rows that reach it
-    bitsets: tuple[Any, ...]  # only in the bitset form: the fields of `Bitsets` in cpp/
-    form: str = field(metadata={"static": True})  # "xla", "bitset" or "grouped"
+    bitsets: tuple[Any, ...]  # the fields of `Bitsets` in cpp/, or the bands of the CUDA form
+    form: str = field(metadata={"static": True})  # "xla", "bitset", "grouped" or "cuda"
     instruction_set: int = field(metadata={"static": True})
 
 
