@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bcart_jax._estimators.bayesian import BayesianCARTClassifier, BayesianCARTRegressor
-    from bcart_jax._estimators.files import load
+    from bcart_jax._io.files import load
 
 __all__ = ["BayesianCARTClassifier", "BayesianCARTRegressor", "__version__", "load"]
 __version__ = "0.1.0"
@@ -18,16 +18,16 @@ if multiprocessing.parent_process():
 
 # Imported on first use, so that the command line starts without JAX or scikit-learn.
 _HOMES = {
-    "BayesianCARTClassifier": "bayesian",
-    "BayesianCARTRegressor": "bayesian",
-    "load": "files",
+    "BayesianCARTClassifier": "_estimators.bayesian",
+    "BayesianCARTRegressor": "_estimators.bayesian",
+    "load": "_io.files",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}._estimators.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

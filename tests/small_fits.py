@@ -1,5 +1,7 @@
 """Short fits of small tables. Tables of one padded shape share one compiled program."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,3 +48,22 @@ def assert_same_draws(first, second):
     np.testing.assert_array_equal(one.positions[..., :used], other.positions[..., :used])
     np.testing.assert_array_equal(one.rules.test[..., :used], other.rules.test[..., :used])
     np.testing.assert_array_equal(one.rules.subset[:, :, :used], other.rules.subset[:, :, :used])
+
+
+def assert_same_objects(first, second, path=""):
+    """Field by field, so that a field which files leave out is noticed."""
+    if dataclasses.is_dataclass(first):
+        first, second = (
+            {f.name: getattr(it, f.name) for f in dataclasses.fields(it)} for it in (first, second)
+        )
+    elif isinstance(first, list | tuple):
+        assert type(first) is type(second), path
+        first, second = dict(enumerate(first)), dict(enumerate(second))
+    if isinstance(first, dict):
+        assert first.keys() == second.keys(), path
+        for key in first:
+            assert_same_objects(first[key], second[key], f"{path}/{key}")
+    elif isinstance(first, pd.DataFrame):
+        pd.testing.assert_frame_equal(first, second)
+    else:
+        np.testing.assert_array_equal(first, second, path, strict=True)

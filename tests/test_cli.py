@@ -188,3 +188,16 @@ def test_a_saved_model_or_a_checkpoint_is_run_longer(earlier):
     fit("--target", "y", "--resume", earlier)
     assert_same_draws(load("fit.npz"), unbroken)
     assert "seed 0" in fit("--target", "y", "--resume", earlier, "--seed", 1, fails=True).stderr
+
+
+@pytest.mark.parametrize("earlier", ["fit.npz", "run.npz"])
+def test_resume_needs_no_flag_of_the_first_run(earlier):
+    X.assign(y=y, w=np.resize([1, 2], len(X)), spare=0).to_csv("table.csv", index=False)
+    model = {"target": "y", "weights": "w", "predictors": list(X), "prior": "depth"}
+    fit("--seed", 5, model=model)
+    unbroken = load("fit.npz")
+    fit("--seed", 5, "--steps", 700, "--checkpoint", "run.npz", model=model)
+    fit("--resume", earlier)
+    assert_same_draws(load("fit.npz"), unbroken)
+    refused = fit("--resume", earlier, model={"prior": "poisson"}, fails=True)
+    assert "other prior" in refused.stderr

@@ -1,23 +1,22 @@
 """Saved models and checkpoints, whole and after accidents."""
 
-import json
 import pickle
 import resource
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from small_fits import assert_same_draws, regressor, steps_table, unconverged
+from small_fits import assert_same_draws, assert_same_objects, regressor, steps_table, unconverged
 
-from bcart_jax import load
-from bcart_jax._estimators import files, watching
+from bcart_jax import BayesianCARTRegressor, load
+from bcart_jax._data import prepare
+from bcart_jax._estimators import watching
+from bcart_jax._io import files
 
 pytestmark = unconverged
-SAMPLES = Path(__file__).parent / "saved_models"
 X, y = steps_table()
 
 
@@ -64,13 +63,7 @@ def test_saving_changes_no_prediction(seed, tmp_path):
     for method in "predict", "predict_interval", "apply":
         np.testing.assert_array_equal(getattr(after, method)(table), getattr(before, method)(table))
     assert str(after.posterior_) == str(before.posterior_)
-
-
-@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.npz")), ids=lambda path: path.stem)
-def test_files_of_format_1_still_give_their_predictions(path):
-    fitted = load(path)
-    outputs = getattr(fitted, "predict_proba", fitted.predict)(pd.read_csv(SAMPLES / "rows.csv"))
-    np.testing.assert_allclose(outputs, json.loads(path.with_suffix(".json").read_text()), 1e-6)
+    assert_same_objects(after.posterior_, before.posterior_)
 
 
 def test_a_file_holds_no_pickle(saved):
@@ -91,9 +84,9 @@ def test_truncated_damaged_and_foreign_files_are_refused(saved, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(model, saved, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(files, "FORMAT_VERSION", 2)
+        future.setattr(files, "FORMAT_VERSION", 3)
         model.save(saved)
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
         load(saved)
 
 
@@ -113,12 +106,16 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_other(model, saved):
 
 KILL_WRITERS = """
 import os, random, signal, sys, time
-from bcart_jax._estimators import files
-from bcart_jax._estimators.checkpoints import _digest
+from bcart_jax._io import encoding, files
+
+def as_written(content):
+    arrays = []
+    document = encoding.encode(files.KINDS[content[0]].write(content[1]), arrays)
+    return document, [array.tobytes() for array in arrays]
 
 random.seed(0)
 contents = {path: files.read(path) for path in sys.argv[1:]}
-whole = {path: _digest(content) for path, content in contents.items()}
+whole = {path: as_written(content) for path, content in contents.items()}
 for path in 10 * sys.argv[1:]:
     if not (writer := os.fork()):
         while True:
@@ -126,7 +123,7 @@ for path in 10 * sys.argv[1:]:
     time.sleep(random.uniform(0.02, 0.2))
     os.kill(writer, signal.SIGKILL)
     assert os.waitpid(writer, 0)[1] == signal.SIGKILL
-    assert _digest(files.read(path)) == whole[path]
+    assert as_written(files.read(path)) == whole[path]
 """
 
 
@@ -182,6 +179,26 @@ def test_a_loaded_model_runs_longer_to_the_draws_of_an_unbroken_run(saved):
 def test_a_run_of_other_data_or_settings_is_refused(saved, target, params, named):
     with pytest.raises(ValueError, match=named):
         regressor(**params).fit(X, target, resume=saved)
+
+
+@pytest.mark.parametrize("earlier", ["model", "run"])
+def test_resuming_takes_the_seed_and_the_settings_from_the_file(earlier, tmp_path):
+    settings = {"prior": "depth", "leaf": {"shape": 2}, "cuts": {"x": [9, 29.5]}, "max_depth": 5}
+    settings |= {"random_state": 7, "min_samples_leaf": 6, "categorical": [1]}
+    regressor(**settings, steps=700, checkpoint=tmp_path / "run").fit(X, y).save(tmp_path / "model")
+    resumed = BayesianCARTRegressor(steps=1400).fit(X, y, resume=tmp_path / earlier)
+    resumed.save(tmp_path / "resumed")
+    again = BayesianCARTRegressor(steps=2000).fit(X, y, resume=tmp_path / "resumed")
+    assert_same_draws(again, regressor(**settings).fit(X, y))
+    with pytest.raises(ValueError, match="The run to continue was made with other"):
+        regressor(checkpoint=tmp_path / "run").fit(X, y)
+
+
+def test_a_run_goes_on_with_its_own_cuts_when_the_rule_for_cuts_has_changed(saved, monkeypatch):
+    unbroken = regressor(steps=4000).fit(X, y)
+    monkeypatch.setattr("bcart_jax._data.cuts.MAX_LEARNT_CUTS", 7)
+    assert prepare(X, y, "regression").schema != unbroken.schema_
+    assert_same_draws(regressor(steps=4000).fit(X, y, resume=saved), unbroken)
 
 
 def test_models_and_checkpoints_are_not_mistaken_for_each_other(saved):

@@ -104,7 +104,7 @@ def _save_picture(result: Any, path: str) -> None:
 
 
 def _check_picture(path: str, data: str) -> None:
-    from bcart_jax._estimators.files import check_writable
+    from bcart_jax._io.files import check_writable
 
     if not path.lower().endswith(_PICTURES) or realpath(path) == realpath(data):
         raise ValueError(f"--plot takes a new file that ends in {', '.join(_PICTURES)}: {path!r}.")

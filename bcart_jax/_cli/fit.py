@@ -20,7 +20,11 @@ _BAYESIAN = "bayesian"
 @click.option("--method", metavar="NAME", default=_BAYESIAN, help="Another method, such as cart.")
 @run_options
 @click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
-@click.option("--resume", metavar="FILE", help="Continue a checkpoint or a saved model's run.")
+@click.option(
+    "--resume",
+    metavar="FILE",
+    help="Continue a checkpoint or a saved model's run, with its settings.",
+)
 @click.option("--out", metavar="FILE", help="Save the fitted model.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
 @click.option("--quiet", is_flag=True, help="Show no progress bar.")
@@ -43,7 +47,8 @@ def fit(
     example:five_leaf and example:biopsy. A flag overrides the same key in the model file.
     """
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
-    from bcart_jax._estimators.files import check_writable
+    from bcart_jax._estimators import resuming
+    from bcart_jax._io.files import check_writable
 
     estimators = estimators_for(method)
     parameters = {name for estimator in estimators for name in estimator().get_params()}
@@ -60,6 +65,9 @@ def fit(
         check_writable(out)
         if any(other and realpath(other) == realpath(out) for other in (data, model_file)):
             raise ValueError(f"--out would overwrite the input {out!r}. Name another file.")
+    earlier = None if resume is None else resuming.read_checkpoint(resume, None)
+    if earlier:
+        model = resuming.known_parameters(earlier) | resuming.known_columns(earlier) | model
     training = read_training_input(data, table, model, drop_missing_target)
 
     model.setdefault("random_state", 0)
@@ -68,7 +76,10 @@ def fit(
         model["verbose"] = not quiet
     estimator = estimators[training.task == "classification"]()
     estimator.set_params(**{name: model[name] for name in estimator.get_params() if name in model})
-    estimator.fit(training.X, training.y, training.weights, **{"resume": resume} if resume else {})
+    if earlier:  # Not through `fit`, which cannot tell a flag given as its default from none.
+        estimator._fit_after(earlier, training.X, training.y, training.weights)._warn()
+    else:
+        estimator.fit(training.X, training.y, training.weights)
     try:
         if out is not None:
             estimator.save(out)

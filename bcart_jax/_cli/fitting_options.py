@@ -38,6 +38,10 @@ run_options = together(
     ),
     click.option("--device", type=click.Choice(["cpu", "gpu"]), help="By default, a GPU if any."),
     click.option(
-        "--seed", "random_state", type=click.IntRange(min=0), metavar="N", help="By default, 0."
+        "--seed",
+        "random_state",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="By default, that of --resume, or 0.",
     ),
 )

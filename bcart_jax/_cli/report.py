@@ -17,7 +17,7 @@ def report(file: str, out: str) -> None:
     FILE comes from `bcart fit --out`.
     """
     from bcart_jax import load
-    from bcart_jax._estimators.files import check_writable
+    from bcart_jax._io.files import check_writable
     from bcart_jax._views.report import as_html
 
     page = Path(out).expanduser()

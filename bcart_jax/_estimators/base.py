@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data import TrainingData, prepare
 from bcart_jax._data.tables import Table
-from bcart_jax._estimators import files
+from bcart_jax._fitted import Domain
+from bcart_jax._io import files
 
 
 class TreeEstimator(BaseEstimator):
@@ -41,7 +42,7 @@ class TreeEstimator(BaseEstimator):
         return tags
 
     def _fit(self, data: TrainingData) -> None:
-        """Set the fitted attributes. Those whose names end in `_` are saved."""
+        """Set the fitted attributes. `_io/estimators.py` lists those that are saved."""
         raise NotImplementedError
 
     def _outputs(self, X: Any) -> np.ndarray:
@@ -59,7 +60,7 @@ class TreeEstimator(BaseEstimator):
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
         return prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
 
-    def _remember_table(self, data: TrainingData) -> None:
+    def _remember_table(self, data: TrainingData | Domain) -> None:
         names = [column.name for column in data.schema.own_columns]
         self.schema_, self.n_features_in_ = data.schema, len(names)
         self.__dict__.pop("feature_names_in_", None)

@@ -12,13 +12,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from bcart_jax._data import prepare
+from bcart_jax._estimators import resuming
 from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
-from bcart_jax._estimators.checkpoints import Checkpoint, read_checkpoint
-from bcart_jax._estimators.files import PathLike, check_writable
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
 from bcart_jax._fitted.survival import curve_bands, mean_curves
-from bcart_jax._model.problem import Problem, make_problem
+from bcart_jax._io.checkpoints import Checkpoint
+from bcart_jax._io.files import PathLike, check_writable
+from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of, whole_number
 from bcart_jax._posterior import Posterior, fit_posterior
 from bcart_jax._sampling import Run, Settings
@@ -69,6 +71,7 @@ _REFERENCE = """
 class _BayesianCART(TreeEstimator):
     posterior_: Posterior
     seed_: int
+    _settings_: dict[str, Any]
 
     def __init__(
         self,
@@ -116,23 +119,26 @@ class _BayesianCART(TreeEstimator):
     ) -> Self:
         """Sample the posterior. A weight counts repeats of its row, and 0 drops the row.
 
-        `resume` is a checkpoint or a saved model, of the same data and settings, whose run goes on.
+        `resume` is a checkpoint or a saved model, of the same data, whose run goes on. It supplies
+        the seed, the sampler and the model's settings, where they are left at their defaults.
         """
-        earlier = read_checkpoint(resume, self.checkpoint)
-        settings = self._settings(self._choose_seed(earlier), self.steps, self.max_time)
-        data = self._prepare(X, y, sample_weight)
-        problem = make_problem(
-            data,
-            prior=self.prior,
-            leaf=self.leaf,
-            splits=self.splits,
-            min_samples_leaf=self.min_samples_leaf,
-            max_depth=self.max_depth,
-            max_leaves=self.max_leaves,
-        )
-        self._sample(problem, settings, earlier.run_for(problem, settings) if earlier else None)
+        earlier = resuming.read_checkpoint(resume, self.checkpoint)
+        inherited = resuming.known_parameters(earlier) if earlier and resume is not None else {}
+        unset = {name: value for name, value in inherited.items() if self._is_default(name)}
+        return self._fit_after(earlier, X, y, sample_weight, **unset)._warn()
+
+    def _fit_after(
+        self, earlier: Checkpoint | None, X: Any, y: Any, weights: Any, **overrides: Any
+    ) -> Self:
+        given = {name: getattr(self, name) for name in _DEFAULTS} | overrides
+        seed = self._choose_seed(earlier)
+        settings = self._settings(given["sampler"], seed, self.steps, self.max_time)
+        data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"])
+        problem = resuming.problem_for(data, given, earlier)
+        kept = resuming.settings_to_keep(problem, given, weights)
+        self._sample(problem, kept, settings, earlier.run if earlier else None)
         self._remember_table(problem.data)
-        return self._warn()
+        return self
 
     def run_longer(self, steps: int | None = None, *, max_time: float | None = None) -> Self:
         """Go on from the last draw until each chain has made `steps`: by default, twice as many.
@@ -140,12 +146,13 @@ class _BayesianCART(TreeEstimator):
         The draws are those of one unbroken run of that length.
         """
         check_is_fitted(self)
-        earlier, problem = Checkpoint.of(self.posterior_), self.posterior_.problem
-        done = earlier.run.step
+        run = resuming.run_of(self)
+        done = run.step
         steps = 2 * done if steps is None else steps
         whole_number(steps, f"steps, which includes the {done:,} made so far,", done + 1)
-        settings = self._settings(self.seed_, steps, max_time)
-        self._sample(problem, settings, earlier.run_for(problem, settings))
+        sampler = run.sampler if self._is_default("sampler") else self.sampler
+        settings = self._settings(sampler, self.seed_, steps, max_time)
+        self._sample(self.posterior_.problem, self._settings_, settings, run)
         return self._warn()
 
     @property
@@ -205,6 +212,10 @@ class _BayesianCART(TreeEstimator):
         html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
         return {"text/plain": repr(self)} | html
 
+    def _is_default(self, name: str) -> bool:
+        value = getattr(self, name)
+        return isinstance(value, str | int | float | None) and value == _DEFAULTS[name]
+
     def _choose_seed(self, earlier: Checkpoint | None) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
@@ -212,19 +223,23 @@ class _BayesianCART(TreeEstimator):
             return earlier.run.seed
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _settings(self, seed: int, steps: int | None, max_time: float | None) -> Settings:
+    def _settings(
+        self, sampler: str, seed: int, steps: int | None, max_time: float | None
+    ) -> Settings:
         one_of(self.missing, MISSING_STRATEGIES, "missing strategy")
         if self.checkpoint is not None:
             check_writable(self.checkpoint)
-        return Settings(
-            self.sampler, self.restarts, steps, max_time, self.device, seed, self.back_end
-        )
+        return Settings(sampler, self.restarts, steps, max_time, self.device, seed, self.back_end)
 
-    def _sample(self, problem: Problem, settings: Settings, run: Run | None) -> None:
-        with watch(problem, self.checkpoint, self.verbose and self.sampler != "exact") as watcher:
+    def _sample(
+        self, problem: Problem, kept: dict[str, Any], settings: Settings, run: Run | None
+    ) -> None:
+        run = resuming.checked_run(run, settings) if run else None
+        verbose = self.verbose and settings.sampler != "exact"
+        with watch(problem, kept, self.checkpoint, verbose) as watcher:
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
             watcher.keep(posterior.run)
-        self.posterior_, self.seed_ = posterior, settings.seed
+        self.posterior_, self.seed_, self._settings_ = posterior, settings.seed, kept
         self.__dict__.pop("_surrogate_ensemble", None)
 
     def _warn(self) -> Self:
@@ -248,6 +263,9 @@ class _BayesianCART(TreeEstimator):
     def _with_surrogates_if_chosen(self, tree: FittedTree) -> FittedTree:
         data = self.posterior_.problem.data
         return tree.with_surrogates(data) if self.missing == "surrogate" else tree
+
+
+_DEFAULTS = _BayesianCART().get_params()
 
 
 class BayesianCARTRegressor(TreeRegressor, _BayesianCART):

@@ -4,11 +4,12 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tqdm import tqdm
 
-from bcart_jax._estimators import files
-from bcart_jax._estimators.checkpoints import Checkpoint, identity_of
+from bcart_jax._io import files
+from bcart_jax._io.checkpoints import Checkpoint, Fingerprint
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior import Progress
 from bcart_jax._sampling import Run
@@ -17,9 +18,11 @@ CHECKPOINT_SECONDS = 10.0
 
 
 class Watcher:
-    def __init__(self, problem: Problem, path: files.PathLike | None, bar: tqdm) -> None:
-        self._path, self._bar = path, bar
-        self._identity = {} if path is None else identity_of(problem)
+    def __init__(
+        self, problem: Problem, settings: dict[str, Any], path: files.PathLike | None, bar: tqdm
+    ) -> None:
+        self._path, self._bar, self._settings = path, bar, settings
+        self._table = None if path is None else Fingerprint.of(problem)
         self._due = 0.0
 
     def update(self, progress: Progress) -> None:
@@ -30,18 +33,20 @@ class Watcher:
             self.keep(progress.run)
 
     def keep(self, run: Run | None) -> None:
-        if self._path is None or run is None:
+        if self._path is None or self._table is None or run is None:
             return
         try:
-            files.write(self._path, "checkpoint", Checkpoint(self._identity, run))
+            files.write(self._path, "checkpoint", Checkpoint(self._settings, self._table, run))
         except OSError as error:  # The run is worth more than its copy.
             warnings.warn(f"{error.strerror}. The run goes on without it.", stacklevel=2)
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
 
 @contextmanager
-def watch(problem: Problem, path: files.PathLike | None, verbose: bool) -> Iterator[Watcher]:
+def watch(
+    problem: Problem, settings: dict[str, Any], path: files.PathLike | None, verbose: bool
+) -> Iterator[Watcher]:
     with tqdm(
         desc="Compiling", unit=" steps", unit_scale=True, mininterval=0.5, disable=not verbose
     ) as bar:
-        yield Watcher(problem, path, bar)
+        yield Watcher(problem, settings, path, bar)

@@ -76,16 +76,33 @@ def make_problem(
     statistics, units = to_fixed_point(row_statistics, data.weights)
     if np.all(row_statistics == row_statistics[0]):
         max_leaves = 1  # With nothing to explain, a split would show only the prior's taste.
-    shape = shape_prior(prior, max_leaves, max_depth)
     optional = tuple(data.schema.names[position] for position in leaf_model.outcome_columns)
     data = replace(data, schema=replace(data.schema, optional=optional))
     if one_of(splits, ("axis", "oblique"), "splits") == "oblique":
         data = with_combinations(data, leaf_model.reserved_columns)
-    shares = column_shares(data.schema.columns, leaf_model.reserved_columns)
-    model = Model(rule_space(data.schema.columns, shares), shape, leaf_model, units)
+    features = leaf_model.features(data.schema, data.X)
+    limits = min_samples_leaf, max_depth, max_leaves
+    return assemble_problem(data, leaf_model, features, statistics, units, prior, *limits)
+
+
+def assemble_problem(
+    data: TrainingData,
+    leaf: LeafModel,
+    features: np.ndarray | None,
+    statistics: np.ndarray,
+    units: np.ndarray,
+    prior: dict[str, Any],
+    min_samples_leaf: float,
+    max_depth: int,
+    max_leaves: int,
+) -> Problem:
+    """From checked settings and what was read from the user's table: all that a file keeps."""
+    rules = rule_space(
+        data.schema.columns, column_shares(data.schema.columns, leaf.reserved_columns)
+    )
+    model = Model(rules, shape_prior(prior, max_leaves, max_depth), leaf, units)
     # The one-leaf tree is allowed even on a table too small for it.
     min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
-    features = leaf_model.features(data.schema, data.X)
     limits = min_count, min_samples_leaf, max_depth, max_leaves
     return Problem(replace(data, X=None), features, model, statistics, *limits, prior)
 

@@ -13,9 +13,13 @@ from typing import Any
 import numpy as np
 
 from bcart_jax import __version__
-from bcart_jax._estimators import codec
+from bcart_jax._io import encoding, format1
+from bcart_jax._io.checkpoints import CHECKPOINT
+from bcart_jax._io.estimators import MODEL
+from bcart_jax._io.records import INTEGER, Invalid, Scope, Type, require, require_keys, under
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+KINDS: dict[str, Type] = {"model": MODEL, "checkpoint": CHECKPOINT}
 _HEADER = "bcart_jax"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -43,8 +47,13 @@ def load(path: PathLike) -> Any:
 
 def write(path: PathLike, kind: str, value: Any) -> None:
     """Replace a file in one step: after a kill or a full disk, the earlier one is intact."""
-    document, arrays = codec.encode(value)
-    header = {"format": FORMAT_VERSION, "kind": kind, "written_by": __version__, **document}
+    content, arrays = KINDS[kind].write(value), list[np.ndarray]()
+    header = {"format": FORMAT_VERSION, "kind": kind, "written_by": __version__}
+    header["content"] = encoding.encode(content, arrays)
+    try:
+        KINDS[kind].read(content, Scope({}, {}))
+    except Invalid as error:
+        raise ValueError(f"This {kind} would not load again: {error.path} {error}.") from error
     members: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with _draft_beside(path) as (draft, target):
         with draft.open("wb") as file:
@@ -67,18 +76,39 @@ def read(path: PathLike) -> tuple[str, Any]:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as members:
                 header = json.loads(members[_HEADER].tobytes())
-                if header["format"] <= FORMAT_VERSION:
+                require("format" in header, "lacks the key 'format'")
+                with under("format"):
+                    version = INTEGER.read(header["format"], Scope({}, {}))
+                if version <= FORMAT_VERSION:
                     arrays = [members[f"arr_{index}"] for index in range(len(members) - 1)]
-                    return header["kind"], codec.decode(header, arrays)
+                    return _contents(header, arrays)
+        except Invalid as error:
+            raise ValueError(
+                f"{name!r} cannot be loaded: {error.path or 'its header'} {error}. Mend that, or "
+                "use a file as `bcart fit --out` or `save` wrote it."
+            ) from error
         except (*_DAMAGE, OSError) as error:
             raise ValueError(
                 f"{name!r} is not a bcart_jax file, or it is truncated or damaged ({error}). Use "
                 "a whole file that `bcart fit --out` or `save` wrote."
             ) from error
     raise ValueError(
-        f"{name!r} has format version {header['format']}, and bcart_jax {__version__} reads up to "
+        f"{name!r} has format version {version}, and bcart_jax {__version__} reads up to "
         f"{FORMAT_VERSION}. Upgrade bcart_jax."
     )
+
+
+def _contents(header: dict[str, Any], arrays: list[np.ndarray]) -> tuple[str, Any]:
+    is_old = header["format"] == 1
+    require_keys(
+        header, ["format", "kind", "written_by", *(["root", "objects"] if is_old else ["content"])]
+    )
+    require(header["kind"] in KINDS, f"has the unknown kind {header['kind']!r}")
+    content = (
+        format1.migrate(header, arrays) if is_old else encoding.decode(header["content"], arrays)
+    )
+    with under("content"):
+        return header["kind"], KINDS[header["kind"]].read(content, Scope({}, {}))
 
 
 @contextmanager

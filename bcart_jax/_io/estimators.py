@@ -1,0 +1,197 @@
+"""The records of fitted estimators. A new estimator is one entry of `_METHODS`."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from bcart_jax._fitted import Domain
+from bcart_jax._io.checkpoints import SETTINGS
+from bcart_jax._io.leaves import DOMAIN
+from bcart_jax._io.posteriors import POSTERIOR
+from bcart_jax._io.records import (
+    ANY,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    Array,
+    Choice,
+    Key,
+    Map,
+    Maybe,
+    Record,
+    Table,
+    require,
+)
+from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, SOFT_TREE
+
+# What `_remember_table` sets from the domain.
+_REBUILT = ("schema_", "n_features_in_", "feature_names_in_", "classes_")
+_COMMON = "min_samples_leaf max_depth max_leaves cuts categorical random_state"
+
+
+class _Method(NamedTuple):
+    public_name: str  # of its two classes, without "Regressor" or "Classifier"
+    parameters: str  # besides the common ones
+    domain_at: str | Callable[[Any], Domain]
+    fitted: tuple[Key, ...]
+    classifier_parameters: str = ""
+
+
+def _soft_domain(estimator: Any) -> Any:
+    tree = estimator.tree_
+    names = {"schema": tree.design.schema, "classes": tree.classes, "target_name": tree.target_name}
+    return names | {"leaf": None}
+
+
+_TREE = Key("tree", FITTED_TREE, at="tree_")
+_ENSEMBLE = Key("ensemble", ENSEMBLE, at="ensemble_")
+_VARIATION = Record(
+    "variation",
+    dict,
+    Key("fewest_leaves", INTEGER),
+    Key("most_leaves", INTEGER),
+    Key("root", Map(TEXT, NUMBER), "the share of trees, by column"),
+    Key("inclusion", Map(TEXT, NUMBER), "the share of trees, by column"),
+    Key("same_leaf", Maybe(NUMBER), "how often two trees agree that rows share a leaf"),
+)
+_BAGGED = (
+    _ENSEMBLE,
+    Key("oob_error", Maybe(NUMBER), at="oob_error_"),
+    Key("variation", _VARIATION, at="variation_"),
+)
+_PRUNING_PATH = Table(
+    "leaves", {"ccp_alpha": "float64"}, optional={"cv_loss": "float64", "cv_error": "float64"}
+)
+_TESTS = Table(
+    "node",
+    {"column": "any", "children": "int64", "statistic": "float64", "degrees": "int64"}
+    | {"p_value": "float64", "adjusted_p_value": "float64"},
+)
+_METHODS = {
+    "bayesian": _Method(
+        "bcart_jax:BayesianCART",
+        "prior leaf splits sampler restarts steps max_time device back_end missing "
+        "checkpoint verbose",
+        "posterior_.domain",
+        (
+            Key("posterior", POSTERIOR, at="posterior_"),
+            Key("seed", INTEGER, at="seed_"),
+            Key("settings", SETTINGS, "as used, which a resumed fit may inherit", "_settings_"),
+        ),
+    ),
+    "cart": _Method(
+        "bcart_jax.methods:CART",
+        "criterion ccp_alpha folds one_standard_error",
+        "tree_.domain",
+        (
+            _TREE,
+            Key("full_tree", FITTED_TREE, "before pruning", "_full_tree_"),
+            Key(
+                "split_sizes", Array("float64", "_"), "the least subtree with each", "_split_sizes_"
+            ),
+            Key("pruning_path", _PRUNING_PATH, at="pruning_path_"),
+        ),
+        "laplace",
+    ),
+    "chaid": _Method(
+        "bcart_jax.methods:CHAID",
+        "alpha alpha_merge n_intervals criterion merge_levels",
+        "tree_.domain",
+        (_TREE, Key("tests", _TESTS, at="tests_")),
+        "laplace",
+    ),
+    "bumping": _Method(
+        "bcart_jax.methods:Bumping",
+        "n_estimators n_leaves criterion folds",
+        "tree_.domain",
+        (_TREE,),
+        "laplace",
+    ),
+    "search": _Method(
+        "bcart_jax.methods:Search",
+        "penalty sizes_up_to restarts steps genetic folds",
+        "tree_.domain",
+        (
+            _TREE,
+            Key("best_fit_by_leaves", Map(INTEGER, FITTED_TREE), at="best_fit_by_leaves_"),
+            Key("penalty", NUMBER, at="penalty_"),
+        ),
+        "laplace",
+    ),
+    "bagging": _Method(
+        "bcart_jax.methods:Bagging", "n_estimators criterion", "ensemble_.domain", _BAGGED
+    ),
+    "forest": _Method(
+        "bcart_jax.methods:Forest",
+        "n_estimators criterion max_features",
+        "ensemble_.domain",
+        _BAGGED,
+    ),
+    "boosting": _Method(
+        "bcart_jax.methods:Boosting", "n_estimators learning_rate", "ensemble_.domain", (_ENSEMBLE,)
+    ),
+    "soft": _Method(
+        "bcart_jax.methods:SoftTree",
+        "shape prior splits tree_steps leaf restarts steps device",
+        _soft_domain,
+        (
+            Key("tree", SOFT_TREE, at="tree_"),
+            Key("bounds", Array("float32 or float64", "_"), "by restart", "bounds_"),
+        ),
+    ),
+}
+_CLASSES = {
+    f"{name}_{role.lower()}": method.public_name + role
+    for name, method in _METHODS.items()
+    for role in ("Regressor", "Classifier")
+}
+
+
+class Parameters(Record):
+    def __init__(self, names: str) -> None:
+        super().__init__(
+            ", ".join(names.split()), dict, *(Key(name, ANY) for name in names.split())
+        )
+
+
+def _record(kind: str) -> Record:
+    name, _, role = kind.rpartition("_")
+    method, classifies = _METHODS[name], role == "classifier"
+    names = f"{_COMMON} {method.parameters} {method.classifier_parameters * classifies}"
+    known = {*_REBUILT, *(key.argument for key in method.fitted)}
+
+    def extras_of(estimator: Any) -> dict[str, Any]:
+        return {k: v for k, v in vars(estimator).items() if is_fitted(k) and k not in known}
+
+    def build(parameters: Any, domain: Domain, extras: Any, **fitted: Any) -> Any:
+        require((domain.classes is not None) == classifies, f"has classes unfit for a {role}")
+        require((domain.leaf is None) == (name == "soft"), f"has a leaf unfit for a {kind}")
+        require(all(map(is_fitted, extras)), "has extras whose names do not end in _")
+        estimator = resolve_name(_CLASSES[kind])(**parameters)
+        vars(estimator).update(extras | fitted)
+        estimator._remember_table(domain)
+        return estimator
+
+    return Record(
+        kind,
+        build,
+        Key("parameters", Parameters(names), at=lambda estimator: estimator),
+        Key("domain", DOMAIN, at=method.domain_at),
+        *method.fitted,
+        Key("extras", Map(TEXT, ANY), "attributes ending in `_` that the user added", extras_of),
+    )
+
+
+def is_fitted(attribute: str) -> bool:
+    return attribute.endswith("_") and not attribute.startswith("__")
+
+
+def _kind_of(estimator: Any) -> str:
+    cls = type(estimator)
+    for kind, home in _CLASSES.items():
+        if home.endswith(f":{cls.__name__}") and resolve_name(home) is cls:
+            return kind
+    raise TypeError(f"A {cls.__name__} cannot be saved: it is not the package's own. Use pickle.")
+
+
+MODEL = Choice("model", _kind_of, {kind: _record(kind) for kind in _CLASSES})
