@@ -6,10 +6,11 @@ import warnings
 
 import joblib
 import pytest
-from problems import tiny
+from problems import tiny, tiny_table
 
 import bcart_jax
 from bcart_jax._rows import back_end_name, library, load_rows
+from bcart_jax.methods import CARTRegressor
 
 
 @pytest.fixture
@@ -32,6 +33,12 @@ def test_a_missing_kernel_warns_each_time_unless_xla_was_chosen(platform, loadin
         load_rows(tiny(), platform, "kernel")
     with warnings.catch_warnings(action="error"):
         load_rows(tiny(), platform, "xla")
+
+
+def test_a_classic_method_warns_too(loading_anew):
+    loading_anew.setattr(library, "_find", lambda name: None)
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="not built"):
+        CARTRegressor().fit(*tiny_table())
 
 
 def test_a_kernel_of_another_version_is_refused(loading_anew):

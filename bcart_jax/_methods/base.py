@@ -17,6 +17,7 @@ from bcart_jax._growing.rows import in_standard_order
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.settings import flag, whole_number
 from bcart_jax._posterior.summaries import importance
+from bcart_jax._rows.library import library_for
 from bcart_jax._tree.arrays import MAX_DEPTH, Tree, padding_for, resize_axis, stack, with_padding
 
 MOST_TREES = 10_000
@@ -53,6 +54,7 @@ class Method(TreeEstimator):
             max_depth=self.max_depth,
             max_leaves=self.max_leaves,
         )
+        library_for("cpu")  # Warns if the install has no kernel.
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
