@@ -158,3 +158,18 @@ def test_starting_trees_ignore_row_order_and_repeats(most_cells, monkeypatch):
 def test_a_constant_target_starts_from_one_leaf():
     problem = make_problem(prepare(signal_table(1000)[0], np.full(1000, 0.1), "regression"))
     assert random_trees(problem, 2, seed=0).n_leaves.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("noise", ["normal", "unequal", "counts", "classes"])
+def test_starting_trees_do_not_fit_the_noise_of_a_wide_table(noise):
+    rng = np.random.default_rng(0)
+    X = rng.integers(64, size=(1500, 200))
+    mean = 1.0 + 2 * (X[:, 0] > 30) + 2 * (X[:, 1] > 30)
+    y = {
+        "normal": rng.normal(mean),
+        "unequal": rng.normal(mean, np.where(X[:, 0] > 30, 3, 0.3)),
+        "counts": rng.poisson(mean),
+        "classes": rng.normal(mean) > 3,
+    }[noise]
+    problem = make_problem(prepare(X, y, "classification" if y.dtype == bool else "regression"))
+    assert set(random_trees(problem, 4, seed=0).n_leaves.tolist()) <= {4, 5}

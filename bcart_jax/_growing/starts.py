@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from bcart_jax._growing.grower import grow_one, in_threads, make_grower, whole_sample
-from bcart_jax._growing.pruning import critical_costs, split_strengths
+from bcart_jax._growing.pruning import prune, spans, split_strengths
 from bcart_jax._growing.rows import row_keys, rows_of, tree_stream
-from bcart_jax._growing.state import Grower, Sample
+from bcart_jax._growing.state import Grown, Sample
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves.streams import fold
 from bcart_jax._tree.arrays import Tree, padding_for, stack, with_padding
@@ -24,17 +24,21 @@ def random_trees(problem: Problem, n_trees: int, seed: int) -> Tree:
 
     A split must gain more log likelihood than it costs, in its rule's prior and in BIC's penalty
     for the new leaf. Among the columns whose best split does, one is drawn with a probability in
-    proportion to the cube of that profit. The order of the rows does not matter.
+    proportion to the cube of that profit. In a regression it must do so both at the whole table's
+    noise variance and at its own node's. The order of the rows does not matter.
     """
     problem = _subsample(problem, seed)
     grower, sample = make_grower(problem), whole_sample(problem)
     prices = split_prices(problem)
-    if not grower.n_classes and problem.most_leaves > 1:
-        prices *= _noise_variance(grower, sample, prices.min())
-    grower = replace(grower, prices=prices, spread=np.float64(_SPREAD))
+    is_regression, noise = not grower.n_classes, 1.0
+    if is_regression and problem.most_leaves > 1:
+        greedy = _without_chance_splits(grow_one(grower, sample), sample, prices)
+        noise = _noise_variance(greedy, sample, prices.min())
+    grower = replace(grower, prices=prices * noise, spread=np.float64(_SPREAD))
 
     def draw(index: int) -> Tree:
-        return grow_one(grower, sample._replace(stream=tree_stream(seed, index))).tree
+        grown = grow_one(grower, sample._replace(stream=tree_stream(seed, index)))
+        return (_without_chance_splits(grown, sample, prices) if is_regression else grown).tree
 
     trees = stack(list(in_threads(draw, n_trees)))
     rules = trees.rules
@@ -61,13 +65,43 @@ def _subsample(problem: Problem, seed: int) -> Problem:
     return replace(problem, data=rows_of(data, rows), statistics=problem.statistics[rows])
 
 
-def _noise_variance(grower: Grower, sample: Sample, price: float) -> float:
-    """The residual variance of the pruned greedy tree that scores best at this price a split."""
-    weight = sample.weights.sum()
-    mean = np.average(sample.target, weights=sample.weights)
-    total = sample.weights @ (sample.target - mean) ** 2 or 1.0
-    grown = grow_one(grower, sample)
-    strengths = split_strengths(grown)
-    kept = strengths > critical_costs(strengths)[:, None]
-    rss = np.maximum(total - kept @ grown.gains[: len(strengths)], _LEAST_UNEXPLAINED * total)
-    return rss[np.argmin(weight * np.log(rss) + price * kept.sum(axis=1))] / weight
+def _leaf_weights_and_rss(grown: Grown, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    weights = np.bincount(grown.leaves, sample.weights)
+    means = np.bincount(grown.leaves, sample.weights * sample.target) / weights
+    squares = sample.weights * (sample.target - means[grown.leaves]) ** 2
+    return weights, np.bincount(grown.leaves, squares)
+
+
+def _without_chance_splits(grown: Grown, sample: Sample, prices: np.ndarray) -> Grown:
+    """Prune each branch in which no split pays its price at the variance of its own node.
+
+    Where the noise is larger than elsewhere, the best of many columns beats the pooled variance.
+    """
+    first, end = spans(grown.tree)
+    gains, columns = grown.gains[: len(first)], grown.tree.rules.column[: len(first)]
+    weights, rss = _leaf_weights_and_rss(grown, sample)
+    node_weights = _range_sums(weights, first, end)
+    node_rss = _range_sums(rss, first, end) + _range_sums(gains, first, end - 1)
+    # The likelihood ratio test, weight * log(rss / (rss - gain)) > price, with no division by 0.
+    pays = gains > node_rss * -np.expm1(-prices[columns] / node_weights)
+    return prune(grown, _range_sums(pays, first, end - 1) > 0)
+
+
+def _range_sums(values: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:
+    return np.array([values[a:b].sum() for a, b in zip(first, end, strict=True)])
+
+
+def _noise_variance(greedy: Grown, sample: Sample, price: float) -> float:
+    """The largest variance that remains when the tree is pruned at `price` times that variance.
+
+    Smaller ones can be self-consistent too, but spurious: given enough columns, a tree fits the
+    noise, and the little variance that it leaves then makes every split look worth its price.
+    """
+    strengths = split_strengths(greedy)
+    gains, weight = greedy.gains[: len(strengths)], sample.weights.sum()
+    unexplained = _leaf_weights_and_rss(greedy, sample)[1].sum()
+    total = unexplained + gains.sum() or 1.0
+    rss = total
+    while (lower := unexplained + gains[strengths <= price * rss / weight].sum()) < rss:
+        rss = lower
+    return max(rss, _LEAST_UNEXPLAINED * total) / weight

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 SECTIONS = (
     *("speed", "growth", "precision", "waiting", "convergence", "honesty", "moves"),
     *("accuracy", "priors", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
+    "wide",
 )
 
 
