@@ -8,7 +8,8 @@ from bcart_jax._data import MISSING, Column
 from bcart_jax._exact.limits import MOST_RULE_TABLE, MOST_RULES, check_size
 from bcart_jax._model.problem import Problem, in_units
 from bcart_jax._model.rule_prior import count_rules
-from bcart_jax._tree.rules import Rule, make_rule
+from bcart_jax._tree.arrays import take
+from bcart_jax._tree.rules import Rule, goes_left, make_rule
 
 
 class RuleTable(NamedTuple):
@@ -40,11 +41,10 @@ def rule_table(problem: Problem) -> RuleTable:
     left, end = np.zeros((n_cells, n_rules)), 0
     for index in used:
         own = slice(end, end := end + count_rules(columns[index]))
-        cut, missing_left, subset, left[:, own] = _column_rules(
-            columns[index], problem.data.codes[index, first_rows]
-        )
+        cut, missing_left, subset = _column_rules(columns[index])
         rules.test[own] = make_rule(index, cut, missing_left, None).test
         rules.subset[own, :1] = subset[:, None]
+        left[:, own] = goes_left(take(rules, own), problem.data.codes[index, first_rows][None]).T
     tags = np.vstack([sums[:, 0], np.random.default_rng(0).integers(1 << 32, size=(2, n_cells))])
     return RuleTable(rules, left, in_units(problem.model, sums.T), tags.astype(np.float64))
 
@@ -57,13 +57,10 @@ def _cells(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-def _column_rules(column: Column, codes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """By rule: the cut, the side for missing values and the subset; then `left[cell, rule]`."""
-    number, codes = np.arange(count_rules(column)), codes[:, None]
+def _column_rules(column: Column) -> tuple[np.ndarray, ...]:
+    """By rule: the cut, the side for missing values and the subset."""
+    number = np.arange(count_rules(column))
     if column.categorical:
         subset = 2 * number + 1
-        left = subset >> np.minimum(codes, column.n_bins) & 1
-        return np.zeros_like(number), subset >> column.n_bins, subset, left
-    cut, missing_left = np.divmod(number, 2 if column.has_missing else 1)
-    left = np.where(codes == MISSING, missing_left, codes <= cut)
-    return cut, missing_left, np.zeros_like(number), left
+        return np.zeros_like(number), subset >> column.n_bins, subset
+    return *np.divmod(number, 2 if column.has_missing else 1), np.zeros_like(number)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from bcart_jax._data import Column
-from bcart_jax._fitted.routing import level_flags
-from bcart_jax._tree.rules import Rule
+from bcart_jax._tree.rules import Rule, bin_codes, goes_left
 
 
 @dataclass(frozen=True)
@@ -67,11 +66,7 @@ class Condition:
 
 def bins_going_left(column: Column, rule: Rule) -> np.ndarray:
     """A flag for each bin of the column, and a last one for missing values."""
-    if column.categorical:
-        left = level_flags(rule.subset)[: column.n_bins]
-    else:
-        left = np.arange(column.n_bins) <= rule.cut
-    return np.append(left, rule.missing_left)
+    return goes_left(rule, bin_codes(column.n_bins))
 
 
 def condition_of(column: Column, takes: np.ndarray, arrives: np.ndarray) -> Condition:

@@ -5,15 +5,17 @@ takes a few nanoseconds for each tree and row, and compiles nothing.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING, Column
 from bcart_jax._fitted.layout import Layout, layout_of
 from bcart_jax._model.settings import one_of
 from bcart_jax._tree.arrays import Tree, take
-from bcart_jax._tree.rules import Rule
+from bcart_jax._tree.rules import Rule, bin_codes, goes_left
 
 MISSING_STRATEGIES = ("learned", "surrogate", "stop")
 ROWS_PER_WORD = 64
@@ -26,8 +28,8 @@ class Surrogates(NamedTuple):
     """Stand-ins for each split, as `[..., slot, rank]`, the best first."""
 
     rules: Rule
-    flipped: Any  # bool: the rows for which the rule holds go right
-    agreement: Any  # float32: the share of the node's rows sent the same way; 0 for no surrogate
+    flipped: Bool[AnyArray, "*batch slots ranks"]  # the rows for which the rule holds go right
+    agreement: Float32[AnyArray, "*batch slots ranks"]  # the share of rows sent alike; 0 for none
 
 
 def level_flags(subset: np.ndarray) -> np.ndarray:
@@ -56,26 +58,27 @@ class RuleTable:
         keys = words.view(f"V{words.itemsize * words.shape[1]}").ravel()
         _, first, self.index = np.unique(keys, return_index=True, return_inverse=True)
         self.rules = take(rules, first)
-        self.is_subset = self.rules.subset.any(axis=1)
-        self.levels = level_flags(self.rules.subset)
         n_bins = np.array([column.n_bins for column in columns])[self.rules.column]
-        held = (self.levels & (np.arange(self.levels.shape[1]) < n_bins[:, None])).sum(axis=1)
-        held = np.where(self.is_subset, held, self.rules.cut + 1)
+        # A rule on levels is tabulated once, and then looked up for each row.
+        self.on_levels = np.flatnonzero(self.rules.subset.any(axis=1))
+        codes = bin_codes(n_bins[self.on_levels].max(initial=0))[None]
+        self.left_by_level = goes_left(take(self.rules, self.on_levels), codes)
+        held = self.rules.cut + 1
+        held[self.on_levels] = (self.left_by_level & (codes < n_bins[self.on_levels, None])).sum(1)
         # "Missing or not" can be answered for every row.
         self.needs_value = (held > 0) & (held < n_bins)
 
     def apply(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each distinct rule, the rows that it sends left and those that it cannot judge."""
-        columns, cuts = self.rules.column, self.rules.cut.astype(codes.dtype)[:, None]
-        left = np.empty((len(cuts), codes.shape[1] // ROWS_PER_WORD), np.uint64)
-        for start in range(0, len(cuts), _BLOCK_RULES):
+        columns, tests, no_subsets = self.rules.column, self.rules.test, self.rules.subset[:, :0]
+        left = np.empty((len(tests), codes.shape[1] // ROWS_PER_WORD), np.uint64)
+        for start in range(0, len(tests), _BLOCK_RULES):
             block = slice(start, start + _BLOCK_RULES)
-            left[block] = packed(codes[columns[block]] <= cuts[block])
-        for rule in np.flatnonzero(self.is_subset):
-            left[rule] = packed(self.levels[rule].take(codes[columns[rule]], mode="clip"))
-        missing = packed(codes == MISSING)[columns]
-        left = left & ~missing | missing & _all_or_none(self.rules.missing_left)
-        return left, missing & _all_or_none(self.needs_value)
+            as_cuts = Rule(tests[block], no_subsets[block])
+            left[block] = packed(goes_left(as_cuts, codes[columns[block]]))
+        for rule, by_level in zip(self.on_levels, self.left_by_level, strict=True):
+            left[rule] = packed(by_level.take(codes[columns[rule]], mode="clip"))
+        return left, packed(codes == MISSING)[columns] & _all_or_none(self.needs_value)
 
 
 class Router:
@@ -107,26 +110,26 @@ class Router:
         ends = []
         for layout, splits in self.blocks:
             rule = self.table.index[splits]
-            goes_left, is_open = left[rule], None if strategy == "learned" else unknown[rule]
+            sent_left, is_open = left[rule], None if strategy == "learned" else unknown[rule]
             for (table, flipped, exists), (holds, unsure) in zip(stand_ins, answers, strict=True):
                 rule = table.index[splits]
                 decided = is_open & ~unsure[rule] & _all_or_none(exists[splits])
-                goes_left ^= decided & (goes_left ^ holds[rule] ^ _all_or_none(flipped[splits]))
+                sent_left ^= decided & (sent_left ^ holds[rule] ^ _all_or_none(flipped[splits]))
                 is_open ^= decided
-            ends.append(_descend(layout, goes_left, is_open if strategy == "stop" else None))
+            ends.append(_descend(layout, sent_left, is_open if strategy == "stop" else None))
         return np.concatenate(ends)
 
 
-def _descend(layout: Layout, goes_left: np.ndarray, stops: np.ndarray | None) -> np.ndarray:
+def _descend(layout: Layout, sent_left: np.ndarray, stops: np.ndarray | None) -> np.ndarray:
     """`[tree, rows]`, from the rows that each split would send left and those it would stop."""
-    rows = np.zeros((layout.positions.size, goes_left.shape[1]), np.uint64)
+    rows = np.zeros((layout.positions.size, sent_left.shape[1]), np.uint64)
     rows[layout.positions.ravel() == 1] = ~np.uint64(0)
     for level in layout.levels:
         moving = rows[level.nodes]
         if stops is not None:
             rows[level.nodes] = moving & stops[level.splits]
             moving &= ~stops[level.splits]
-        to_left = moving & goes_left[level.splits]
+        to_left = moving & sent_left[level.splits]
         rows[level.left], rows[level.right] = to_left, moving ^ to_left
     by_tree = rows.reshape(*layout.positions.shape, -1)
     return _which_set(by_tree[:, ::2], 2) if stops is None else _which_set(by_tree, 1)

@@ -1,10 +1,12 @@
 """What the grower takes and gives, in either back end."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
+from jaxtyping import Bool, Float64, Int32, Int64, Real, UInt16, UInt64
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._tree.arrays import Tree
 
 # The kernel holds the same two constants, in cpp/grow_split.h.
@@ -13,10 +15,10 @@ MOST_ORDERINGS = 8  # Levels are ordered by the share of each of a node's common
 
 
 class Limits(NamedTuple):
-    min_count: Any  # int64: the least sum of `Sample.counts` in a leaf
-    max_depth: Any
-    max_leaves: Any
-    max_features: Any  # a split looks at this many columns, and at more only if none can split
+    min_count: Int64[AnyArray, ""]  # the least sum of `Sample.counts` in a leaf
+    max_depth: Int64[AnyArray, ""]
+    max_leaves: Int64[AnyArray, ""]
+    max_features: Int64[AnyArray, ""]  # a split looks at more columns only if none can split
 
 
 @jax.tree_util.register_dataclass
@@ -24,13 +26,13 @@ class Limits(NamedTuple):
 class Grower:
     """A padded table, and how to grow trees on it."""
 
-    codes: Any  # uint16[columns, rows]
-    n_bins: Any  # int32[columns]; 0 for padding
-    categorical: Any  # bool[columns]
-    has_missing: Any  # bool[columns]
+    codes: UInt16[AnyArray, "columns rows"]
+    n_bins: Int32[AnyArray, "columns"]  # 0 for padding
+    categorical: Bool[AnyArray, "columns"]
+    has_missing: Bool[AnyArray, "columns"]
     limits: Limits
-    prices: Any  # float64[columns]: the least gain that earns a split on each column
-    spread: Any  # 0 takes the best column; s draws it with probability ~ (gain - price)^(1/s)
+    prices: Float64[AnyArray, "columns"]  # the least gain that earns a split on each column
+    spread: Float64[AnyArray, ""]  # a column is drawn with chance ~ (gain - price)^(1 / spread)
     deviance: bool = field(metadata={"static": True})  # else squared error, or Gini for classes
     n_classes: int = field(metadata={"static": True})  # 0 for a regression
     padding: int = field(metadata={"static": True})
@@ -42,13 +44,13 @@ class Grower:
 class Sample(NamedTuple):
     """The rows as one tree sees them. A row with a count of 0 takes no part."""
 
-    target: Any  # [rows]: numbers, or class indices
-    weights: Any  # [rows]: in the criterion
-    counts: Any  # int64[rows]: towards the least leaf size, in the units of the problem's weights
-    stream: Any  # uint64: seeds each split's random columns; 0 takes the columns in order
+    target: Real[AnyArray, "rows"]  # numbers, or class indices
+    weights: Real[AnyArray, "rows"]  # in the criterion
+    counts: Int64[AnyArray, "rows"]  # towards the least leaf size, in the problem's weight units
+    stream: UInt64[AnyArray, ""]  # seeds each split's random columns; 0 takes them in order
 
 
 class Grown(NamedTuple):
     tree: Tree
-    gains: Any  # float64[padding]: how much each split lowers the RSS, deviance or Gini total
-    leaves: Any  # uint16[rows]: where every row lands, whatever its count
+    gains: Float64[AnyArray, "padding"]  # how much each split lowers the RSS, deviance or Gini
+    leaves: UInt16[AnyArray, "rows"]  # where every row lands, whatever its count

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Bool, Float64, Int32, UInt32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING
 from bcart_jax._growing.splits import best_split
 from bcart_jax._growing.state import Grower, Grown, Sample
@@ -21,20 +23,20 @@ _BLOCK = 128
 class _Node(NamedTuple):
     """A leaf and its best split. Its rows are a run in the order for its depth's parity."""
 
-    position: Any
-    start: Any
-    end: Any
-    gain: Any
+    position: UInt32[AnyArray, "*batch"]
+    start: Int32[AnyArray, "*batch"]
+    end: Int32[AnyArray, "*batch"]
+    gain: Float64[AnyArray, "*batch"]
     rule: Rule
 
 
 class _Growth(NamedTuple):
     tree: Tree
-    gains: Any
+    gains: Float64[AnyArray, "padding"]
     nodes: _Node  # [padding], in no order
-    orders: Any  # int32[2, rows]
-    newest: Any  # int32[2]: the entries of `nodes` that have yet to be examined
-    growing: Any
+    orders: Int32[AnyArray, "2 rows"]
+    newest: Int32[AnyArray, "2"]  # the entries of `nodes` that have yet to be examined
+    growing: Bool[AnyArray, ""]
 
 
 def grow(grower: Grower, sample: Sample) -> Grown:

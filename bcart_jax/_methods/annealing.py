@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float64, Integer, UInt64
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Model
 from bcart_jax._model.rule_prior import uniform_index
@@ -37,7 +39,7 @@ class Fit(NamedTuple):
     """Stands in for a leaf model, so that the log likelihood is minus the loss in some unit."""
 
     leaf: LeafModel
-    unit: Any
+    unit: Float64[AnyArray, ""]
 
     def terms(self, sums: Array) -> tuple[Array, ...]:
         return (self.leaf.loss(sums),)
@@ -50,16 +52,16 @@ class Population(NamedTuple):
     """Each chain lowers its own cost: the loss, plus its penalty for each leaf."""
 
     trees: Tree
-    streams: Any
-    penalties: Any
-    most_leaves: Any
-    mates: Any  # the chain from which each takes subtrees
-    betas: Any  # inverse temperatures
+    streams: UInt64[AnyArray, "chains"]
+    penalties: Float64[AnyArray, "chains"]
+    most_leaves: Integer[AnyArray, "chains"]
+    mates: Integer[AnyArray, "chains"]  # the chain from which each takes subtrees
+    betas: Float64[AnyArray, "chains"]  # inverse temperatures
 
 
 class Found(NamedTuple):
     trees: Tree
-    costs: Any
+    costs: Float64[AnyArray, "chains"]
 
 
 def cross(tree: Tree, mate: Tree, randoms: Randoms) -> Proposal:

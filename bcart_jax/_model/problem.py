@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float64
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._data import TrainingData
 from bcart_jax._model.fixed_point import to_fixed_point
 from bcart_jax._model.leaves import LeafModel, make_leaf
@@ -26,7 +28,7 @@ class Model(NamedTuple):
     rules: RuleSpace
     shape: ShapePrior
     leaf: LeafModel
-    units: Any  # float64[statistics]: what one integer step of each statistic is worth
+    units: Float64[AnyArray, "statistics"]  # what one integer step of each is worth
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float64
 from scipy.special import logsumexp
 from scipy.stats import poisson
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._model.settings import kind_and_settings, number, one_of, with_defaults
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
 
@@ -16,8 +18,8 @@ _DEFAULTS = {"poisson": {"rate": 10.0}, "depth": {"alpha": 0.95, "beta": 1.0}}
 class ShapePrior(NamedTuple):
     """Log weights, which are minus infinity past `max_leaves` and `max_depth`."""
 
-    by_leaves: Any  # float64[MAX_LEAVES + 2]
-    by_split_depth: Any  # float64[MAX_DEPTH + 2]
+    by_leaves: Float64[AnyArray, "leaf_counts"]  # from 0 to MAX_LEAVES + 1
+    by_split_depth: Float64[AnyArray, "depths"]  # from 0 to MAX_DEPTH + 1
 
 
 def prior_settings(prior: Any) -> dict[str, Any]:

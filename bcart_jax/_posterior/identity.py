@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import joblib
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float64, UInt64
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING
 from bcart_jax._host import on_host
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
@@ -29,13 +31,13 @@ class Identity(NamedTuple):
 
     drawn: Tree  # as given, but a missing value unseen in training follows the larger child
     shown: Tree  # the middle cut of each gap, and all that a node lacks follows the larger child
-    sums: Any  # float64[statistic, leaf]
-    log_prior: Any
-    log_likelihood: Any
-    log_weight: Any  # of all trees that are the same as this one
-    loss: Any
-    tree_key: Any  # uint64
-    partition_key: Any
+    sums: Float64[AnyArray, "*batch statistics leaves"]
+    log_prior: Float64[AnyArray, "*batch"]
+    log_likelihood: Float64[AnyArray, "*batch"]
+    log_weight: Float64[AnyArray, "*batch"]  # of all trees that are the same as this one
+    loss: Float64[AnyArray, "*batch"]
+    tree_key: UInt64[AnyArray, "*batch"]
+    partition_key: UInt64[AnyArray, "*batch"]
 
 
 def identify(problem: Problem, trees: Tree) -> Identity:

@@ -1,11 +1,13 @@
 """Which values of its own column each split of a tree meets, in time that grows with the depth."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Bool, Integer, UInt32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING
 from bcart_jax._model.rule_prior import RuleSpace, lookup
 from bcart_jax._tree.arrays import Tree, leaf_positions, slot_of, slots
@@ -15,10 +17,10 @@ from bcart_jax._tree.rules import WORD_BITS, pack_levels
 class Occupancy(NamedTuple):
     """For each slot."""
 
-    lowest: Any  # [side]: the least code that goes there, or MISSING if only missing values do
-    highest: Any  # [side]: the greatest but for MISSING, or else 0
-    meets_missing: Any
-    levels: Any  # the subset of the levels that reach it
+    lowest: Integer[AnyArray, "*slots 2"]  # by side: its least code, or MISSING if it has no other
+    highest: Integer[AnyArray, "*slots 2"]  # by side: its greatest but for MISSING, or else 0
+    meets_missing: Bool[AnyArray, "*slots"]
+    levels: UInt32[AnyArray, "*slots words"]  # the subset of the levels that reach it
 
 
 def occupancy(space: RuleSpace, tree: Tree, codes: Array, leaf: Array) -> Occupancy:

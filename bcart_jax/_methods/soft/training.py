@@ -14,7 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
+from jaxtyping import Float, Float32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._methods.soft.shape import Gates
 
 _BATCH = 1024
@@ -24,14 +26,14 @@ _LEAST_NOISE = 1e-3
 
 
 class Rows(NamedTuple):
-    features: Any  # [1 + feature, rows]
-    y: Any  # a standardised response, or the index of a class
-    weights: Any
+    features: Float32[AnyArray, "1+features rows"]
+    y: Float[AnyArray, "rows"]  # a standardised response, or the index of a class
+    weights: Float[AnyArray, "rows"]
 
 
 class Paths(NamedTuple):
-    sides: Any  # [leaf, gate]: 1 to the left, -1 to the right, 0 off the path
-    nodes: Any  # [leaf, node]: 1 on the path from the root, the leaf included
+    sides: Float32[AnyArray, "leaves gates"]  # 1 to the left, -1 to the right, 0 off the path
+    nodes: Float32[AnyArray, "leaves nodes"]  # 1 on the path from the root, the leaf included
 
 
 class Parameters(NamedTuple):
