@@ -135,6 +135,9 @@ def test_an_edited_file_is_refused_with_the_place_and_the_cause(tmp_path):
     weights = f"arr_{ensemble['weights']['$array']}"
     with pytest.raises(ValueError, match="/ensemble/weights has length 2 along its axis 'tree'"):
         load(rewritten(path, header, arrays | {weights: arrays[weights][:2]}))
+    sums = f"arr_{ensemble['sums']['$array']}"
+    with pytest.raises(ValueError, match="/ensemble/sums has length 1 along its axis 'statistic'"):
+        load(rewritten(path, header, arrays | {sums: arrays[sums][:1]}))
     ensemble["votes"] = ensemble.pop("weights")
     with pytest.raises(
         ValueError, match="lacks the key 'weights', and has the unknown key 'votes'"

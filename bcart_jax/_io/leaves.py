@@ -208,7 +208,12 @@ def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, target_name: 
     require(schema.columns, "has no columns")
     words = subset_words(max(column.n_bins * column.categorical for column in schema.columns))
     scope.shared.update(column=len(schema.columns), word=words)
-    if isinstance(leaf, CategoricalLeaf):
+    scope.shared["output"] = 1 if classes is None else len(classes) - 1
+    # The classic methods keep no rows whose statistics could say how many there are.
+    if type(leaf) is NormalLeaf:
+        scope.shared["statistic"] = 2 if leaf.shared_variance else 3
+    if type(leaf) is CategoricalLeaf:
+        scope.shared["statistic"] = leaf.n_classes
         require(np.size(classes) == leaf.n_classes, f"needs {leaf.n_classes} classes for its leaf")
     return scope.shared.setdefault("domain", Domain(schema, leaf, classes, target_name))
 

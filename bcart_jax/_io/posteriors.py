@@ -4,6 +4,8 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from bcart_jax._data import TrainingData
 from bcart_jax._io.records import (
     ANY,
@@ -46,6 +48,8 @@ PRIOR_AND_LIMITS = (
 def _problem(scope: Scope, codes: Any, y: Any, weights: Any, **rest: Any) -> Problem:
     domain = scope.shared["domain"]
     require((y.dtype == "int32") == (domain.classes is not None), "has the wrong type of target")
+    has_rows = rest["features"] is None or np.shape(rest["features"])[-1:] == y.shape
+    require(has_rows, "has features whose last axis is not the rows")
     data = TrainingData(domain.schema, codes, weights, y, domain.classes, domain.target_name, None)
     return assemble_problem(data, domain.leaf, **rest)
 

@@ -13,7 +13,7 @@ import pandas as pd
 from bcart_jax._errors import listing
 
 # These axes have one length in a whole file. Any other has one length within its record.
-SHARED_AXES = ("row", "column", "word", "statistic", "feature")
+SHARED_AXES = ("row", "column", "word", "statistic", "feature", "output")
 
 
 class Invalid(ValueError):
