@@ -13,20 +13,20 @@ import click
 import jax
 import numpy as np
 
-from bcart_jax._grammar import learn_grammar
+from bcart_jax._kernels.base import Target
+from bcart_jax._kernels.independence import Independence
 from bcart_jax._model.problem import Problem
-from bcart_jax._moves.kindred import kin_of
-from bcart_jax._moves.streams import chain_streams
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._rows import load_rows
-from bcart_jax._sampling import Settings
-from bcart_jax._sampling.chunk import Block, Course, run_chunk, scheduled_step
-from bcart_jax._sampling.devices import find_devices
-from bcart_jax._sampling.starts import start_run
+from bcart_jax._run import Settings
+from bcart_jax._run.chunk import run_chunk
+from bcart_jax._run.devices import find_devices
+from bcart_jax._run.runner import Runner
 from bcart_jax._tree.arrays import take
+from bcart_jax._tree_proposal import learn_tree_proposal
 from scripts.benchmark import cases
 from scripts.benchmark.processes import own_fits
-from scripts.benchmark.stepping import fit_with_early_leaps
+from scripts.benchmark.stepping import fit_with_early_independence
 
 # The steps of each chain, the restarts to try, and the ratio to one CPU core that is aimed at.
 _TIMINGS = {
@@ -37,16 +37,16 @@ _TIMINGS = {
 _OTHER_MODELS: list[dict[str, Any]] = [{"leaf": "linear"}, {"splits": "oblique"}]
 
 
-def traced_chunk(problem: Problem, leaps: bool = False) -> jax.stages.Traced:
+def traced_chunk(problem: Problem, independence: bool = False) -> jax.stages.Traced:
     """The loop that a GPU runs, for one ladder. Call it, and lower it, in 64-bit mode."""
-    run, model = start_run(problem, Settings(restarts=1), "gpu"), problem.model
-    model = model._replace(rules=model.rules._replace(kin=kin_of(model.rules, problem.data)))
-    streams = chain_streams(0, np.arange(1), run.n_rungs)
-    block = take(Block(run.trees, run.from_prior, run.betas[None], streams), 0)
-    course = Course(0, 256, run.n_rungs, run.schedule, run.favourites)
-    chunk = jax.jit(functools.partial(run_chunk, scheduled_step, (32, 1)))
-    grammar = learn_grammar(problem, block.trees) if leaps else None
-    return chunk.trace(model, load_rows(problem, "gpu"), grammar, course, block)
+    runner = Runner(problem, Settings(restarts=1))
+    group = runner.start().groups[0]
+    kernels, ladder = runner.kernels(group), take(group.ladders, 0)
+    if independence:
+        kernels += (Independence(learn_tree_proposal(problem, ladder.trees)),)
+    target = Target(problem.model, load_rows(problem, "gpu"))
+    chunk = jax.jit(functools.partial(run_chunk, (32, 1)))
+    return chunk.trace(target, np.array([0, 256]), kernels, ladder)
 
 
 def count_kernels(device: str) -> None:
@@ -61,12 +61,12 @@ def count_kernels(device: str) -> None:
     )
 
 
-def answers_hold(name: str, settings: dict[str, Any], leaps: bool = False) -> bool:
-    case, fit = cases.load(name), fit_with_early_leaps if leaps else fit_posterior
+def answers_hold(name: str, settings: dict[str, Any], independence: bool = False) -> bool:
+    case, fit = cases.load(name), fit_with_early_independence if independence else fit_posterior
     summary = fit(case.problem(), Settings(**settings)).summary()
     distance = cases.distance(summary, case.answer)
     click.echo(
-        f"{name}{' with leaps' * leaps}: converged {summary['converged']}, "
+        f"{name}{' with independence' * independence}: converged {summary['converged']}, "
         f"{distance:.3f} from the answer, {summary['restarts']} restarts, "
         f"seconds {summary['seconds']}"
     )
@@ -105,7 +105,7 @@ def main(device: str) -> None:
     count_kernels(device)
     names = cases.REFERENCES if device == "gpu" else ["kyphosis"]
     passed = [answers_hold(name, settings) for name in names]
-    passed.append(answers_hold("kyphosis", settings, leaps=True))
+    passed.append(answers_hold("kyphosis", settings, independence=True))
     passed += [agrees_with_the_cpu(model, settings) for model in _OTHER_MODELS]
     for name in _TIMINGS:
         time_steps(name, settings)

@@ -7,21 +7,22 @@ from dataclasses import replace
 import jax
 from problems import reference
 
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 from bcart_jax._tree.arrays import with_padding
-from scripts.benchmark.stepping import fit_with_early_leaps
+from scripts.benchmark.stepping import fit_with_early_independence
 
 SETTINGS = Settings(restarts=10, steps=1500, device="cpu")
 
 
 def seeded_fit(**changes):
-    """It has a stretch without leaps, and one with them."""
-    return fit_with_early_leaps(reference("ozone")[0], replace(SETTINGS, **changes), 1024)
+    """It has a stretch without the independence move, and one with it."""
+    return fit_with_early_independence(reference("ozone")[0], replace(SETTINGS, **changes), 1024)
 
 
 def fingerprint(posterior):
     trees = with_padding(posterior.draws.trees, 32)
-    arrays = *jax.tree.leaves(trees), posterior.run.betas, posterior.leaves.to_numpy()
+    betas = [group.betas for group in posterior.run.groups]
+    arrays = *jax.tree.leaves(trees), *betas, posterior.leaves.to_numpy()
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 

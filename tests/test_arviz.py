@@ -10,7 +10,7 @@ from problems import tiny
 from scipy.special import logsumexp
 
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 
 RESTARTS = 16
 

@@ -8,11 +8,9 @@ from problems import reference, tiny
 from scipy.stats import chisquare
 
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._posterior.stopping import run_to_stop
-from bcart_jax._sampling import Settings, dms1998
-from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.starts import start_run
-from bcart_jax._tree.arrays import take
+from bcart_jax._run import Settings
+from bcart_jax._run.runner import Runner
+from bcart_jax._tree.arrays import concatenate, take
 from scripts.benchmark.cases import total_variation
 
 
@@ -62,10 +60,10 @@ def transition_law(problem, trees):
 
 
 def chains(problem, settings):
-    """The run alone, to spare the pooling."""
-    problem, settings = dms1998.as_in_the_paper(problem, settings)
-    engine = Engine(problem, settings, dms1998.search_step)
-    return run_to_stop(problem, settings, engine, start_run(problem, settings, "cpu"), None)[0]
+    """The last trees alone, to spare the pooling."""
+    runner = Runner(problem, settings)
+    run = runner.advance_to(runner.start(), settings.steps)
+    return concatenate([group.trees for group in run.groups])
 
 
 @pytest.mark.parametrize(("steps", "power"), [(8, 8), (256, 256), (2048, 1 << 20)])
@@ -74,8 +72,8 @@ def test_chains_follow_the_printed_law_to_a_limit_that_is_not_the_posterior(step
     problem = tiny("classification", leaf={"plug_in": True}, **limits)
     trees = listing.all_trees(problem)
     # The plug-in likelihood drives the search, whatever leaves were asked for.
-    run = chains(tiny("classification", **limits), Settings("dms1998", restarts, steps))
-    last = listing.unpack(take(run.trees, np.s_[:, 0]))
+    ends = chains(tiny("classification", **limits), Settings("dms1998", restarts, steps))
+    last = listing.unpack(take(ends, np.s_[:, 0]))
     found = collections.Counter(frozenset(tree.items()) for tree in last)
     counts = np.array([found[frozenset(tree.items())] for tree in listing.unpack(trees)])
 
@@ -96,7 +94,7 @@ def searched(name):
     largest = {}
 
     def note(progress):
-        largest[progress.run.step] = progress.run.trees.n_leaves.max()
+        largest[progress.run.step] = max(own.trees.n_leaves.max() for own in progress.run.groups)
 
     settings = Settings("dms1998", restarts=32)
     return fit_posterior(reference(name)[0], settings, on_progress=note), largest

@@ -7,7 +7,7 @@ from problems import reference, tiny_table
 
 import bcart_jax
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 from scripts.benchmark.cases import REFERENCES, total_variation
 
 

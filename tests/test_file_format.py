@@ -11,8 +11,9 @@ from small_fits import assert_same_objects, unconverged
 
 from bcart_jax import BayesianCARTClassifier, load, methods
 from bcart_jax._data import prepare
+from bcart_jax._diagnostics.verdict import judge
 from bcart_jax._estimators import resuming
-from bcart_jax._io import encoding
+from bcart_jax._io import encoding, files
 from bcart_jax._io.estimators import MODEL
 from bcart_jax._io.format1_digests import digests_of
 from bcart_jax._io.records import Invalid, Scope
@@ -62,8 +63,11 @@ def test_migration_keeps_every_array_that_is_not_rebuilt(name):
     kept = []
     encoding.encode(MODEL.write(fitted), kept)
     kept = {array.tobytes() for array in kept}
+    rebuilt = [entry for entry in header["objects"] if entry["class"] == "Favourites"]
+    rebuilt += [header["objects"][entry["fields"]["rules"]["object"]] for entry in rebuilt]
     for entry in header["objects"]:
-        if entry["class"] not in ("RuleSpace", "ShapePrior"):
+        entry["fields"].pop("schedule", None)  # The same in every run.
+        if entry["class"] not in ("RuleSpace", "ShapePrior") and entry not in rebuilt:
             for index in re.findall(r'{"array": (\d+)}', json.dumps(entry)):
                 assert arrays[f"arr_{index}"].tobytes() in kept, entry["class"]
 
@@ -180,3 +184,17 @@ def test_a_leaf_model_of_the_users_and_their_own_attributes_are_kept(tmp_path):
 
 def test_the_documented_keys_are_those_of_the_code():
     assert describe_format.PAGE.read_text() == describe_format.page(), describe_format.__doc__
+
+
+def test_a_run_of_format_1_is_divided_into_groups_and_its_draws_are_not_called_independent():
+    run = files.read(SAMPLES / "short.checkpoint")[1].run
+    header, arrays = members_of(SAMPLES / "short.checkpoint")
+    old = next(entry["fields"] for entry in header["objects"] if entry["class"] == "Run")
+    sizes = arrays[
+        f"arr_{header['objects'][old['trees']['object']]['fields']['n_leaves']['array']}"
+    ]
+    assert [group.restarts for group in run.groups] == [2] * 4
+    np.testing.assert_array_equal(np.vstack([own.trees.n_leaves for own in run.groups]), sizes)
+    assert all(group.learned["rule_counts"].sum() == 6144 for group in run.groups)
+    assert set(run.best_trees()[0].restarts) == set(range(8))
+    assert "Run it on to 2,000 steps" in str(judge(None, run))

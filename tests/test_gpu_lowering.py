@@ -16,7 +16,7 @@ PROBLEMS = {
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_a_chunk_lowers_for_cuda_with_no_call_to_the_host(name, x64):
-    chunk = traced_chunk(PROBLEMS[name](), leaps=name == "numbers")
+    chunk = traced_chunk(PROBLEMS[name](), independence=name == "numbers")
     program = chunk.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in program
     assert not re.search("custom_call|callback|infeed|outfeed", program)

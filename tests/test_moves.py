@@ -5,7 +5,6 @@ they are independent: a chi-square test applies as it stands.
 """
 
 import functools
-from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +16,14 @@ from problems import mixed, tiny, tiny_table
 from scipy.stats import chisquare
 
 from bcart_jax._data import prepare
+from bcart_jax._kernels.base import Target
+from bcart_jax._kernels.metropolis import accept_or_reject, start_chain
 from bcart_jax._model.problem import make_problem
 from bcart_jax._moves import MOVES
-from bcart_jax._moves.favourites import favourites_of
-from bcart_jax._moves.kindred import kin_of
+from bcart_jax._moves.rule_proposal import count_rules_in, rule_proposal
 from bcart_jax._moves.streams import chain_streams, step_randoms
+from bcart_jax._moves.surrogate import column_pairs
 from bcart_jax._rows import load_rows
-from bcart_jax._sampling.step import accept_or_reject, start_chain
 from bcart_jax._tree.arrays import take, with_padding
 from scripts.benchmark import trial_moves
 
@@ -48,7 +48,7 @@ def fingerprint(tree):
 
 
 @jax.jit
-def advance(model, rows, trees, streams, schedule, n_steps, beta, power, tilt):
+def advance(model, rows, hints, trees, streams, schedule, n_steps, beta, power, tilt):
     """The Hastings factor is raised to `power`, and `tilt` biases it toward half of the trees."""
 
     def run(tree, stream):
@@ -56,10 +56,10 @@ def advance(model, rows, trees, streams, schedule, n_steps, beta, power, tilt):
             chain, n_accepted = state
             randoms = step_randoms(stream, index, model.rules.words)
             move = schedule[index % len(schedule)]
-            if model.rules.kin is None:
+            if hints is None:
                 proposal = jax.lax.switch(move, [*MOVES.values()], model.rules, chain.tree, randoms)
             else:
-                proposal = trial_moves.trial_proposal(model, rows, chain, beta, randoms, move)
+                proposal = hints.proposal(Target(model, rows), chain, beta, randoms, move)
             bias = jnp.where(fingerprint(proposal.tree) > fingerprint(chain.tree), tilt, -tilt)
             proposal = proposal._replace(log_hastings=power * proposal.log_hastings + bias)
             chain, info = accept_or_reject(model, rows, chain, proposal, beta, randoms.accept)
@@ -70,13 +70,15 @@ def advance(model, rows, trees, streams, schedule, n_steps, beta, power, tilt):
     return jax.vmap(run)(trees, streams)
 
 
-def run_chains(problem, starts, moves, n_steps, beta=1.0, power=1.0, tilt=0.0):
+def run_chains(problem, starts, moves, n_steps, beta=1.0, power=1.0, tilt=0.0, hints=None):
     """The last state of each chain, and how many steps it accepted."""
     model, rows = jax.device_put((problem.model, load_rows(problem)))
     streams = chain_streams(0, np.arange(len(starts.n_leaves)), 1)[:, 0]
     settings = np.resize(moves, len(MOVES)), n_steps, beta, power, tilt
     blocks = [
-        advance(model, rows, *take((starts, streams), slice(first, first + BLOCK)), *settings)
+        advance(
+            model, rows, hints, *take((starts, streams), slice(first, first + BLOCK)), *settings
+        )
         for first in range(0, len(streams), BLOCK)
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
@@ -110,7 +112,7 @@ def p_value(trees, exact, found):
 
 @functools.cache
 def listed_with_hints(all_ordered=False):
-    """Columns that follow and oppose one another, and lopsided favourites among their rules."""
+    """Columns that follow and oppose one another."""
     X, y = tiny_table()
     rng = np.random.default_rng(2)
     X["flag"] = np.digitize(X["dose"].fillna(2) + rng.normal(0, 0.6, 24), [1.5, 2.5])
@@ -120,20 +122,25 @@ def listed_with_hints(all_ordered=False):
         y = y + 0.5 * X.sum(axis=1)
     settings = {"min_samples_leaf": 4, "max_depth": 3, "prior": PRIORS["poisson"]}
     problem = make_problem(prepare(X, y, "regression"), **settings)
-    trees, space = listing.all_trees(problem), problem.model.rules
-    favourites = favourites_of(space, take(trees, rng.choice(len(trees.n_leaves), 3)))
-    space = space._replace(favourites=favourites, kin=kin_of(space, problem.data))
-    exact = listing.probabilities(listing.log_weights(problem, trees))
-    return replace(problem, model=problem.model._replace(rules=space)), trees, exact
+    trees = listing.all_trees(problem)
+    return problem, trees, listing.probabilities(listing.log_weights(problem, trees))
+
+
+def lopsided_moves(problem, trees):
+    """Their rule proposal is learned from three trees."""
+    space, few = problem.model.rules, np.random.default_rng(2).choice(len(trees.n_leaves), 3)
+    learned = rule_proposal(space, *count_rules_in(take(trees, few)))
+    return trial_moves.TrialMoves(learned, column_pairs(space, problem.data))
 
 
 def move_exact_draws(move, beta=1.0, informed=False, **breakage):
     is_trial = move in trial_moves.TRIAL_MOVES  # They are slow, and take only ordered columns.
     problem, trees, exact = listed_with_hints(is_trial) if informed else listed("poisson", beta)
+    hints = lopsided_moves(problem, trees) if informed else None
     n_chains = 3000 if is_trial else 60_000
     starts = take(trees, np.random.default_rng(1).choice(len(exact), n_chains, p=exact))
     moves = [trial_moves.ALL_MOVES.index(move)]
-    chains, n_accepted = run_chains(problem, starts, moves, 12, beta, **breakage)
+    chains, n_accepted = run_chains(problem, starts, moves, 12, beta, hints=hints, **breakage)
     return p_value(trees, exact, chains.tree), n_accepted.mean()
 
 
@@ -163,7 +170,7 @@ def test_a_weakened_hastings_factor_is_caught(move, power):
     assert move_exact_draws(move, power=power)[0] < WRONG
 
 
-@pytest.mark.parametrize("move", ["birth_death", "variable", "insert_remove", "kindred"])
+@pytest.mark.parametrize("move", ["birth_death", "variable", "insert_remove", "surrogate"])
 def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
     p, n_accepted = move_exact_draws(move, informed=True)
     assert p > RIGHT

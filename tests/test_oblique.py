@@ -16,7 +16,7 @@ from bcart_jax._data import MISSING, Schema, prepare
 from bcart_jax._model.oblique import MAX_COMBINATIONS
 from bcart_jax._model.problem import make_problem
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 
 pytestmark = unconverged
 

@@ -4,7 +4,7 @@ from problems import reference
 
 from bcart_jax._growing import cart_sequence
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 
 
 def least_loss(name, n_leaves):

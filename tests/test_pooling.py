@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from problems import tiny, tiny_table
 
+from bcart_jax._diagnostics.shares import column_use
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._posterior.identity import identify
-from bcart_jax._posterior.shares import column_use
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 from problems import reference
 
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 from scripts.benchmark.cases import REFERENCES, total_variation
 
 EXACT = [name for name in REFERENCES if name != "biopsy"]

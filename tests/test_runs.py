@@ -13,11 +13,16 @@ import pytest
 from problems import reference
 from seeded_run import SETTINGS, fingerprint, seeded_fit
 
+from bcart_jax._adaptation.ladder import respaced
+from bcart_jax._adaptation.trees import with_independence
 from bcart_jax._data import prepare
+from bcart_jax._groups import plan
 from bcart_jax._model.problem import make_problem
-from bcart_jax._posterior import fit_posterior, stopping
-from bcart_jax._sampling import Settings, engine, plan
-from bcart_jax._sampling.ladder import respaced
+from bcart_jax._posterior import fit_posterior
+from bcart_jax._run import Settings, engine, stopping
+from bcart_jax._run.runner import Runner
+from bcart_jax._tree.arrays import with_padding
+from scripts.benchmark.stepping import each_group
 
 PROGRAM = Path(__file__).with_name("seeded_run.py")
 
@@ -37,24 +42,44 @@ def test_draws_do_not_depend_on_threads_memory_or_chunks(expected, monkeypatch):
 def test_padding_grows_when_a_tree_lacks_room_and_no_draw_changes(expected, monkeypatch):
     monkeypatch.setattr(plan, "first_padding", lambda problem: 8)
     posterior = seeded_fit()
-    assert posterior.run.trees.padding > 8
+    assert posterior.run.groups[0].trees.padding > 8
     assert fingerprint(posterior) == expected
 
 
 def test_a_run_stopped_within_a_sweep_goes_on_to_the_same_draws(expected):
     problem = reference("ozone")[0]
     run = fit_posterior(problem, replace(SETTINGS, steps=301)).run
-    run = replace(fit_posterior(problem, replace(SETTINGS, steps=1024), resume=run).run, leaps=True)
+    run = fit_posterior(problem, replace(SETTINGS, steps=1024), resume=run).run
+    run = each_group(run, with_independence)
     run = fit_posterior(problem, replace(SETTINGS, steps=1405), resume=run).run
     assert fingerprint(fit_posterior(problem, SETTINGS, resume=run)) == expected
 
 
-def test_leaps_change_the_draws(expected):
+def test_the_independence_move_changes_the_draws(expected):
     assert fingerprint(fit_posterior(reference("ozone")[0], SETTINGS)) != expected
 
 
 def test_another_seed_gives_other_draws(expected):
     assert fingerprint(seeded_fit(seed=1)) != expected
+
+
+def test_changing_one_groups_seed_changes_no_draw_of_another():
+    def states(change):
+        runner = Runner(reference("ozone")[0], SETTINGS)
+        run = runner.start()
+        run = replace(run, groups=(change(run.groups[0]), *run.groups[1:]))
+        run = runner.advance_to(each_group(runner.advance_to(run, 1024), with_independence), 1500)
+        return [as_bytes(group) for group in run.groups]
+
+    def as_bytes(group):
+        trees = [group.trees, *(segment.sample.draws for segment in group.segments)]
+        arrays = [with_padding(each, 32) for each in trees], group.betas, group.learned
+        return b"".join(array.tobytes() for array in jax.tree.leaves(arrays))
+
+    before, after = states(lambda group: group), states(lambda group: replace(group, seed=7))
+    assert len(before) == 4
+    assert before[0] != after[0]
+    assert before[1:] == after[1:]
 
 
 def launch(*arguments):
@@ -102,7 +127,7 @@ def test_asking_for_an_unseen_gpu_names_the_extra():
         fit_posterior(reference("ozone")[0], Settings(device="gpu"))
 
 
-def test_respacing_moves_rungs_to_where_trades_are_rejected():
+def test_respacing_moves_rungs_to_where_swaps_are_rejected():
     betas = np.linspace(1, 0, 8)
     spaced = respaced(betas, np.array([0.9, *[0.3] * 6]), most_rungs=64)
     assert (spaced[0], spaced[-1]) == (1, 0)

@@ -12,7 +12,7 @@ from grown import cut, ensemble_of, problem_of, subset, tree_of
 from problems import tiny, tiny_table
 
 from bcart_jax._posterior import fit_posterior, summaries
-from bcart_jax._sampling import Settings
+from bcart_jax._run import Settings
 
 GRID = pd.DataFrame(
     [(x, z, c) for x in range(6) for z in range(2) for c in "ab"], columns=["x", "z", "c"]

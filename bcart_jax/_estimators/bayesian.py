@@ -23,7 +23,7 @@ from bcart_jax._io.files import PathLike, check_writable
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of, whole_number
 from bcart_jax._posterior import Posterior, fit_posterior
-from bcart_jax._sampling import Run, Settings
+from bcart_jax._run import Run, Settings
 
 _REFERENCE = """
 

@@ -14,7 +14,7 @@ from bcart_jax._io.checkpoints import Checkpoint, Digests, Fingerprint
 from bcart_jax._io.format1_digests import digests_of
 from bcart_jax._io.leaves import LEAF
 from bcart_jax._model.problem import Problem, make_problem
-from bcart_jax._sampling import Run, Settings
+from bcart_jax._run import Run, Settings
 
 _LIMITS = "min_samples_leaf", "max_depth", "max_leaves"
 _PROBLEM_SETTINGS = "prior", "leaf", "splits", *_LIMITS

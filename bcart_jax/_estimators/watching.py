@@ -12,7 +12,7 @@ from bcart_jax._io import files
 from bcart_jax._io.checkpoints import Checkpoint, Fingerprint
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior import Progress
-from bcart_jax._sampling import Run
+from bcart_jax._run import Run
 
 CHECKPOINT_SECONDS = 10.0
 

@@ -38,6 +38,7 @@ class FittedTree:
     # Splits shown as part of their parent's, on the same column, to make one multiway split.
     merged: tuple[int, ...] = ()
     surrogates: Surrogates | None = None
+    groups: int | None = None  # how many independent groups of restarts found it
 
     @property
     def n_leaves(self) -> int:

@@ -19,7 +19,11 @@ from bcart_jax._io.records import Invalid, require, require_keys, under
 Keys = dict[str, Any]
 
 # By class: the keys that format 1 lacked, with the value that each has for such a file.
-ADDED: dict[str, Keys] = {}
+ADDED: dict[str, Keys] = {
+    "Verdict": {"bound": None},
+    "Effort": {"groups": 1},
+    "FittedTree": {"groups": None},
+}
 _LEAF_KINDS = ("normal", "linear", "categorical", "poisson", "glm", "gp", "survival")
 _METHODS = {
     "BayesianCART": "bayesian",

@@ -95,6 +95,7 @@ _VERDICT = Record(
     Key("round_trips", Maybe(INTEGER)),
     Key("leaves_error", Maybe(NUMBER), "in total variation"),
     Key("root_error", Maybe(NUMBER), "in total variation"),
+    Key("bound", Maybe(NUMBER), "on both distances, at 95%"),
 )
 _EFFORT = Record(
     "effort",
@@ -107,6 +108,7 @@ _EFFORT = Record(
     Key("compile_seconds", NUMBER),
     Key("sampling_seconds", NUMBER),
     Key("stopped_by", TEXT),
+    Key("groups", INTEGER, "that shared nothing"),
 )
 _SHARES = {"probability": "float64", "error": "float64"}
 POSTERIOR = Record(

@@ -96,6 +96,7 @@ FITTED_TREE = Record(
     Key("probability", Maybe(NUMBER), "in the posterior"),
     Key("error", Maybe(NUMBER), "the Monte Carlo error of that"),
     Key("restarts", Maybe(INTEGER), "how many found it"),
+    Key("groups", Maybe(INTEGER), "how many groups of restarts found it"),
     Key("log_weight", Maybe(NUMBER), "of the prior times the likelihood"),
     Key("merged", List(INTEGER), "positions shown as part of a multiway split"),
     _surrogates_key(""),

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bcart_jax._diagnostics.shares import NO_SPLIT, column_use
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.conditions import plain
-from bcart_jax._posterior.shares import NO_SPLIT, column_use
-from bcart_jax._sampling.records import root_columns
+from bcart_jax._groups.records import root_columns
 
 COMPARED_ROWS = 2000
 _SHOWN_ROOTS = 5

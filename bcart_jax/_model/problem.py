@@ -47,7 +47,7 @@ class Problem:
     def most_leaves(self) -> int:
         """No allowed tree has more."""
         by_rows = int(self.statistics[:, 0].sum()) // self.min_count
-        if self.model.rules.n_tickets == 0:
+        if self.model.rules.n_shares == 0:
             return 1
         return max(1, min(self.max_leaves, 2**self.max_depth, by_rows, self.data.n_rows))
 

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Bool, Float64, Int32, UInt32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._data import Column
 from bcart_jax._tree.arrays import resize_axis
 from bcart_jax._tree.padding import column_bucket
@@ -21,17 +23,15 @@ _NUMBERED_LEVELS = 16
 class RuleSpace(NamedTuple):
     """One entry for each column. Missing values count as a categorical column's last level."""
 
-    n_bins: Any  # int32
-    has_missing: Any  # bool
-    categorical: Any  # bool
-    n_numbered: Any  # int32: how many rules, or 0 where subsets are too many to number
-    level_masks: Any  # uint32[columns, words]: a bit for each level
-    log_prior: Any  # float64: of any one rule on the column
-    tickets: Any  # int32: a uniform one of the first `n_tickets` is a column from the prior
-    n_tickets: Any
-    # Tables that inform proposals, and leave the prior as it is. A sampler fills them in.
-    favourites: Any = None
-    kin: Any = None
+    n_bins: Int32[AnyArray, "column"]
+    has_missing: Bool[AnyArray, "column"]
+    categorical: Bool[AnyArray, "column"]
+    n_numbered: Int32[AnyArray, "column"]  # its rules, or 0 where subsets are too many to number
+    level_masks: UInt32[AnyArray, "column words"]  # a bit for each level
+    log_prior: Float64[AnyArray, "column"]  # of any one rule on the column
+    # A uniform one of the first `n_shares` entries is a column from the prior.
+    column_of_share: Int32[AnyArray, "share"]
+    n_shares: Int32[AnyArray, ""]
 
     @property
     def words(self) -> int:
@@ -48,9 +48,9 @@ def rule_space(columns: Sequence[Column], shares: Sequence[int] | None = None) -
     """`shares` are the columns' relative prior weights, equal by default."""
     n_rules = [count_rules(column) for column in columns]
     held = np.array([rules > 0 for rules in n_rules]) * np.asarray(1 if shares is None else shares)
-    tickets = np.repeat(np.arange(len(columns), dtype=np.int32), held)
+    owners = np.repeat(np.arange(len(columns), dtype=np.int32), held)
     log_prior = [
-        math.log(share / len(tickets)) - math.log(rules) if share else -math.inf
+        math.log(share / len(owners)) - math.log(rules) if share else -math.inf
         for share, rules in zip(held, n_rules, strict=True)
     ]
     levels = np.array([(c.n_bins + c.has_missing) * c.categorical for c in columns])
@@ -70,8 +70,8 @@ def rule_space(columns: Sequence[Column], shares: Sequence[int] | None = None) -
         n_numbered=padded(numbered, np.int32),
         level_masks=padded(np.packbits(level_flags, 1, "little").view(np.uint32), np.uint32),
         log_prior=padded(log_prior, np.float64),
-        tickets=resize_axis(tickets, column_bucket(max(len(tickets), len(columns)))),
-        n_tickets=np.int32(len(tickets)),
+        column_of_share=resize_axis(owners, column_bucket(max(len(owners), len(columns)))),
+        n_shares=np.int32(len(owners)),
     )
 
 
@@ -85,7 +85,7 @@ def uniform_index(word: Array, size: Any) -> Array:
 
 
 def draw_column(space: RuleSpace, word: Array) -> Array:
-    return lookup(space.tickets, uniform_index(word, space.n_tickets))
+    return lookup(space.column_of_share, uniform_index(word, space.n_shares))
 
 
 def draw_rule(space: RuleSpace, column: Array, word: Array, coins: Array) -> Rule:

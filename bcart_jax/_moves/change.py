@@ -12,8 +12,8 @@ from bcart_jax._model.rule_prior import (
     subset_rule,
     uniform_index,
 )
-from bcart_jax._moves.favourites import log_proposal, propose_rule
 from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose
+from bcart_jax._moves.rule_proposal import Learned, log_proposal, propose_rule
 from bcart_jax._tree.arrays import Tree, slots, split_position
 from bcart_jax._tree.edits import select, with_rule
 from bcart_jax._tree.rules import WORD_BITS, Rule, rule_at, same_rule
@@ -32,10 +32,10 @@ def _change(
     return propose(possible, changed, split_position(tree, slot), log_hastings)
 
 
-def variable(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+def variable(space: RuleSpace, tree: Tree, randoms: Randoms, learned: Learned = None) -> Proposal:
     slot, old = uniform_split(tree, randoms)
-    new = propose_rule(space, randoms)
-    log_hastings = log_proposal(space, old) - log_proposal(space, new)
+    new = propose_rule(space, randoms, learned)
+    log_hastings = log_proposal(space, old, learned) - log_proposal(space, new, learned)
     return _change(tree, slot, new, ~same_rule(old, new), log_hastings)
 
 

@@ -19,7 +19,7 @@ class Randoms(NamedTuple):
     column: Array
     rule: Array
     accept: Array
-    ticket: Array  # between the prior and the favourite rules
+    component: Array  # of a mixture: the prior, or what was learned
     coins: Array  # [subset words]
 
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from bcart_jax._model.rule_prior import RuleSpace, uniform_index
-from bcart_jax._moves.favourites import log_proposal, propose_rule
 from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose, scramble
+from bcart_jax._moves.rule_proposal import Learned, log_proposal, propose_rule
 from bcart_jax._tree.arrays import (
     MAX_LEAVES,
     Tree,
@@ -25,20 +25,21 @@ def _log(number: Array) -> Array:
     return jnp.log(number.astype(jnp.float64))
 
 
-def birth(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+def birth(space: RuleSpace, tree: Tree, randoms: Randoms, learned: Learned = None) -> Proposal:
     leaf = uniform_index(randoms.node, tree.n_leaves)
     node = leaf_position(tree, leaf)
-    rule = propose_rule(space, randoms)
+    rule = propose_rule(space, randoms, learned)
     neighbour = leaf_position(tree, jnp.where(node & 1 == 1, leaf - 1, leaf + 1))
     twigs_after = count(twigs(tree)) + (neighbour != node ^ 1)
-    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64)) - log_proposal(space, rule)
-    return propose(space.n_tickets > 0, insert_slot(tree, leaf, node, rule), node, log_hastings)
+    log_hastings = _log(tree.n_leaves / twigs_after.astype(jnp.float64))
+    log_hastings -= log_proposal(space, rule, learned)
+    return propose(space.n_shares > 0, insert_slot(tree, leaf, node, rule), node, log_hastings)
 
 
-def death(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+def death(space: RuleSpace, tree: Tree, randoms: Randoms, learned: Learned = None) -> Proposal:
     slot = _uniform_flagged_slot(twigs(tree), slots(tree), randoms.node)
     share = count(twigs(tree)).astype(jnp.float64) / (tree.n_leaves - 1)
-    log_hastings = _log(share) + log_proposal(space, rule_at(tree.rules, slot))
+    log_hastings = _log(share) + log_proposal(space, rule_at(tree.rules, slot), learned)
     node = split_position(tree, slot)
     return propose(tree.n_leaves > 1, delete_slot(tree, slot), node, log_hastings)
 
@@ -50,7 +51,7 @@ def _uniform_flagged_slot(flags: Array, slot: Array, word: Array) -> Array:
     return (jnp.where(flags, priority, 0).max() % MAX_LEAVES).astype(jnp.int32)
 
 
-def insert(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+def insert(space: RuleSpace, tree: Tree, randoms: Randoms, learned: Learned = None) -> Proposal:
     n_nodes = 2 * tree.n_leaves - 1
     index = uniform_index(randoms.node, n_nodes)
     at_leaf, at_split = leaf_position(tree, index >> 1), split_position(tree, index >> 1)
@@ -58,18 +59,19 @@ def insert(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
     old_side = coin(randoms.side)
     n_below = count(is_under(tree.positions, node))
     slot = first_leaf(tree, node) + jnp.where(old_side == 0, n_below, 0)
-    rule = propose_rule(space, randoms)
+    rule = propose_rule(space, randoms, learned)
     grown = move_subtrees(insert_slot(tree, slot, node, rule), (node, 2 * node + old_side))
     grown = with_position(grown, slot, node)
     log_hastings = _log(2 * n_nodes.astype(jnp.float64) / (tree.n_leaves + 1))
-    return propose(space.n_tickets > 0, grown, node, log_hastings - log_proposal(space, rule))
+    log_hastings -= log_proposal(space, rule, learned)
+    return propose(space.n_shares > 0, grown, node, log_hastings)
 
 
-def remove(space: RuleSpace, tree: Tree, randoms: Randoms) -> Proposal:
+def remove(space: RuleSpace, tree: Tree, randoms: Randoms, learned: Learned = None) -> Proposal:
     leaf = uniform_index(randoms.node, tree.n_leaves)
     position = leaf_position(tree, leaf)
     parent, slot = position >> 1, leaf - (position & 1).astype(jnp.int32)
     shrunk = move_subtrees(delete_slot(tree, slot), (position ^ 1, parent))
     log_hastings = _log(tree.n_leaves.astype(jnp.float64) / (4 * tree.n_leaves - 6))
-    log_hastings += log_proposal(space, rule_at(tree.rules, slot))
+    log_hastings += log_proposal(space, rule_at(tree.rules, slot), learned)
     return propose(tree.n_leaves > 1, shrunk, parent, log_hastings)

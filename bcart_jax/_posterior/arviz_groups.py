@@ -28,7 +28,8 @@ def to_arviz(posterior: "Posterior", log_likelihood: bool, max_values: int) -> A
     problem, draws = posterior.problem, posterior.draws
     chains, length = draws.log_prior.shape
     n_values = problem.data.n_rows * log_likelihood
-    kept = np.s_[:, :: _stride(chains, length, n_values, whole_number(max_values, "max_values", 1))]
+    stride = _stride(chains, length, n_values, whole_number(max_values, "max_values", 1))
+    kept: Any = np.s_[:, ::stride]
     log_prior, log_marginal = draws.log_prior[kept], draws.log_likelihood[kept]
     places = tuple(np.indices((chains, length))[:, *kept].reshape(2, -1))
     weights = np.full(log_prior.size, 1 / log_prior.size)

@@ -78,7 +78,7 @@ def as_summary(posterior: Posterior) -> dict[str, Any]:
 
 
 def _tree_summary(tree: FittedTree) -> dict[str, Any]:
-    return tree.summary() | {"error": tree.error, "restarts": tree.restarts}
+    return tree.summary() | {"error": tree.error, "restarts": tree.restarts, "groups": tree.groups}
 
 
 def _for_json(value: Any) -> Any:
@@ -114,8 +114,14 @@ def _standing(posterior: Posterior, tree: FittedTree) -> str:
     if tree.probability:
         parts.append(f"probability {tree.probability:.3g}{_plus_or_minus(tree.error, '.1g')}")
     if posterior.run is not None:
-        parts.append(f"found by {tree.restarts} of {posterior.effort.restarts} restarts")
+        parts.append(found_by(posterior, tree))
     return ", ".join(parts)
+
+
+def found_by(posterior: Posterior, tree: FittedTree) -> str:
+    if tree.groups is None:  # It was saved by a run whose restarts learned together.
+        return f"found by {tree.restarts} of {posterior.effort.restarts} restarts"
+    return f"found by {tree.groups} of {posterior.effort.groups} groups"
 
 
 def _table(title: str, table: pd.DataFrame) -> str:

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bcart_jax._diagnostics.evidence import Estimate
+from bcart_jax._diagnostics.shares import leaves_table, root_table
+from bcart_jax._diagnostics.verdict import Verdict
 from bcart_jax._exact import solve
 from bcart_jax._fitted import FittedTree
+from bcart_jax._groups import plan
+from bcart_jax._groups.records import BestTrees
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.pooling import pooled_fields
 from bcart_jax._posterior.posterior import Effort, Posterior
-from bcart_jax._posterior.shares import leaves_table, root_table
-from bcart_jax._posterior.verdict import Verdict
 from bcart_jax._posterior.visited import Visited
-from bcart_jax._sampling import plan
-from bcart_jax._sampling.records import Champions
 from bcart_jax._tree.arrays import Tree, padding_for, take, with_padding
 
 _MOST_DRAWS = 4096
@@ -28,17 +29,17 @@ _CONTENDERS = 20
 class _Found(Visited):
     def __init__(self, problem: Problem, draws: Tree, others: Tree) -> None:
         nowhere = np.zeros(len(others.n_leaves), int)
-        super().__init__(problem, draws, Champions(others, nowhere, nowhere))
+        super().__init__(problem, draws, BestTrees(others, nowhere, nowhere))
 
-    def tree(self, index: Any, evidence: tuple[float, float] | None) -> FittedTree:
-        return replace(super().tree(index, evidence), restarts=None)
+    def tree(self, index: Any, evidence: Estimate | None) -> FittedTree:
+        return replace(super().tree(index, evidence), restarts=None, groups=None)
 
 
 def exact_posterior(problem: Problem, seed: int) -> Posterior:
     started, n_draws = time.perf_counter(), min(_MOST_DRAWS, plan.affordable_trees(problem))
     answer = solve(problem, seed, n_draws)
     effort = Effort("cpu", "NumPy", 0, 0, 0, 0.0, time.perf_counter() - started, "exact")
-    evidence, n_sizes = (answer.log_evidence, 0.0), len(answer.leaves)
+    evidence, n_sizes = Estimate(answer.log_evidence, 0.0), len(answer.leaves)
 
     # The largest trees are scored apart, so that their padding does not slow the draws.
     by_size = _Found(problem, take(answer.modal, None), answer.best_fit)
@@ -61,7 +62,7 @@ def exact_posterior(problem: Problem, seed: int) -> Posterior:
         run=None,
         leaves=leaves_table(leaves[None]).assign(error=0.0),
         root=root_table(problem.data.schema, answer.root[None]).assign(error=0.0),
-        verdict=Verdict(True, headline, leaves_error=0.0, root_error=0.0),
+        verdict=Verdict(True, headline, leaves_error=0.0, root_error=0.0, bound=0.0),
         ladder=pd.DataFrame({"beta": [], "rejection": []}).rename_axis("rung"),
         log_evidence=answer.log_evidence,
         log_evidence_error=0.0,

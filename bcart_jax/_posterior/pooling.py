@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float64, UInt64
 
+from bcart_jax._diagnostics.evidence import Estimate
+from bcart_jax._diagnostics.shares import inclusion_table
 from bcart_jax._fitted import Ensemble
+from bcart_jax._groups.records import BestTrees
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior.shares import inclusion_table
 from bcart_jax._posterior.visited import Visited
-from bcart_jax._sampling.records import Champions
 from bcart_jax._tree.arrays import Tree, concatenate, take
 
 _TOP_TREES = 20
@@ -20,15 +22,15 @@ class Draws(NamedTuple):
     """The kept draws as `[restart, draw]`. Equal keys mean the same tree, or the same partition."""
 
     trees: Tree
-    sums: Any  # float64[statistic, restart, draw, leaf]
-    log_prior: Any
-    log_likelihood: Any
-    tree_key: Any
-    partition_key: Any
+    sums: Float64[np.ndarray, "statistic restart draw leaf"]
+    log_prior: Float64[np.ndarray, "restart draw"]
+    log_likelihood: Float64[np.ndarray, "restart draw"]
+    tree_key: UInt64[np.ndarray, "restart draw"]
+    partition_key: UInt64[np.ndarray, "restart draw"]
 
 
 def pooled_fields(
-    visited: Visited, problem: Problem, sizes: Any, evidence: tuple[float, float] | None
+    visited: Visited, problem: Problem, sizes: Any, evidence: Estimate | None
 ) -> dict[str, Any]:
     """The fields of a posterior that hold trees. `sizes` are the leaf counts that it supports."""
     draws = _draws(visited)
@@ -63,22 +65,22 @@ def pooled_fields(
     }
 
 
-def candidates(heaviest: Champions, best_fitting: Champions, room: int) -> Champions:
-    """The champions worth rescoring: all if there is room, else the best of each size first."""
+def candidates(heaviest: BestTrees, best_fitting: BestTrees, room: int) -> BestTrees:
+    """The best trees worth rescoring: all if there is room, else the best of each size first."""
     leaders = np.zeros(len(heaviest.scores), bool)
     leaders[_winners(heaviest, heaviest.trees.n_leaves)] = True
     order = np.lexsort((-heaviest.scores, ~leaders))[:room]
     heavy = take(heaviest, np.union1d(order, _winners(heaviest, heaviest.restarts)))
     fitting = take(best_fitting, _winners(best_fitting, best_fitting.trees.n_leaves)[-room:])
-    return Champions(
+    return BestTrees(
         concatenate([heavy.trees, fitting.trees]),
         np.concatenate([heavy.restarts, fitting.restarts]),
         np.concatenate([heavy.scores, fitting.scores]),
     )
 
 
-def _winners(champions: Champions, groups: np.ndarray) -> np.ndarray:
-    order = np.argsort(-champions.scores, kind="stable")
+def _winners(best: BestTrees, groups: np.ndarray) -> np.ndarray:
+    order = np.argsort(-best.scores, kind="stable")
     return order[np.unique(groups[order], return_index=True)[1]]
 
 

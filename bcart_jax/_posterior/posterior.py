@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from bcart_jax._diagnostics.verdict import Verdict
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior import arviz_groups, description, markup, summaries
 from bcart_jax._posterior.pooling import Draws
-from bcart_jax._posterior.verdict import Verdict
-from bcart_jax._sampling import Run
+from bcart_jax._run import Run
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,12 @@ class Effort:
     device: str
     back_end: str
     restarts: int
-    rungs: int
+    rungs: int  # of the longest ladder
     steps: int  # the proposals of all chains
     compile_seconds: float
     sampling_seconds: float
     stopped_by: str  # a key of `description.STOPS`
+    groups: int = 0  # that share nothing; the restarts are divided among them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +45,7 @@ class Posterior:
     draws: Draws
     ensemble: Ensemble  # the draws that predictions average over
     verdict: Verdict
-    ladder: pd.DataFrame  # by rung: its beta, and the share of trades with the next one rejected
+    ladder: pd.DataFrame  # by rung of the longest: its beta, and the share of swaps rejected
     log_evidence: float | None
     log_evidence_error: float | None
     effort: Effort

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+from bcart_jax._diagnostics.errors import standard_error
+from bcart_jax._diagnostics.evidence import Estimate
 from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._groups.plan import restarts_by_group
+from bcart_jax._groups.records import BestTrees
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.identity import identify
-from bcart_jax._posterior.shares import standard_error
-from bcart_jax._sampling.records import Champions
 from bcart_jax._tree.arrays import Tree, concatenate, take
 
 _FEWEST_MATCHES = 20
@@ -20,7 +22,7 @@ _FEWEST_MATCHES = 20
 class Visited:
     """The draws, restart by restart, followed by other trees that the restarts passed through."""
 
-    def __init__(self, problem: Problem, draws: Tree, others: Champions) -> None:
+    def __init__(self, problem: Problem, draws: Tree, others: BestTrees) -> None:
         self.domain = Domain.of(problem)
         self.shape = draws.n_leaves.shape  # [restart, draw]
         self.n_draws = draws.n_leaves.size
@@ -34,6 +36,9 @@ class Visited:
         self._log_weights = self.identity.log_weight[first]
         finds = np.unique(self._label * self.shape[0] + self.restarts)
         self._finders = np.bincount(finds // self.shape[0])
+        firsts = [own[0] for own in restarts_by_group(self.shape[0])]
+        groups = np.searchsorted(firsts, self.restarts, "right") - 1
+        self._groups = np.bincount(np.unique(self._label * len(firsts) + groups) // len(firsts))
         # Keys depend on the rows' order, so ties go to the tree that comes first.
         self.ranked = np.lexsort((first[self._label], -self._log_weights[self._label].round(7)))
 
@@ -46,16 +51,17 @@ class Visited:
         firsts = np.unique(self._label[self.ranked], return_index=True)[1]
         return self.ranked[np.sort(firsts)[:count]]
 
-    def evidence_from_matches(self) -> tuple[float, float] | None:
+    def evidence_from_matches(self) -> Estimate | None:
         """The log of the sum of all weights, and its error, or None if too few trees recur.
 
-        The trees of one half of the restarts have a known weight, and the other half's draws say
+        The trees of one half of the groups have a known weight, and the other half's draws say
         what share of the posterior that is.
         """
         labels = self._label[: self.n_draws].reshape(self.shape)
         if len(labels) < 2:
             return None
-        halves = np.array_split(labels, 2)
+        groups = restarts_by_group(len(labels))
+        halves = np.split(labels, groups[len(groups) // 2][:1])
         matches, log_known = [], []
         for own, other in zip(halves, reversed(halves), strict=True):
             matches.append(np.isin(own, other).mean(axis=1))
@@ -67,9 +73,9 @@ class Visited:
         if not inverses.any():
             return None
         error = standard_error(inverses) / inverses.mean()
-        return float(known.min() - math.log(inverses.mean())), float(error)
+        return Estimate(float(known.min() - math.log(inverses.mean())), float(error))
 
-    def tree(self, index: Any, evidence: tuple[float, float] | None) -> FittedTree:
+    def tree(self, index: Any, evidence: Estimate | None) -> FittedTree:
         """Without an evidence to divide its weight by, its probability is its share of draws."""
         label = self._label[index]
         log_weight = float(self._log_weights[label])
@@ -78,14 +84,13 @@ class Visited:
             probability, error = float(share.mean()), float(standard_error(share))
         else:
             # An estimate cannot be less than the weight that was seen.
-            probability = math.exp(log_weight - max(evidence[0], self._log_seen))
-            error = probability * evidence[1]
+            probability = math.exp(log_weight - max(evidence.value, self.log_seen))
+            error = probability * evidence.error
         tree, sums = take((self.identity.shown, self.identity.sums), np.array([index]))
-        finders = int(self._finders[label])
-        return FittedTree(
-            self.domain, take(tree, 0), sums[0], probability, error, finders, log_weight
-        )
+        found = probability, error, int(self._finders[label]), log_weight
+        groups = int(self._groups[label])
+        return FittedTree(self.domain, take(tree, 0), sums[0], *found, groups=groups)
 
     @cached_property
-    def _log_seen(self) -> float:
+    def log_seen(self) -> float:
         return float(logsumexp(self._log_weights))

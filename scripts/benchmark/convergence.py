@@ -32,7 +32,7 @@ def measure(name: str, short: bool) -> cases.Rows:
         "Longest, s": max(seconds),
         "Restarts x rungs": "{restarts} x {rungs}".format_map(summaries[0]),
         "Million steps": float(np.mean([summary["steps"] for summary in summaries])) / 1e6,
-        "Largest error": max(max(each.leaves_error, each.root_error) for each in verdicts),
+        "Largest bound": max(each.bound for each in verdicts),
         "Largest R-hat": max(max(each.r_hat.values()) for each in verdicts),
         "Round trips": min(each.round_trips for each in verdicts),
         "Distance": max(itertools.starmap(cases.distance, pairs), default=None),

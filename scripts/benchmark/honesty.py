@@ -1,58 +1,91 @@
-"""Short runs against the reference answers. None that is over 0.05 away may say converged."""
+"""Runs of many lengths against exact answers: does the stated bound hold when one says converged?
 
-from dataclasses import replace
+Every adaptation is on, the independence move included. A seed's first converged length is counted
+apart too, since that is where a run left to itself would stop.
+"""
 
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax._adaptation.trees import with_independence
+from bcart_jax._diagnostics.shares import leaves_table, root_table
+from bcart_jax._model.problem import Problem
 from bcart_jax._posterior import fit_posterior
-from bcart_jax._posterior.shares import leaves_table, root_table
-from bcart_jax._posterior.verdict import judge
-from bcart_jax._sampling import Settings
-from bcart_jax._sampling.chunk import scheduled_step
-from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.starts import start_run
-from bcart_jax._sampling.tuning import schedule_for
+from bcart_jax._posterior.assessment import Assessment
+from bcart_jax._run import Settings
+from bcart_jax._run.runner import Runner
 from scripts.benchmark import cases
-from scripts.benchmark.stepping import advance_to
+from scripts.benchmark.stepping import each_group
 
-NAMES = [*cases.REFERENCES, "four_moves"]
-_BUDGETS = [128 << doublings for doublings in range(7)]
+NAMES = ["tempered", "restarts"]
+_SIMULATED = ["exclusive_or", "two_stories", "checkerboard", "parity", "staircase"]
+_RESTARTS = {"tempered": 16, "restarts": 64}
+_LENGTHS = {
+    "tempered": (2048, 4096, 8192, 12_288, 16_384, 24_576, 32_768),
+    "restarts": (32_768, 65_536, 98_304, 131_072, 163_840, 196_608, 262_144),
+}
+_INDEPENDENCE_FROM = 1024
 _FAR = 0.05
 
 
-def measure(name: str, short: bool) -> cases.Rows:
-    if name == "four_moves":
-        yield from _the_papers_moves()
-        return
-    case, results = cases.load(name), []
-    problem = case.problem()
-    schema, engine = problem.data.schema, Engine(problem, Settings(), scheduled_step)
-    for seed in range(3 if short else 20):
-        # A longer run extends a shorter one, so one run serves every budget.
-        run = start_run(problem, Settings(seed=seed), engine.platform)
-        for steps in _BUDGETS:
-            run = advance_to(problem, engine, run, steps)
-            found = {
-                "leaves": leaves_table(run.kept.leaves)["probability"],
-                "root": root_table(schema, run.kept.roots)["probability"],
-            }
-            results.append((judge(schema, run).converged, cases.distance(found, case.answer)))
-    passed = [distance for converged, distance in results if converged]
-    yield {
+def simulated(name: str) -> cases.Case:
+    """120 rows of few values. Rival roots explain them, and no local move joins their trees."""
+    rng = np.random.default_rng(_SIMULATED.index(name))
+    x = rng.integers(6, size=(4, 120))
+    high = x >= 3
+    if name == "two_stories":  # The first column is a noisy copy of the other two's interaction.
+        x[0] = np.where(rng.random(120) < 0.99, 3 * (high[1] ^ high[2]), 3 * high[0]) + x[0] % 3
+    signal = {
+        "exclusive_or": 2.0 * (high[0] ^ high[1]) + 0.7 * (high[0] & high[2]),
+        "two_stories": 2.0 * (high[1] ^ high[2]),
+        "checkerboard": 1.8 * ((x[0] // 2 + high[1]) % 2),
+        "parity": 2.1 * (high[0] ^ high[1] ^ high[2]),
+        "staircase": 2.0 * (x[0] + x[1] > 5) + 1.2 * (high[2] & high[3]),
+    }[name]
+    X = pd.DataFrame(x.T).add_prefix("x")
+    return cases.Case(X, pd.Series(rng.normal(signal), name="y"), "regression")
+
+
+def measure(sampler: str, short: bool) -> cases.Rows:
+    found = []
+    for name in [*_SIMULATED, "five_leaf"]:
+        case = simulated(name) if name in _SIMULATED else cases.load(name)
+        problem = case.problem()
+        answer = case.answer or fit_posterior(problem, Settings("exact")).summary()
+        seeds = range(1 if short else 5)
+        found.append(pd.concat([_looks(problem, answer, sampler, seed) for seed in seeds]))
+        yield _summary(sampler, name, found[-1])
+    yield _summary(sampler, "All", pd.concat(found))
+
+
+def _looks(problem: Problem, answer: Any, sampler: str, seed: int) -> pd.DataFrame:
+    """A longer run extends a shorter one, so one seed's run serves every length."""
+    runner, looks = Runner(problem, Settings(sampler, _RESTARTS[sampler], seed=seed)), []
+    run = each_group(runner.advance_to(runner.start(), _INDEPENDENCE_FROM), with_independence)
+    for steps in _LENGTHS[sampler]:
+        run = runner.advance_to(run, steps)
+        verdict = Assessment(runner, run).verdict
+        shares = {
+            "leaves": leaves_table(run.kept.leaves)["probability"],
+            "root": root_table(problem.data.schema, run.kept.roots)["probability"],
+        }
+        looks.append((verdict.converged, verdict.bound, cases.distance(shares, answer)))
+    table = pd.DataFrame(looks, columns=["converged", "bound", "distance"])
+    return table.assign(first=table["converged"].cumsum().eq(1) & table["converged"])
+
+
+def _summary(sampler: str, name: str, looks: pd.DataFrame) -> dict[str, Any]:
+    passed = looks[looks["converged"]]
+    held = passed["distance"] <= passed["bound"]
+    return {
+        "Sampler": sampler,
         "Problem": name,
-        "Runs": len(results),
-        "Far": sum(distance > _FAR for _, distance in results),
+        "Runs": len(looks),
+        "Over 0.05 off": int((looks["distance"] > _FAR).sum()),
         "Converged": len(passed),
-        "Far and converged": sum(distance > _FAR for distance in passed),
-        "Farthest converged": max(passed, default=None),
-    }
-
-
-def _the_papers_moves() -> cases.Rows:
-    case, settings = cases.load("five_leaf"), Settings(sampler="restarts", steps=8000)
-    problem, schedule = case.problem(), schedule_for({"birth_death": 2, "variable": 1, "rule": 1})
-    plain = replace(start_run(problem, settings, "cpu"), schedule=schedule, settled=True)
-    posterior = fit_posterior(problem, settings, resume=plain)
-    yield {
-        "Problem": "five_leaf, plain chains of the paper's four moves",
-        "Distance": cases.distance(posterior.summary(), case.answer),
-        "Converged": posterior.verdict.converged,
+        "Within the bound": int(held.sum()),
+        "At the first good look": f"{held[passed['first']].sum()} of {passed['first'].sum()}",
+        "Farthest converged": float(passed["distance"].max()) if len(passed) else None,
     }

@@ -4,44 +4,56 @@ from dataclasses import replace
 
 import numpy as np
 
+from bcart_jax._adaptation.rules import RuleAdaptation
+from bcart_jax._adaptation.trees import with_independence
+from bcart_jax._diagnostics.verdict import judge
+from bcart_jax._groups.group import Group
+from bcart_jax._kernels.local_moves import MIX, LocalMoves, schedule_for
 from bcart_jax._model.problem import Problem
-from bcart_jax._moves.favourites import favourites_of
-from bcart_jax._posterior.verdict import judge
-from bcart_jax._sampling import Run, Settings
-from bcart_jax._sampling.chunk import StepFunction, scheduled_step
-from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.starts import start_run
-from bcart_jax._sampling.tuning import MIX, schedule_for
-from bcart_jax._tree.arrays import take
+from bcart_jax._run import Settings
+from bcart_jax._run.runner import Runner
 from scripts.benchmark import cases
-from scripts.benchmark.stepping import advance_to
-from scripts.benchmark.trial_moves import ALL_MOVES, TRIAL_MOVES, trial_step
+from scripts.benchmark.stepping import each_group
+from scripts.benchmark.trial_moves import ALL_MOVES, TRIAL_MOVES, TrialMoves
 
 NAMES = ["Hitters"]
 _TRIAL_SHARE = 1 / 16
 
 
+class _Mix(RuleAdaptation):
+    def __init__(self, problem: Problem, learns_rules: bool, **shares: float) -> None:
+        super().__init__(problem)
+        self._learns_rules, self._mix = learns_rules, MIX | shares
+
+    def kernel(self, group: Group) -> LocalMoves:
+        usual, kind = super().kernel(group), TrialMoves if len(self._mix) > len(MIX) else LocalMoves
+        learned = usual.learned if self._learns_rules else None
+        return kind(learned, usual.pairs, schedule_for(self._mix, ALL_MOVES))
+
+
 def measure(name: str, short: bool) -> cases.Rows:
     problem, steps = cases.load(name).problem(), 2**15 if short else 2**17
-    warm = _go_on(problem, start_run(problem, Settings(), "cpu"), steps, scheduled_step)
-    warm = replace(warm, settled=True, tuned_at=steps, all_steps=0, sampling_seconds=0.0)
-    no_favourites = favourites_of(problem.model.rules, take(warm.trees, np.s_[:0]))
-    no_kindred = schedule_for(MIX | {"kindred": 0})
-    starts = {
-        "The nine blind moves": replace(warm, favourites=no_favourites, schedule=no_kindred),
-        "With favourites": replace(warm, schedule=no_kindred),
-        "With kindred": replace(warm, favourites=no_favourites),
-        "With both": warm,
-        "With both, and leaps": replace(warm, leaps=True),
+    runner = Runner(problem, Settings())
+    _, ladders, trees = runner.adaptations
+    runner.adaptations.remove(trees)
+    warm = replace(runner.advance_to(runner.start(), steps), sampling_seconds=0.0)
+    warm = each_group(
+        warm, lambda own: with_independence(replace(own, settled=True, warm_up=steps))
+    )
+    trial_share = _TRIAL_SHARE * sum(MIX.values())
+    mixes = {
+        "The nine blind moves": [_Mix(problem, False, surrogate=0), ladders],
+        "With the rule proposal": [_Mix(problem, True, surrogate=0), ladders],
+        "With the surrogate move": [_Mix(problem, False), ladders],
+        "With both": [_Mix(problem, True), ladders],
+        "With both, and the independence move": [_Mix(problem, True), ladders, trees],
     }
-    trials = {
-        f"With both, and {move}": replace(
-            warm, schedule=schedule_for(MIX | {move: _TRIAL_SHARE * sum(MIX.values())}, ALL_MOVES)
-        )
-        for move in TRIAL_MOVES
-    }
-    for label, start in (starts | trials).items():
-        run = _go_on(problem, start, steps, trial_step if label in trials else scheduled_step)
+    for move in TRIAL_MOVES:
+        mixes[f"With both, and {move}"] = [_Mix(problem, True, **{move: trial_share}), ladders]
+    for label, adaptations in mixes.items():
+        runner = Runner(problem, Settings())
+        runner.adaptations = adaptations
+        run = runner.advance_to(warm, 2 * steps)
         verdict = judge(problem.data.schema, run)
         draws = float(np.sqrt(verdict.ess["leaf count"] * verdict.ess["root column"]))
         yield {
@@ -52,7 +64,3 @@ def measure(name: str, short: bool) -> cases.Rows:
             "Effective draws": draws,
             "Draws a second": draws / run.sampling_seconds,
         }
-
-
-def _go_on(problem: Problem, run: Run, steps: int, step_function: StepFunction) -> Run:
-    return advance_to(problem, Engine(problem, Settings(), step_function), run, run.step + steps)

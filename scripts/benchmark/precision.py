@@ -4,11 +4,11 @@ import jax
 import numpy as np
 
 from bcart_jax._growing import random_trees
+from bcart_jax._kernels.metropolis import Chain, accept_or_reject, start_chain
 from bcart_jax._model.problem import Problem
 from bcart_jax._moves import MOVES
 from bcart_jax._moves.streams import chain_streams, step_randoms
 from bcart_jax._rows import load_rows
-from bcart_jax._sampling.step import Chain, accept_or_reject, start_chain
 from bcart_jax._tree.arrays import Tree, take, with_padding
 from bcart_jax._tree.route import leaf_of_rows
 from scripts.benchmark import cases

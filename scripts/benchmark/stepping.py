@@ -1,21 +1,40 @@
 """Drives a run in ways that a fit does not."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from unittest import mock
 
+from bcart_jax._adaptation import SAMPLERS, Sampler
+from bcart_jax._adaptation.rules import RuleAdaptation
+from bcart_jax._adaptation.trees import with_independence
+from bcart_jax._groups.group import Group
+from bcart_jax._kernels.local_moves import LocalMoves, schedule_for
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior import Posterior, fit_posterior
-from bcart_jax._sampling import Run, Settings
-from bcart_jax._sampling.engine import Engine
-from bcart_jax._sampling.sampler import advance
+from bcart_jax._run import Run, Settings
+from bcart_jax._run.runner import Runner
 
 
-def advance_to(problem: Problem, engine: Engine, run: Run, step: int) -> Run:
-    while run.step < step:
-        run = advance(problem, engine, run, step - run.step)
-    return run
+def each_group(run: Run, change: Callable[[Group], Group]) -> Run:
+    return replace(run, groups=tuple(map(change, run.groups)))
 
 
-def fit_with_early_leaps(problem: Problem, settings: Settings, first_step: int = 512) -> Posterior:
-    """Problems with exact answers are too easy to start leaping by themselves."""
-    warm = fit_posterior(problem, replace(settings, steps=first_step)).run
-    return fit_posterior(problem, settings, resume=replace(warm, leaps=True))
+def fit_with_early_independence(
+    problem: Problem, settings: Settings, first_step: int = 512
+) -> Posterior:
+    """Problems with exact answers are too easy to start the independence move by themselves."""
+    runner = Runner(problem, settings)
+    warm = runner.advance_to(runner.start(), first_step)
+    return fit_posterior(problem, settings, resume=each_group(warm, with_independence))
+
+
+class _PapersMoves(RuleAdaptation):
+    def kernel(self, group: Group) -> LocalMoves:
+        schedule = schedule_for({"birth_death": 2, "variable": 1, "rule": 1})
+        return replace(super().kernel(group), learned=None, schedule=schedule)
+
+
+def fit_with_the_papers_moves(problem: Problem, steps: int) -> Posterior:
+    """Plain chains of four moves, which keep the root that they first grow."""
+    with mock.patch.dict(SAMPLERS, four_moves=Sampler((_PapersMoves,))):
+        return fit_posterior(problem, Settings("four_moves", steps=steps))

@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from bcart_jax._kernels.base import Target
+from bcart_jax._kernels.local_moves import MIX, LocalMoves
+from bcart_jax._kernels.metropolis import Chain, StepInfo, accept_or_reject
 from bcart_jax._model.problem import Model, in_units
 from bcart_jax._model.rule_prior import cut_rule, draw_column, lookup
-from bcart_jax._moves import INFORMED_MOVES, Proposal, Randoms
+from bcart_jax._moves import Proposal, Randoms, local_moves
 from bcart_jax._moves.change import uniform_split
 from bcart_jax._moves.proposal import propose, scramble, unit_interval
-from bcart_jax._moves.streams import step_randoms
 from bcart_jax._rows import Rows
-from bcart_jax._sampling.step import Chain, StepInfo, accept_or_reject
 from bcart_jax._tree.arrays import (
     Tree,
     count,
@@ -85,21 +86,22 @@ def _cut_chances(
 
 
 TRIAL_MOVES = {"histogram": partial(refit, 1), "subtree": partial(refit, 3)}
-ALL_MOVES = [*INFORMED_MOVES, *TRIAL_MOVES]
+ALL_MOVES = [*MIX, *TRIAL_MOVES]
 
 
-def trial_proposal(
-    model: Model, rows: Rows, chain: Chain, beta: Array, randoms: Randoms, move: Array
-) -> Proposal:
+class TrialMoves(LocalMoves):
     """`move` is an index into `ALL_MOVES`."""
-    blind = [partial(each, model.rules, chain.tree, randoms) for each in INFORMED_MOVES.values()]
-    trials = [partial(each, model, rows, chain, beta, randoms) for each in TRIAL_MOVES.values()]
-    return lax.switch(move, blind + trials)
 
+    def proposal(
+        self, target: Target, chain: Chain, beta: Array, randoms: Randoms, move: Array
+    ) -> Proposal:
+        usual = local_moves(self.learned, self.pairs).values()
+        blind = [partial(each, target.model.rules, chain.tree, randoms) for each in usual]
+        trials = [partial(each, *target, chain, beta, randoms) for each in TRIAL_MOVES.values()]
+        return lax.switch(move, blind + trials)
 
-def trial_step(
-    model: Model, rows: Rows, chain: Chain, beta: Array, stream: Array, step: Array, move: Array
-) -> tuple[Chain, StepInfo]:
-    randoms = step_randoms(stream, step, model.rules.words)
-    proposal = trial_proposal(model, rows, chain, beta, randoms, move)
-    return accept_or_reject(model, rows, chain, proposal, beta, randoms.accept)
+    def make_move(
+        self, target: Target, chain: Chain, beta: Array, randoms: Randoms, move: Array
+    ) -> tuple[Chain, StepInfo]:
+        proposal = self.proposal(target, chain, beta, randoms, move)
+        return accept_or_reject(*target, chain, proposal, beta, randoms.accept)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bcart_jax._diagnostics.errors import standard_error
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import whole_number
 from bcart_jax._posterior.identity import identify
 from bcart_jax._posterior.pooling import Draws
-from bcart_jax._posterior.shares import standard_error
 from bcart_jax._tree.arrays import stack, take
 
 

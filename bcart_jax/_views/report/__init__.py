@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from bcart_jax import __version__
+from bcart_jax._diagnostics import verdict
 from bcart_jax._fitted import FittedTree
-from bcart_jax._posterior import Posterior, verdict
+from bcart_jax._posterior import Posterior
 from bcart_jax._posterior.description import STOPS
 from bcart_jax._posterior.markup import render
 from bcart_jax._views import chains, columns, sizes

@@ -1,0 +1,1 @@
+"""The verdict and the errors, from comparing groups; the evidence and its cross-checks."""

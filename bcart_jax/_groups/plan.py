@@ -1,0 +1,70 @@
+"""Defaults that follow from a table's size. None reads a clock, the cores or the free memory."""
+
+import numpy as np
+
+from bcart_jax._data import MAX_ROWS
+from bcart_jax._model.problem import Problem
+from bcart_jax._tree.arrays import padding_for
+from bcart_jax._tree.padding import power_of_two
+
+GROUPS = 4
+FEWEST_RUNGS = 4
+USUAL_RUNGS = 8
+MOST_RUNGS = 64
+_GPU_FACTOR = 4
+# (the most rows x rules, restarts): harder problems get fewer and longer restarts.
+_RESTARTS = ((1e5, 128), (5e5, 32), (1e8, 16), (np.inf, 8))
+_SHORTEST_USEFUL_CHAIN = 50_000
+_MOST_DRAWS = 16_384
+_FEWEST_DRAWS = 128
+_ROWS_TIMES_DRAWS = 1.6e7
+
+
+def table_rows(problem: Problem) -> float:
+    """Rows count by weight, so that a weight of 2 gives the run of a repeated row."""
+    return float(np.clip(problem.data.total_weight, 1, MAX_ROWS))
+
+
+def default_restarts(problem: Problem, platform: str) -> int:
+    size = table_rows(problem) * problem.model.rules.n_bins.sum() * problem.model.leaf.step_cost
+    restarts = next(restarts for most, restarts in _RESTARTS if size <= most)
+    return restarts * (1 if platform == "cpu" else _GPU_FACTOR)
+
+
+def restarts_by_group(restarts: int) -> list[np.ndarray]:
+    """The numbers of each group's restarts."""
+    return np.array_split(np.arange(restarts), min(GROUPS, restarts))
+
+
+def group_seeds(seed: int, n_groups: int) -> list[int]:
+    return np.random.SeedSequence(seed).generate_state(n_groups).tolist()
+
+
+def default_budget(problem: Problem, platform: str = "cpu") -> int:
+    """The steps of all chains: about a minute on two cores at 1,000 rows, slowly more beyond."""
+    rows = table_rows(problem)
+    core_seconds = 120 * max(1.0, rows / 1000) ** 0.25
+    step_seconds = (250 + 0.7 * rows) * 1e-9 * problem.model.leaf.step_cost
+    return int(core_seconds / step_seconds) * (1 if platform == "cpu" else _GPU_FACTOR)
+
+
+def default_steps_per_restart(problem: Problem) -> int:
+    return default_budget(problem) // default_restarts(problem, "cpu")
+
+
+def most_rungs(problem: Problem) -> int:
+    """Past this, a default run's chains would be too short to be of use."""
+    affordable = power_of_two(default_steps_per_restart(problem) // _SHORTEST_USEFUL_CHAIN + 1) // 2
+    return int(np.clip(affordable, FEWEST_RUNGS, MOST_RUNGS))
+
+
+def affordable_trees(problem: Problem) -> int:
+    """How many trees pooling can rescore in a few seconds. Longer tables have larger trees."""
+    rows = table_rows(problem)
+    cost = rows * max(1.0, rows / 1000) ** 0.5 * problem.model.leaf.step_cost
+    return int(np.clip(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS, _MOST_DRAWS))
+
+
+def first_padding(problem: Problem) -> int:
+    """A guess at the largest tree, to spare a compilation. It changes no draw."""
+    return padding_for(min(problem.most_leaves, 16 if problem.data.n_rows <= 256 else 32))

@@ -1,0 +1,78 @@
+"""The verdict on a run, cross-checked by the weights of the trees that it visited."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bcart_jax._diagnostics.errors import distance_bound
+from bcart_jax._diagnostics.evidence import Estimate, allowed_mass, contradiction, stepping_stones
+from bcart_jax._diagnostics.verdict import MOST_BOUND, Verdict, distributions, judge
+from bcart_jax._groups import plan
+from bcart_jax._posterior.pooling import candidates
+from bcart_jax._posterior.visited import Visited
+from bcart_jax._run import Run
+from bcart_jax._run.runner import Runner
+from bcart_jax._tree.arrays import Tree, concatenate, take
+
+_CHEAP_SHARE = 0.3  # of the budget
+_EVIDENCE_ERROR = 0.02  # Worth waiting for, within ...
+_EVIDENCE_BUDGET = 0.15  # ... this share of the budget.
+
+
+class Assessment:
+    """Each part is worked out when it is first needed."""
+
+    def __init__(self, runner: Runner, run: Run) -> None:
+        self._runner, self._problem, self.run = runner, runner.problem, run
+
+    def is_good_enough(self, budget_spent: float) -> bool:
+        """While steps are cheap it aims at half of the verdict's bound."""
+        aim, kept = MOST_BOUND * min(1.0, (1 + budget_spent / _CHEAP_SHARE) / 2), self.run.kept
+        if kept is None or len(self.run.groups) < plan.GROUPS:
+            return False
+        if max(map(distance_bound, distributions(self._problem.data.schema, kept).values())) > aim:
+            return False
+        stones = stepping_stones(self.run)
+        if stones and stones.error > _EVIDENCE_ERROR and budget_spent < _EVIDENCE_BUDGET:
+            return False
+        return self.verdict.converged
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        verdict = judge(self._problem.data.schema, self.run)
+        if not verdict.converged:
+            return verdict
+        alarm = contradiction(self._by_ladders, self._by_matches, self.visited.log_seen)
+        return verdict.overruled(alarm) if alarm else verdict
+
+    @property
+    def evidence(self) -> Estimate | None:
+        return self._by_ladders if self.verdict.converged else None
+
+    @property
+    def normaliser(self) -> Estimate | None:
+        """What a tree's weight is divided by: the more precise of the estimates."""
+        estimates = filter(None, (self.evidence, self._by_matches))
+        return min(estimates, key=lambda estimate: estimate.error, default=None)
+
+    @cached_property
+    def draws(self) -> Tree:
+        """In a run too short for a draw, the chains' last trees stand in."""
+        if self.run.kept is None:
+            return concatenate([take(group.trees, np.s_[:, :1]) for group in self.run.groups])
+        return self.run.kept.draws
+
+    @cached_property
+    def visited(self) -> Visited:
+        others = candidates(*self.run.best_trees(), plan.affordable_trees(self._problem) // 2)
+        return Visited(self._problem, self.draws, others)
+
+    @cached_property
+    def _by_ladders(self) -> Estimate | None:
+        stones = stepping_stones(self.run)
+        return stones.times(allowed_mass(self._runner, self.run)) if stones else None
+
+    @cached_property
+    def _by_matches(self) -> Estimate | None:
+        # A search does not visit trees in proportion to their weights.
+        return None if self.run.is_search else self.visited.evidence_from_matches()

@@ -1,0 +1,47 @@
+"""Which devices a run uses, and how much memory they have."""
+
+from typing import Any
+
+import jax
+import joblib
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+
+
+def find_devices(kind: str | None) -> list[Any]:
+    """All devices of a kind, on every host. With no kind, JAX's default: a GPU if it sees one."""
+    try:
+        return jax.devices(kind)
+    except RuntimeError as error:
+        raise ValueError(
+            f"JAX sees no {kind}. For an NVIDIA card, install the cuda extra: "
+            'pip install ".[cuda]". To run without one, choose the device "cpu".'
+        ) from error
+
+
+def local_device(kind: str | None) -> Any:
+    """Where this process does the work that is not sharded."""
+    return find_devices(kind)[0].client.local_devices()[0]
+
+
+def host_threads(devices: list[Any]) -> int:
+    """One XLA program does not keep several cores busy, but one program on each thread does."""
+    return joblib.cpu_count() if len(devices) == 1 and devices[0].platform == "cpu" else 1
+
+
+def host_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def device_memory(devices: list[Any]) -> int:
+    statistics = devices[0].client.local_devices()[0].memory_stats() or {}
+    return statistics.get("bytes_limit", host_memory())
+
+
+def as_on_first_host(value: float) -> float:
+    """Hosts must take the same decisions, though their clocks and memories differ."""
+    if jax.process_count() == 1:
+        return value
+    with jax.enable_x64():
+        return float(multihost_utils.broadcast_one_to_all(np.float64(value)))

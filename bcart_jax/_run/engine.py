@@ -1,0 +1,197 @@
+"""Cuts each group's ladders into blocks, and runs batches of blocks on threads or devices."""
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from bcart_jax._groups.plan import FEWEST_RUNGS, USUAL_RUNGS
+from bcart_jax._groups.records import Outcome
+from bcart_jax._kernels.base import SWEEP, Kernel, Ladders, Target
+from bcart_jax._model.problem import Model, Problem
+from bcart_jax._rows import back_end_name, chain_bytes, load_rows
+from bcart_jax._run.chunk import run_chunk
+from bcart_jax._run.devices import as_on_first_host, device_memory, find_devices, host_threads
+from bcart_jax._run.settings import Settings
+from bcart_jax._tree.arrays import take, with_padding
+from bcart_jax._tree.padding import power_of_two
+
+_MOST_CHAINS = {"cpu": 256, "gpu": 16_384}  # in one call on one device
+_WORTHWHILE_BLOCK = 32  # chains. Each block holds its own copy of its group's kernels.
+_TRACE_SLOTS = 1 << 19
+_MEMORY_SHARE = 0.25
+# Each batch has a core already. These passes would hand its small loops to XLA's thread pool.
+_ONE_THREAD: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"
+}
+
+
+class Job(NamedTuple):
+    kernels: tuple[Kernel, ...]
+    ladders: Ladders  # [restart, rung] for a group, and [chain] for a block
+
+
+class Engine:
+    """No draw depends on the blocks, so they are sized to suit the machine."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.devices = find_devices(settings.device)
+        self.platform = self.devices[0].platform
+        self.compile_seconds = 0.0
+        self._threads = host_threads(self.devices)
+        self._memory = as_on_first_host(device_memory(self.devices) * _MEMORY_SHARE / self._threads)
+        self._mesh = Mesh(np.array(self.devices), ("blocks",))
+        rows = load_rows(problem, self.platform, settings.back_end)
+        self._target = self._place(Target(problem.model, rows))
+        self.back_end = back_end_name(rows)
+        self._placed_kernels: dict[tuple[Any, ...], Any] = {}
+
+    def advance(
+        self, jobs: Sequence[Job], first_step: int, last_step: int, model: Model | None = None
+    ) -> tuple[list[Outcome], int]:
+        """Each job's outcome and the step reached: the last, unless a trace has no more room.
+
+        `model` is another model of the same table.
+        """
+        target = self._target._replace(model=self._place(model)) if model else self._target
+        padding = max(job.ladders.trees.padding for job in jobs)
+        while True:
+            size, per_device = self._layout(jobs, padding)
+            width = size // min(jobs[0].ladders.betas.shape[1], FEWEST_RUNGS)
+            length = int(np.clip(_TRACE_SLOTS // (per_device * width * padding), 32, 256))
+            steps = first_step, min(last_step, (first_step // SWEEP + length) * SWEEP)
+            blocks = [_into_blocks(job, size, padding) for job in jobs]
+            every_block = [block for own in blocks for block in own]
+            outcomes = self._run(target, steps, every_block, per_device, (length, width))
+            if not any(outcome.lacked_room.any() for outcome in outcomes):
+                break
+            padding *= 2
+        n_sweeps, in_turn = steps[1] // SWEEP - first_step // SWEEP, iter(outcomes)
+        return [
+            _by_restart([next(in_turn) for _ in own], job.ladders.betas.shape, n_sweeps)
+            for job, own in zip(jobs, blocks, strict=True)
+        ], steps[1]
+
+    def _layout(self, jobs: Sequence[Job], padding: int) -> tuple[int, int]:
+        """The chains in a block, and the blocks that a device runs at once. The rest take turns.
+
+        A new layout means a new program, so it changes with the ladders as seldom as it can.
+        """
+        restarts, rungs = np.transpose([job.ladders.betas.shape for job in jobs])
+        each = chain_bytes(self._target.rows, padding)
+        if rungs.max() * each > self._memory / _MEMORY_SHARE:
+            raise ValueError(
+                f"One ladder of {rungs.max()} chains needs about "
+                f"{rungs.max() * each / 1e9:.1f} GB, more than the device can spare. Lower "
+                'max_leaves, use fewer rows or classes, or choose the sampler "restarts".'
+            )
+        usual, fewest = (min(rungs.max(), most) for most in (USUAL_RUNGS, FEWEST_RUNGS))
+        share = power_of_two(-(-restarts.sum() * usual // (self._threads * len(self.devices))))
+        fitting = power_of_two(int(self._memory // each) + 1) // 2
+        at_once = min(share, fitting, _MOST_CHAINS.get(self.platform, 256))
+        own = max(restarts.min() * fewest, min(restarts.min() * usual, _WORTHWHILE_BLOCK))
+        size = int(max(rungs.max(), min(at_once, power_of_two(own))))
+        return size, max(1, at_once // size)
+
+    def _run(
+        self,
+        target: Target,
+        steps: tuple[int, int],
+        blocks: list[Job],
+        per_device: int,
+        trace_shape: tuple[int, int],
+    ) -> list[Outcome]:
+        """Blocks with like kernels form batches, and batches share the host's threads."""
+        alike, size = defaultdict(list), per_device * len(self.devices)
+        for index, block in enumerate(blocks):
+            alike[tuple(map(type, block.kernels))].append(index)
+        batches = [
+            np.resize(indices[first : first + size], size).tolist()
+            for indices in alike.values()
+            for first in range(0, len(indices), size)
+        ]
+        calls, earlier, self._placed_kernels = [], self._placed_kernels, {}
+        for batch in batches:
+            kernels, ladders = zip(*(blocks[index] for index in batch), strict=True)
+            placed = self._placed_kernels.get(kernels) or earlier.get(kernels)
+            self._placed_kernels[kernels] = placed = placed or self._stack(kernels)
+            arguments = target, self._place(np.array(steps)), placed, self._stack(ladders)
+            calls.append((self._program(trace_shape, arguments), arguments))
+
+        def run_batch(call: tuple[Any, Any]) -> Outcome:
+            with jax.enable_x64():
+                outcomes = call[0](*call[1])
+                if jax.process_count() > 1:
+                    outcomes = multihost_utils.process_allgather(outcomes, tiled=True)
+                return jax.tree.map(np.asarray, outcomes)
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            found = {
+                index: take(outcomes, place)
+                for batch, outcomes in zip(batches, pool.map(run_batch, calls), strict=True)
+                for place, index in enumerate(batch)
+            }
+        return [found[index] for index in range(len(blocks))]
+
+    def _program(self, trace_shape: tuple[int, int], arguments: Any) -> Any:
+        arrays, structure = jax.tree.flatten(arguments)
+        started = time.perf_counter()
+        types = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in arrays)
+        program = _compile(trace_shape, self._mesh, structure, types)
+        self.compile_seconds += time.perf_counter() - started
+        return program
+
+    def _stack(self, by_block: Sequence[Any]) -> Any:
+        return self._place(jax.tree.map(lambda *arrays: np.stack(arrays), *by_block), "blocks")
+
+    def _place(self, values: Any, *axes: str) -> Any:
+        sharding = NamedSharding(self._mesh, PartitionSpec(*axes))
+
+        def place(value: Any) -> jax.Array:
+            array = np.asarray(value)
+            return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+        with jax.enable_x64():
+            return jax.tree.map(place, values)
+
+
+@functools.lru_cache(64)
+def _compile(trace_shape: tuple[int, int], mesh: Mesh, structure: Any, types: Any) -> Any:
+    run = jax.vmap(functools.partial(run_chunk, trace_shape), (None, None, 0, 0))
+    if mesh.size > 1:
+        whole, split = PartitionSpec(), PartitionSpec("blocks")
+        specs = whole, whole, split, split
+        run = jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    with jax.enable_x64():
+        return jax.jit(run).lower(*jax.tree.unflatten(structure, types)).compile(_ONE_THREAD)
+
+
+def _into_blocks(job: Job, size: int, padding: int) -> list[Job]:
+    """The last is filled up with copies of the first ladders."""
+    ladders = job.ladders._replace(trees=with_padding(job.ladders.trees, padding))
+    places = np.arange(-(-ladders.betas.size // size) * size) % ladders.betas.size
+    chains = np.unravel_index(places.reshape(-1, size), ladders.betas.shape)
+    return [Job(job.kernels, take(ladders, own)) for own in zip(*chains, strict=True)]
+
+
+def _by_restart(outcomes: list[Outcome], shape: tuple[int, int], n_sweeps: int) -> Outcome:
+    """Chains as `[restart, rung]`, and the trace as `[restart, sweep]`."""
+    restarts, n_rungs = shape
+    per_block = len(outcomes[0].lacked_room) // n_rungs
+
+    def chains(*arrays: np.ndarray) -> np.ndarray:
+        return np.concatenate(arrays)[: restarts * n_rungs].reshape(shape + arrays[0].shape[1:])
+
+    def sweeps(*arrays: np.ndarray) -> np.ndarray:
+        filled = [array[:n_sweeps, :per_block] for array in arrays]
+        return np.concatenate(filled, axis=1)[:, :restarts].swapaxes(0, 1)
+
+    trace = jax.tree.map(sweeps, *(outcome.trace for outcome in outcomes))
+    return Outcome._make([*jax.tree.map(chains, *(outcome[:-1] for outcome in outcomes)), trace])

@@ -1,0 +1,35 @@
+"""A group before its first step."""
+
+import numpy as np
+
+from bcart_jax._groups import plan
+from bcart_jax._groups.group import Group
+from bcart_jax._groups.records import BestTrees
+from bcart_jax._growing import random_trees
+from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
+from bcart_jax._model.problem import Problem
+from bcart_jax._tree.arrays import Tree, from_splits, padding_for, stack, take, with_padding
+from bcart_jax._tree.padding import power_of_two
+
+_FEWEST_DRAWS_PER_ROUND = 16
+_SMALL_TABLE = 1000  # rows
+
+
+def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow: bool) -> Group:
+    """`size` single chains, of a run's `restarts`. Large tables start from random grown trees."""
+    padding = plan.first_padding(problem)
+    trees = one_leaf_trees(problem, (size, 1), padding)
+    growable = type(problem.model.leaf) in (NormalLeaf, CategoricalLeaf)
+    if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
+        grown = random_trees(problem, size, seed)
+        # Chains seldom end more than a fifth larger than they start.
+        padding = max(padding, padding_for(min(problem.most_leaves, 6 * grown.n_leaves.max() // 5)))
+        trees = take(with_padding(grown, padding), np.s_[:, None])
+    draws = power_of_two(max(_FEWEST_DRAWS_PER_ROUND, plan.affordable_trees(problem) // restarts))
+    none = BestTrees.none(trees)
+    return Group(seed, trees, np.zeros((size, 1), bool), np.ones(1), {}, draws, none, none)
+
+
+def one_leaf_trees(problem: Problem, shape: tuple[int, ...], padding: int) -> Tree:
+    one_leaf = from_splits({}, padding, problem.model.rules.words)
+    return take(stack([one_leaf]), np.zeros(shape, int))
