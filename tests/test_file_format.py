@@ -99,6 +99,13 @@ def test_a_sample_checkpoint_resumes_with_its_own_settings(path):
     assert posterior.root["probability"].idxmax() == "Start"
 
 
+def test_a_leaf_setting_that_no_file_can_hold_does_not_stop_a_checkpoint(tmp_path):
+    earlier = resuming.read_checkpoint(SAMPLES / "short.checkpoint", None)
+    earlier.settings["leaf"] = {"kind": "own", "link": np.log}
+    files.write(tmp_path / "run", "checkpoint", earlier)
+    assert "leaf" not in resuming.known_parameters(files.read(tmp_path / "run")[1])
+
+
 def keys_in(node, path=()):
     """Every key of every record, in the first item of each list."""
     if isinstance(node, list) and node:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bcart_jax._fitted import Domain
+from bcart_jax._io.encoding import encode
 from bcart_jax._io.leaves import DOMAIN
 from bcart_jax._io.posteriors import PRIOR_AND_LIMITS
-from bcart_jax._io.records import ANY, TEXT, Array, Choice, Key, Maybe, Record
+from bcart_jax._io.records import ANY, TEXT, Array, Choice, Key, Maybe, Record, Type
 from bcart_jax._io.runs import RUN
 from bcart_jax._model.problem import Problem
 from bcart_jax._run import Run
@@ -45,11 +46,22 @@ class Checkpoint:
     run: Run
 
 
+class _IfPlain(Type):
+    """A user's own leaf model may take a setting, such as a function, that no file can hold."""
+
+    def write(self, value: Any) -> Any:
+        try:
+            encode(value, [])
+        except TypeError:
+            return None
+        return value
+
+
 SETTINGS = Record(
     "settings",
     dict,
     *PRIOR_AND_LIMITS,
-    Key("leaf", ANY, "as given"),
+    Key("leaf", _IfPlain(), "as given; null if that is not plain data"),
     Key("splits", Maybe(TEXT)),
     Key("cuts", ANY, "as given"),
     Key("categorical", ANY, "as given"),
