@@ -82,12 +82,39 @@ def test_a_value_that_prints_as_the_cut_goes_left():
     assert codes(schema, np.float32([0.1, 0.10000001, np.inf])) == [0, 1, 1]
 
 
-def test_quantiles_depend_on_ranks_alone():
-    x = np.random.default_rng(0).normal(size=2560)
+def test_without_wide_gaps_only_ranks_decide():
+    x = np.random.default_rng(0).uniform(1, 2, 2560)
     found = codes(learn(x), x)
-    assert np.bincount(found).tolist() == [10] * 256
-    assert codes(learn(np.exp(5 * x)), np.exp(5 * x)) == found
+    sizes = np.bincount(found)
+    assert len(sizes) == 256 and sizes.max() <= 12 and sizes[:4].sum() == sizes[-4:].sum() == 4
+    assert codes(learn(np.log(x)), np.log(x)) == found
+    assert np.bincount(codes(learn(x, as_format_1=True), x)).tolist() == [10] * 256
     assert learn(np.arange(256)).columns[0].cuts == tuple(np.arange(255) + 0.5)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u8", "M8[s]"])
+@pytest.mark.parametrize(
+    "rare",
+    [(9000, 9900, 20), (3000, 900_000, 137), (0, 3, 45), (1490, 1510, 23), (2600, 2601, 1000)],
+)
+def test_a_rare_group_beyond_a_gap_has_bins_of_its_own(rare, dtype):
+    rng = np.random.default_rng(0)
+    common = np.r_[rng.uniform(500, 1000, 7001), rng.uniform(2000, 2500, 12_999)]
+    x = (np.r_[common, rng.uniform(*rare)] * 1000).astype("i8").astype(dtype)
+    found = codes(learn(x), x)
+    assert max(found) <= 255 and not set(found[:20_000]) & set(found[20_000:])
+
+
+@pytest.mark.parametrize("rank", [1, 5, 20, 77, 400])
+def test_both_tails_are_cut_near_any_rank(rank):
+    x = np.random.default_rng(0).random(100_000)
+    sizes = np.bincount(codes(learn(x), x))
+    for counts in sizes.cumsum(), sizes[::-1].cumsum():
+        assert np.abs(counts / rank - 1).min() <= 0.2
+
+
+def test_a_common_value_leaves_the_cuts_to_the_others():
+    assert len(learn(np.r_[np.zeros(19_000), np.arange(1000.0)]).columns[0].cuts) > 200
 
 
 def test_a_heavy_value_is_cut_on_both_sides():

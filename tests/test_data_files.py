@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from bcart_jax import datasets
+from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import table_options
 from bcart_jax._data import MAX_ROWS, MISSING, learn_schema, read_table, select_columns
 
@@ -48,6 +49,15 @@ def save(tmp_path):
         (CLEAN.replace("\n,", "\ndon't know,"), {"missing": ["don't know"]}),
         ("Survey,,\n" + CLEAN, {"skip": 1}),
         (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        ("sep=;\r\n" + CLEAN.replace(",", ";"), {}),
+        ("\ufeffsep=,\n" + CLEAN, {"skip": 1}),
+        (CLEAN.replace(",", ":"), {"separator": ":"}),
+        (CLEAN.replace(",", "\t"), {"separator": "tab"}),
+        (CLEAN.replace(",", " "), {"separator": " "}),
+        (
+            CLEAN.replace("\n,", "\nNA,").replace(",", "  \t ").replace("\n", "\n "),
+            {"separator": "space"},
+        ),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     ],
@@ -70,6 +80,13 @@ def test_files_as_people_save_them(save, content, options):
         (CLEAN + "1,Lyon\n2,Lyon,4\n", {}, "number of fields"),
         (CLEAN + "1,Lyon,4,5\n", {}, "number of fields"),
         ("a,a\n1,2\n", {}, "2 columns are named 'a'"),
+        ("4,4,a\n1,2,a\n", {}, "no header line, use --no-header"),
+        (CLEAN, {"separator": "::"}, "one character"),
+        (CLEAN, {"separator": ";"}, "one column.*separator ';'"),
+        (CLEAN.replace(",", " "), {"text_columns": ["town"]}, "separator ',', which --separator"),
+        ("d\n03/04/2021\n05/04/2021\n", {}, '"%d/%m/%Y" or --date-format "%m/%d/%Y"'),
+        ("d\n25-Mar-99 10:00\n26-Mar-99 11:30\n", {}, 'form: --date-format "%d-%b-%y %H:%M" '),
+        ("d\n2021/03/04\n2021/02/30\n2021/03/05\n", {}, "row 2 holds '2021/02/30'"),
         ("a,b\n", {}, "no rows"),
         ("", {}, "no rows"),
         (CLEAN, {"text_columns": ["twon"]}, "Did you mean 'town'"),
@@ -86,6 +103,74 @@ def test_two_spellings_of_a_level_are_pointed_out(save, spelling):
     with pytest.warns(UserWarning, match="'town' has the levels .* kept apart"):
         learn_schema(table)
     assert spelling in learn_schema(table, categorical=["town"]).columns[1].levels
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+@pytest.mark.parametrize(
+    ("lines", "decimal"),
+    [(["mass, kg|size, cm|y", "1,5|2,5|1"], ","), (["city, state, land|y", "a, b, c|1"], ".")],
+)
+def test_commas_in_names_and_cells_are_no_separator(save, separator, lines, decimal):
+    content = "\n".join([*lines, lines[1]]).replace("|", separator)
+    assert list(read_table(save(content), decimal=decimal)) == lines[0].split("|")
+
+
+def test_a_quoted_semicolon_is_no_separator(save):
+    assert list(read_table(save('"a;b",c\n"1;2",3\n'))) == ["a;b", "c"]
+
+
+def test_a_file_with_no_header(save):
+    path = save("no,30-39,left,3\nno,40-49,right,2\nyes,30-39,left,1\n")
+    with pytest.warns(UserWarning, match="--no-header"):
+        read_table(path)
+    table = read_table(path, has_header=False)
+    assert table.to_dict("list")["column4"] == [3, 2, 1]
+    schema = learn_schema(table.drop(columns="column1"))
+    new = read_table(save("40-49,left,1\n"), has_header=False, schema=schema)
+    assert schema.encode(matching_columns(new, schema, False)).tolist() == [[1], [0], [0]]
+
+
+def test_na_can_be_a_level(save):
+    path = save("land,x,day\nNA,1,NA\nDE,NA,2024-01-01\nNA,2,2024-01-02\n,2,2024-01-02\n")
+    assert read_table(path)["land"].count() == 1
+    schema = learn_schema(read_table(path, keep_na=True))
+    assert [column.kind for column in schema.columns] == ["category", "number", "datetime"]
+    assert schema.encode(read_table(path, schema=schema))[0].tolist() == [1, 0, 1, MISSING]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y/%m/%d", "%Y.%m.%d %H:%M", "%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y"),
+        *("%d %B %Y %H:%M:%S.%f", "%d/%m/%Y", "%d.%m.%Y", "%m/%d/%Y %I:%M:%S %p"),
+    ],
+)
+def test_dates_that_can_mean_only_one_thing_need_no_flag(save, form):
+    days = pd.Series(pd.to_datetime(["2021-05-04", "2021-03-25", "2021-12-01"]))
+    table = days.dt.strftime(form).to_frame("day")
+    assert read_table(save(table.assign(n=1).to_csv(index=False)))["day"].tolist() == days.tolist()
+    assert learn_schema(table) == learn_schema(days.to_frame("day"))
+
+
+def test_parquet_keeps_what_pandas_saved(tmp_path):
+    table = pd.DataFrame(
+        {
+            "size": pd.Categorical(["S", "L", None], ["S", "M", "L"], ordered=True),
+            "store": pd.Categorical([30, None, 10]),
+            "grade": pd.Categorical([3, 1, 2], ordered=True),
+            "wait": pd.to_timedelta([1, None, 3], "h"),
+            "zoned": pd.date_range("2024-01-01", periods=3, tz="Asia/Tokyo"),
+        },
+        index=[7, 3, 5],
+    )
+    path = tmp_path / "table.parquet"
+    table.to_parquet(path)
+    assert learn_schema(read_table(path)) == learn_schema(table)
+    table.rename_axis("patient").to_parquet(path)
+    with pytest.warns(UserWarning, match="index, 'patient', is no predictor"):
+        found = read_table(path)
+    assert list(found) == list(table)
+    assert select_columns(found, ["patient"])["patient"].tolist() == [7, 3, 5]
 
 
 def test_a_line_of_totals_is_pointed_out(save):

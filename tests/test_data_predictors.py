@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+from contextlib import nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -133,7 +134,7 @@ def test_many_levels(count):
 
 
 def test_an_id_is_left_out():
-    X = pd.DataFrame({"id": [f"p{i}" for i in range(2000)], "x": range(2000)})
+    X = pd.DataFrame({"id": [f"p{i}" for i in range(2000)], "x": range(0, 4000, 2)})
     with pytest.warns(UserWarning, match="'id' is left out"):
         schema = learn_schema(X)
     assert schema.names == ("id", "x")
@@ -150,8 +151,76 @@ def test_an_ordered_categorical_keeps_its_order(library):
     schema = learn_schema(pa.table(X) if library == "arrow" else X)
     (column,) = schema.columns
     assert not column.categorical and not column.is_numeric
-    assert (column.levels, column.cuts) == (("low", "mid", "high"), ("low", "mid"))
-    assert codes(schema, values) == [2, 0, M, 1]
+    assert (column.levels, column.cuts) == (tuple(order), ("low", "mid"))
+    assert codes(schema, [*values, "never"]) == [2, 0, M, 1, 1]
+
+
+def test_a_declared_level_that_training_lacks_takes_the_printed_branch():
+    order = ["XS", "S", "M", "L", "XL"]
+    X = frame(pd.Categorical(["S", "L"], order, ordered=True))
+    assert learn_schema(X).columns[0].cuts == ("S",)
+    assert codes(learn_schema(X), order) == [0, 0, 1, 1, 1]
+    assert codes(learn_schema(X, cuts={"x": ["M"]}), order) == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [
+        (["10", "20", "other"], ["10.0", "20.00"]),
+        (["10", "20"], [10.0, 20.0]),
+        (["10.0", "20.0"], ["10", "20"]),
+        (["10.0", "20.0"], [10, 20]),
+        (["1.50", "2.50"], [1.5, 2.5]),
+        ([10, 20], ["1e1", " 20.0"]),
+        (["FALSE", "TRUE"], [False, True]),
+        ([False, True], ["false", "1.0"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+    ],
+)
+def test_a_level_is_known_however_a_program_rewrites_it(trained, new):
+    assert codes(learn_schema(frame(trained), categorical=["x"]), new) == [0, 1]
+
+
+def test_one_code_written_in_two_ways_is_pointed_out():
+    with pytest.warns(UserWarning, match="'10' and '10.0', which are kept apart"):
+        learn_schema(frame(["10", "10.0"]), categorical=["x"])
+
+
+@pytest.mark.parametrize(
+    "labels", [[2023, 2024], [1, 2], [0.5, 1.5], [("a", 1), ("a", 2)], [DAY, DAY.replace(day=2)]]
+)
+def test_columns_are_named_by_any_labels_but_their_positions(labels):
+    X = pd.DataFrame([[1, 2], [3, 4]], columns=labels)
+    schema = learn_schema(X, cuts={labels[0]: [2.5], "x1": []} if labels[0] == 2023 else None)
+    assert schema.names == tuple(map(str, labels))
+    with pytest.raises(ValueError, match="same order"):
+        schema.encode(X.iloc[:, ::-1])
+    assert not learn_schema(pd.DataFrame(X.to_numpy())).named
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("PassengerId", np.arange(1, 51), True),
+        ("ticket", np.random.default_rng(0).permutation(50) + 1000, True),
+        ("customer_id", np.arange(50) * 7.0, True),
+        ("Unnamed: 0", np.arange(50) * 3, True),
+        ("store_id", np.arange(50) % 25, False),
+        ("paid", np.arange(50) * 7, False),
+    ],
+)
+def test_a_column_that_numbers_the_rows_is_pointed_out(name, values, is_id):
+    X = pd.DataFrame({name: values, "x": 0})
+    with pytest.warns(UserWarning, match="number the rows") if is_id else nullcontext():
+        assert learn_schema(X).columns[0].edges
+
+
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.binary_view()])
+def test_arrow_views_with_a_null(kind):
+    table = pa.table({"x": pa.array(["b", None, "a", "b"], kind)})
+    for X in table, table.to_pandas(types_mapper=pd.ArrowDtype):
+        assert learn_schema(X).encode(X).tolist() == [[1, M, 0, 1]]
+    assert learn_schema(table, weights=[1, 1, 0, 1]).columns[0].levels == ("b",)
 
 
 def test_unordered_categories_are_sorted_in_every_library():

@@ -145,7 +145,8 @@ def test_a_crashed_run_continues_to_the_draws_of_an_unbroken_one(model, interrup
 
 def test_ctrl_c_keeps_the_draws_so_far(model, interrupt):
     interrupt(lambda: signal.default_int_handler(signal.SIGINT, None))
-    stopped = regressor().fit(X, y)
+    with pytest.warns(UserWarning, match="cut this fit short"):
+        stopped = regressor().fit(X, y)
     assert 500 <= stopped.posterior_.run.step < 2000
     assert stopped.score(X, y) > 0.9
     assert_same_draws(stopped.run_longer(2000), model)
@@ -196,7 +197,8 @@ def test_resuming_takes_the_seed_and_the_settings_from_the_file(earlier, tmp_pat
 
 def test_a_run_goes_on_with_its_own_cuts_when_the_rule_for_cuts_has_changed(saved, monkeypatch):
     unbroken = regressor(steps=4000).fit(X, y)
-    monkeypatch.setattr("bcart_jax._data.cuts.MAX_LEARNT_CUTS", 7)
+    for module in "cuts", "thinning":
+        monkeypatch.setattr(f"bcart_jax._data.{module}.MAX_LEARNT_CUTS", 7)
     assert prepare(X, y, "regression").schema != unbroken.schema_
     assert_same_draws(regressor(steps=4000).fit(X, y, resume=saved), unbroken)
 

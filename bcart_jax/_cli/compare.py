@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Mapping
-from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import click
 
 from bcart_jax._cli.fit import estimators_for
 from bcart_jax._cli.fitting_options import run_options, target_options
+from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -60,6 +60,7 @@ def compare(
     from bcart_jax._cli.training_input import read_model_file, read_training_input
     from bcart_jax._methods import METHODS, comparison
 
+    check_outputs({"--plot": plot}, {"the input": data, "the model file": model_file})
     names = [*["bayesian"] * (not no_bayesian), *(name.strip() for name in methods.split(","))]
     kinds = {name: estimators_for(name) for name in names if name}
     if not kinds:
@@ -71,7 +72,7 @@ def compare(
     if isinstance(model.get("leaf"), dict) and "event" in model["leaf"]:
         raise ValueError("Censored times have no RMSE to compare. Use `bcart fit` for such leaves.")
     if plot is not None:
-        _check_picture(plot, data)
+        _check_picture(plot)
     training = read_training_input(data, table, model, drop_missing_target)
     model["categorical"] = training.categorical or None
     estimators = {
@@ -103,10 +104,10 @@ def _save_picture(result: Any, path: str) -> None:
     figure.savefig(Path(path).expanduser(), dpi=150)
 
 
-def _check_picture(path: str, data: str) -> None:
+def _check_picture(path: str) -> None:
     from bcart_jax._io.files import check_writable
 
-    if not path.lower().endswith(_PICTURES) or realpath(path) == realpath(data):
+    if not path.lower().endswith(_PICTURES):
         raise ValueError(f"--plot takes a new file that ends in {', '.join(_PICTURES)}: {path!r}.")
     check_writable(path)
 

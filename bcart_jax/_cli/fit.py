@@ -1,12 +1,12 @@
 """`bcart fit`."""
 
 import json
-from os.path import realpath
 from typing import Any
 
 import click
 
 from bcart_jax._cli.fitting_options import run_options, target_options
+from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 from bcart_jax._errors import suggest
 
@@ -50,6 +50,10 @@ def fit(
     from bcart_jax._estimators import resuming
     from bcart_jax._io.files import check_writable
 
+    # A run may be continued in its own file. `--checkpoint` replaces nothing but a checkpoint.
+    outputs = {"--checkpoint": flags["checkpoint"], "--out": out}
+    check_outputs(outputs, {"the input": data, "the model file": model_file})
+    check_outputs({}, {"the run": resume, "the checkpoint": flags["checkpoint"]})
     estimators = estimators_for(method)
     parameters = {name for estimator in estimators for name in estimator().get_params()}
     unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
@@ -63,9 +67,7 @@ def fit(
             raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
     if out is not None:
         check_writable(out)
-        if any(other and realpath(other) == realpath(out) for other in (data, model_file)):
-            raise ValueError(f"--out would overwrite the input {out!r}. Name another file.")
-    earlier = None if resume is None else resuming.read_checkpoint(resume, None)
+    earlier = None if resume is None else resuming.read_checkpoint(resume, flags["checkpoint"])
     if earlier:
         model = resuming.known_parameters(earlier) | resuming.known_columns(earlier) | model
     training = read_training_input(data, table, model, drop_missing_target)

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 
 
@@ -62,6 +63,7 @@ def predict(
     if (interval or times) and modal_tree:
         flag = "An --interval" if interval else "A --time"
         raise click.UsageError(f"{flag} is over the whole posterior. Leave out --modal-tree.")
+    check_outputs({}, {"the model": file, "the input": data})
     model = load(file)
     for flag, given, needs in (
         ("--interval", interval, "predict_interval"),
@@ -74,7 +76,7 @@ def predict(
             raise ValueError(f"{flag} does not apply to a {type(model).__name__}. Leave it out.")
     if missing_strategy:
         model.set_params(missing=missing_strategy)
-    X = matching_columns(table.read(data, model.schema_), model.schema_)
+    X = matching_columns(table.read(data, model.schema_), model.schema_, not table.no_header)
     result = prediction_table(model, X, modal_tree, costs, interval, level)
     if times:
         result = result.assign(**survival_columns(model, X, times, level if interval else None))

@@ -12,10 +12,11 @@ from bcart_jax._data.text import NUMBER
 from bcart_jax._estimators.base import choose_classes
 
 
-def matching_columns(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+def matching_columns(frame: pd.DataFrame, schema: Schema, has_header: bool) -> pd.DataFrame:
     """The training columns, in their order. One that the model ignores may be absent."""
     names = [column.name for column in schema.own_columns]
-    if not schema.named and frame.shape[1] == len(names) and set(frame.columns) != set(names):
+    by_position = not (schema.named and has_header) and set(frame.columns) != set(names)
+    if by_position and frame.shape[1] == len(names):
         return frame.set_axis(names, axis="columns")
     ignored = [*schema.optional, *(c.name for c in schema.columns if c.kind == "unused")]
     return select_columns(frame.reindex(columns=frame.columns.union(ignored)), names)

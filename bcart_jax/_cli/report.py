@@ -1,9 +1,10 @@
 """`bcart report`."""
 
-from os.path import realpath
 from pathlib import Path
 
 import click
+
+from bcart_jax._cli.outputs import check_outputs
 
 
 @click.command()
@@ -21,8 +22,7 @@ def report(file: str, out: str) -> None:
     from bcart_jax._views.report import as_html
 
     page = Path(out).expanduser()
-    if realpath(page) == realpath(Path(file).expanduser()):
-        raise ValueError(f"--out would overwrite the model {out!r}. Name another file.")
+    check_outputs({"--out": out}, {"the model": file})
     check_writable(page)
     page.write_text(as_html(load(file)), encoding="utf-8", errors="backslashreplace")
     click.echo(f"Wrote {out}", err=True)

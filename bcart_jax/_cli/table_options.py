@@ -24,7 +24,10 @@ class TableOptions:
     decimal_comma: bool = False
     encoding: str = "utf-8"
     skip: int = 0
+    separator: str | None = None
+    no_header: bool = False
     missing: tuple[str, ...] = ()
+    keep_na: bool = False
     date_format: str | None = None
     categorical: tuple[str, ...] = ()
 
@@ -41,7 +44,10 @@ class TableOptions:
             decimal="," if self.decimal_comma else ".",
             encoding=self.encoding,
             skip=self.skip,
+            separator=self.separator,
+            has_header=not self.no_header,
             missing=self.missing,
+            keep_na=self.keep_na,
             date_format=self.date_format,
             text_columns=self.categorical,
             schema=schema,
@@ -62,10 +68,23 @@ _options = together(
         "--skip", type=click.IntRange(min=0), default=0, metavar="N", help="Lines above the header."
     ),
     click.option(
+        "--separator",
+        metavar="CHARACTER",
+        help="What stands between cells, as ';', tab or space. By default it is detected.",
+    ),
+    click.option(
+        "--no-header",
+        is_flag=True,
+        help="The first line is data. Columns are column1, column2, ...",
+    ),
+    click.option(
         "--missing",
         multiple=True,
         metavar="WORD",
         help="A cell that means missing, besides NA and an empty one. Repeatable.",
+    ),
+    click.option(
+        "--keep-na", is_flag=True, help="In a column of labels, NA is a label and not missing."
     ),
     click.option("--date-format", metavar="FORMAT", help="How dates are written, as %d/%m/%Y."),
     click.option(

@@ -10,6 +10,7 @@ import numpy as np
 from bcart_jax._data import text, times
 from bcart_jax._data.cuts import Edge, count_edges_below
 from bcart_jax._data.limits import MISSING
+from bcart_jax._data.spellings import find_levels
 from bcart_jax._data.vectors import LABELLED, Level, Vector
 from bcart_jax._errors import listing
 
@@ -113,13 +114,7 @@ class Column:
         return parsed
 
     def _level_indices(self, vector: Vector) -> Vector:
-        if self.kind == "boolean":
-            vector = text.parse_booleans(vector)
-        # A file gives the level 7 as "7", and a frame may give the level "7" as 7.
-        known: dict[Level, int] = {str(level): i for i, level in enumerate(self.levels)}
-        known |= {level: i for i, level in enumerate(self.levels)}
-        found = [known.get(label, known.get(str(label), -1)) for label in vector.labels]
-        index = np.array(found, np.int64)[vector.values]
+        index = np.array(find_levels(self.levels, vector.labels), np.int64)[vector.values]
         unseen = (index < 0) & ~vector.missing
         if unseen.any():
             labels = listing(vector.labels[i] for i in np.unique(vector.values[unseen]))

@@ -1,6 +1,5 @@
 """Columns that are linear combinations of number columns, for oblique rules."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ import numpy as np
 from bcart_jax._data.column import Column, Terms
 from bcart_jax._data.cuts import learn_edges
 from bcart_jax._data.vectors import Vector
+from bcart_jax._formatting import as_variable
 
 # Sums that agree to this many binary digits differ only by rounding, so no cut parts them.
 _RESOLVED_BITS = 44
@@ -24,14 +24,17 @@ def combine(terms: Terms, values: Mapping[str, np.ndarray]) -> Vector:
 
 
 def learn_combination(
-    terms: Terms, values: Mapping[str, np.ndarray], weights: np.ndarray
+    terms: Terms,
+    values: Mapping[str, np.ndarray],
+    weights: np.ndarray,
+    quantiles_only: bool = False,
 ) -> Column:
     """A column whose cuts are found like those of any other number."""
     vector = combine(terms, values)
     size = sum(abs(coefficient) * np.nanmax(np.abs(values[name])) for name, coefficient in terms)
     grain = np.ldexp(1.0, np.frexp(size)[1] - _RESOLVED_BITS)
     rounded = replace(vector, values=np.round(vector.values / grain) * grain)
-    edges = learn_edges(rounded, None if (weights == 1).all() else weights)
+    edges = learn_edges(rounded, None if (weights == 1).all() else weights, quantiles_only)
     return Column(_expression(terms), "combination", bool(vector.missing.any()), edges, terms=terms)
 
 
@@ -41,6 +44,5 @@ def _expression(terms: Terms) -> str:
     for name, coefficient in terms:
         size = repr(abs(coefficient)).removesuffix(".0")
         factor = "" if size == "1" else f"{size} * "
-        shown = name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name.replace('`', '``')}`"
-        text += f" {'-' if coefficient < 0 else '+'} {factor}{shown}"
+        text += f" {'-' if coefficient < 0 else '+'} {factor}{as_variable(name)}"
     return text.strip().removeprefix("+ ")

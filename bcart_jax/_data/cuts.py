@@ -6,16 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcart_jax._data import times
+from bcart_jax._data import thinning, times
 from bcart_jax._data.limits import MAX_LEARNT_CUTS
 from bcart_jax._data.vectors import Vector
 
 Edge = int | float
 
 
-def learn_edges(vector: Vector, weights: np.ndarray | None) -> tuple[Edge, ...]:
+def learn_edges(
+    vector: Vector, weights: np.ndarray | None, quantiles_only: bool = False
+) -> tuple[Edge, ...]:
     """Cuts as exact numbers: values, nanoseconds, or the rank of the last level on the left."""
-    lower, upper = _gaps(vector.present(), None if weights is None else weights[~vector.missing])
+    weights = None if weights is None else weights[~vector.missing]
+    lower, upper = _gaps(vector.present(), weights, quantiles_only)
     pairs = zip(lower.tolist(), upper.tolist(), strict=True)
     if vector.kind in times.KINDS:
         return tuple(times.between(a * vector.tick, b * vector.tick) for a, b in pairs)
@@ -34,20 +37,27 @@ def count_edges_below(edges: Sequence[Edge], vector: Vector) -> np.ndarray:
         floors = [edge if edge == -math.inf else math.floor(edge) // vector.tick for edge in edges]
         inside = np.array([min(floor, span.max) for floor in floors if floor >= span.min], dtype)
         return np.searchsorted(inside, vector.values) + (len(floors) - len(inside))
+    return np.searchsorted(edges_as(edges, dtype), vector.values)
+
+
+def edges_as(edges: Sequence[Edge], dtype: np.dtype) -> np.ndarray:
+    """For floats, the largest value of that type that goes left at each edge."""
     bounds = np.array(edges, object)
-    if dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            nearest = bounds.astype(dtype)
-            past = nearest.astype(object) > bounds
-            if dtype == np.float32:
-                # A float32 that prints as the cut counts as equal to it.
-                past &= nearest.astype(str).astype(float).astype(object) > bounds
-            bounds = np.where(past, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
-    return np.searchsorted(bounds, vector.values)
+    if dtype.kind != "f":
+        return bounds
+    with np.errstate(over="ignore"):
+        nearest = bounds.astype(dtype)
+        past = nearest.astype(object) > bounds
+        if dtype == np.float32:
+            # A float32 that prints as the cut counts as equal to it.
+            past &= nearest.astype(str).astype(float).astype(object) > bounds
+        return np.where(past, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
 
 
-def _gaps(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The neighbouring distinct values on each side of every cut. Only ranks decide."""
+def _gaps(
+    values: np.ndarray, weights: np.ndarray | None, quantiles_only: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The neighbouring distinct values on each side of every cut."""
     if weights is None:
         values = np.sort(values)
     else:
@@ -56,11 +66,11 @@ def _gaps(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, n
     last = np.flatnonzero(values[1:] != values[:-1])
     if len(last) > MAX_LEARNT_CUTS:
         below = np.arange(1.0, len(values) + 1) if weights is None else np.cumsum(weights)
-        share = below[last] / below[-1]
-        # Rounded, so that the order in which fractional weights were summed breaks no tie.
-        borders = np.round((share[1:] + share[:-1]) / 2, 9)
-        quantiles = np.arange(1, MAX_LEARNT_CUTS + 1) / (MAX_LEARNT_CUTS + 1)
-        last = last[np.unique(np.searchsorted(borders, quantiles))]
+        shares = below[last] / below[-1]
+        if quantiles_only:
+            last = last[thinning.at_quantiles(shares)]
+        else:
+            last = last[thinning.with_tails_and_wide_gaps(values[np.append(last, -1)], shares)]
     return values[last], values[last + 1]
 
 

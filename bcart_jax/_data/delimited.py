@@ -8,6 +8,7 @@ every cell of it is plain.
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import duckdb
@@ -15,11 +16,12 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._data import text
+from bcart_jax._data.date_forms import read_dates
+from bcart_jax._data.header import column_names, numbered_names
 from bcart_jax._data.limits import MAX_ROWS, check_file_width, check_training_size
-from bcart_jax._data.tables import check_distinct_names
-from bcart_jax._errors import listing
+from bcart_jax._data.tables import HOW_READ
 
-_TOP_LINES = 20
+_TOP_LINES = 200
 _BATCH_COLUMNS = 64
 _SPACE = r"^[\s\x{a0}\x{200b}\x{feff}]+|[\s\x{a0}\x{200b}\x{feff}]+$"
 
@@ -32,31 +34,33 @@ class CellFormat:
     missing: tuple[str, ...]
     date_format: str | None
     labels: frozenset[str]
+    keep_na: bool  # whether NA is a label, in columns that are not otherwise numbers or dates
+    na_is_a_level: frozenset[str]  # the columns in which a model knows it as one
 
     def __post_init__(self) -> None:
         if self.decimal not in (".", ","):
             raise ValueError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How lines are written. With no separator, DuckDB finds it."""
+
+    skip: int
+    separator: str | None
+    has_header: bool
+
+
 def read_delimited(
     database: duckdb.DuckDBPyConnection,
     pattern: str,
-    skip: int,
+    layout: Layout,
     cells: CellFormat,
     training: bool,
     non_predictors: int | None,
 ) -> pd.DataFrame:
-    # `skip` is always given: left to guess, DuckDB drops every line above one that is too long.
-    lines = database.read_csv(
-        pattern,
-        header=False,
-        skiprows=skip,
-        all_varchar=True,
-        quotechar='"',
-        escapechar='"',
-        comment="",
-        hive_partitioning=False,
-    )
+    separator = layout.separator or _separator(database, pattern, layout.skip)
+    lines = database.sql(f"FROM read_csv({_arguments(pattern, layout.skip, separator)})")
     check_file_width(len(lines.columns))
     if non_predictors is not None:
         check_training_size(0, len(lines.columns) - non_predictors)
@@ -66,17 +70,17 @@ def read_delimited(
     (filled.limit(MAX_ROWS + 2) if training else filled).create("lines")
     table = database.table("lines")
     if training:
-        check_training_size(len(table) - 1, 0)
+        check_training_size(len(table) - layout.has_header, 0)
     top = table.limit(_TOP_LINES).fetchall()
     if not top:
         return pd.DataFrame()
-    header = top[0]
+    header = top[0] if layout.has_header else tuple(numbered_names(len(fields)))
     if len(header) == 1 and header[0] not in cells.labels:
-        _check_single_column([line for (line,) in top])
+        _check_single_column([line for (line,) in top], separator)
     if training:
         _warn_of_a_total(table.limit(1, len(table) - 1).fetchall()[0])
-    names, columns = _column_names(header), {}
-    for position, values in enumerate(_read_columns(database, names, cells)):
+    names, columns = column_names(header, top[1:] if layout.has_header else []), {}
+    for position, values in enumerate(_read_columns(database, names, cells, layout.has_header)):
         name = names[position]
         if header[position] or values.notna().any():
             columns[name] = values
@@ -86,17 +90,56 @@ def read_delimited(
                     "numbers the rows, save the file without it.",
                     stacklevel=2,
                 )
-    return pd.DataFrame(columns, copy=False)
+    frame = pd.DataFrame(columns, copy=False)
+    frame.attrs[HOW_READ] = (
+        f" The file was split at the separator {separator!r}, which --separator changes."
+    )
+    return frame
 
 
-def _check_single_column(lines: list[str]) -> None:
+def _arguments(pattern: str, skip: int, separator: str | None) -> str:
+    # `skip` is always given: left to guess, DuckDB drops every line above one that is too long.
+    return (
+        f"{duckdb.ConstantExpression(pattern)}, header = false, skip = {skip:d}, "
+        "all_varchar = true, quote = '\"', escape = '\"', comment = '', hive_partitioning = false"
+        + (f", delim = {duckdb.ConstantExpression(separator)}" if separator else "")
+    )
+
+
+def _separator(database: duckdb.DuckDBPyConnection, pattern: str, skip: int) -> str:
+    """DuckDB's choice. But names and numbers often hold commas, so a comma is its last resort."""
+
+    def sniffed(separator: str | None) -> tuple[str, int]:
+        query = (
+            f"SELECT Delimiter, len(Columns) FROM sniff_csv({_arguments(pattern, skip, separator)})"
+        )
+        return database.execute(query).fetchall()[0]
+
+    found, _ = sniffed(None)
+    if found == ",":
+        first = (
+            database.sql(f"FROM read_csv({_arguments(pattern, skip, found)})").limit(1).fetchall()
+        )
+        for rival in "\t;|":
+            with suppress(duckdb.InvalidInputException):  # It does not suit every line.
+                if (
+                    first
+                    and any(rival in (cell or "") for cell in first[0])
+                    and sniffed(rival)[1] > 1
+                ):
+                    return rival
+    return found
+
+
+def _check_single_column(lines: list[str], separator: str) -> None:
     """DuckDB falls back to one column when no separator gives every line the same width."""
     for line in lines:
         if re.search(r"[,;\t|]", line) and not re.fullmatch(text.NUMBER, line.replace(",", ".")):
             raise ValueError(
-                f"The file reads as one column, {lines[0][:80]!r}, because its lines differ in "
-                "their number of fields. Make them equal, remove any notes below the table, and "
-                "use --skip N for a title above the header."
+                f"The file reads as one column, {lines[0][:80]!r}, at the separator {separator!r}. "
+                "Give the right one with --separator or, if the lines differ in their number of "
+                "fields, make them equal, remove any notes below the table, and use --skip N for "
+                "a title above the header."
             )
 
 
@@ -110,45 +153,27 @@ def _warn_of_a_total(last_line: tuple[str, ...]) -> None:
         )
 
 
-def _column_names(header: tuple[str, ...]) -> list[str]:
-    given = [name for name in header if name]
-    if len(header) > 2 and (len(given) == 1 or (2 * len(given) <= len(header) and not header[-1])):
-        raise ValueError(
-            f"The first line, {given[0]!r}, is mostly empty, like a title. Use --skip N to pass "
-            "over the lines above the header, or remove the empty columns."
-        )
-    numbers = sum(bool(re.fullmatch(text.NUMBER, name)) for name in given)
-    if 2 * numbers >= len(given) and given[:3] != ["0", "1", "2"]:
-        warnings.warn(
-            f"The column names look like data: {listing(given)}. The file needs a header line.",
-            stacklevel=2,
-        )
-    names = [name or f"column{position + 1}" for position, name in enumerate(header)]
-    check_distinct_names(names)
-    return names
-
-
 def _read_columns(
-    database: duckdb.DuckDBPyConnection, names: list[str], cells: CellFormat
+    database: duckdb.DuckDBPyConnection, names: list[str], cells: CellFormat, has_header: bool
 ) -> Iterator[pd.Series]:
     """In batches: a query for each column is slow, and one for all doubles the memory."""
-    gaps = ", ".join(str(duckdb.ConstantExpression(word)) for word in ("", "NA", *cells.missing))
+    gaps = ", ".join(str(duckdb.ConstantExpression(word)) for word in ("", *cells.missing))
     for start in range(0, len(names), _BATCH_COLUMNS):
         places = range(start + 1, min(start + _BATCH_COLUMNS, len(names)) + 1)
         batch = {f"c{i}": names[i - 1] for i in places}
         fields = (f"CASE WHEN #{i} NOT IN ({gaps}) THEN #{i} END AS c{i}" for i in places)
-        source = f"(SELECT {', '.join(fields)} FROM lines WHERE rowid > 0)"
-        types = _number_types(database, source, batch, cells)
+        source = f"(SELECT {', '.join(fields)} FROM lines WHERE rowid >= {has_header:d})"
+        without_na = f"(SELECT nullif(COLUMNS(*), 'NA') FROM {source})"
+        types = _number_types(database, without_na, batch, cells)
         casts = (
-            f"CAST({_plain(key, cells)} AS {types[key]}) AS {key}" if key in types else key
+            f"CAST(nullif({_plain(key, cells)}, 'NA') AS {types[key]}) AS {key}"
+            if key in types
+            else key
             for key in batch
         )
         found = database.execute(f"SELECT {', '.join(casts)} FROM {source}").df()
         for key, name in batch.items():
-            if name in cells.labels:
-                yield found[key].astype("category")
-            else:
-                yield found[key] if key in types else _dates_or_text(found[key], cells.date_format)
+            yield found[key] if key in types else _dates_or_text(found[key], name, cells)
 
 
 def _plain(field: str, cells: CellFormat) -> str:
@@ -182,15 +207,16 @@ def _number_types(
     return types
 
 
-def _dates_or_text(values: pd.Series, date_format: str | None) -> pd.Series:
+def _dates_or_text(written: pd.Series, name: str, cells: CellFormat) -> pd.Series:
+    values = written.mask(written == "NA")
+    labels = written if cells.keep_na or name in cells.na_is_a_level else values
+    if name in cells.labels:
+        return labels.astype("category")
     index, distinct = values.factorize()
-    parsed = None
-    if date_format:
-        zoned = "%z" in date_format
-        dates = pd.to_datetime(distinct, format=date_format, errors="coerce", utc=zoned)
-        parsed = None if dates.isna().any() else pd.Series(dates)
+    words = distinct.tolist()
+    parsed = read_dates(words, cells.date_format) if cells.date_format else None
     if parsed is None:
-        parsed = text.iso_times(distinct.tolist())
+        parsed = text.plain_times(words)
     if parsed is None:
-        return values
+        return labels
     return parsed.iloc[np.maximum(index, 0)].reset_index(drop=True).mask(index < 0)

@@ -1,22 +1,20 @@
 """Decide each training column's kind, and find its cuts or levels."""
 
 import math
-import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from bcart_jax._data import text, times
+from bcart_jax._data import cautions, text, times
 from bcart_jax._data.column import Column
 from bcart_jax._data.cuts import Edge, learn_edges
 from bcart_jax._data.limits import MAX_GIVEN_CUTS, MAX_LEVELS, check_training_size
-from bcart_jax._data.schema import Schema
+from bcart_jax._data.schema import Schema, column_position
 from bcart_jax._data.tables import Table, table_shape, take_rows
-from bcart_jax._data.vectors import Level, Vector, read_vector
+from bcart_jax._data.vectors import Vector, read_vector
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import suggest
 
@@ -26,8 +24,13 @@ def learn_schema(
     weights: Any = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     categorical: Sequence[str | int] | None = None,
+    as_format_1: bool = False,
 ) -> Schema:
-    """Learn a table's columns. `cuts` and `categorical` name columns or give their positions."""
+    """Learn a table's columns. `cuts` and `categorical` name columns or give their positions.
+
+    A run in a file of format 1 can go on only with the columns as it had them: cut at plain
+    quantiles, named only by text, and with just the ordered levels that training holds.
+    """
     rows, width = table_shape(X)
     check_training_size(rows, width)
     if weights is not None:
@@ -37,7 +40,8 @@ def learn_schema(
         if (weights == 1).all():
             weights = None
     table = Table(X)
-    names = table.names or tuple(f"x{position}" for position in range(width))
+    named = table.named_by_text if as_format_1 else table.named
+    names = table.names if named else tuple(f"x{position}" for position in range(width))
     if not isinstance(cuts, Mapping | None):
         raise ValueError("`cuts` must map each column's name to a list of its cuts.")
     given = {_position(key, names, "cuts"): value for key, value in (cuts or {}).items()}
@@ -46,22 +50,26 @@ def learn_schema(
 
     columns = []
     for position, name in enumerate(names):
-        column = _learn_column(table.vector(position, name), weights, position in declared)
+        vector = table.vector(position, name)
+        column = _learn_column(vector, weights, position in declared, as_format_1)
+        if column.is_numeric and vector.kind == "number" and width > 1 and position not in given:
+            cautions.warn_of_row_numbers(vector)
         if position in given and column.kind != "unused":
             column = replace(column, edges=_given_edges(column, given[position]))
         columns.append(column)
-    return Schema(tuple(columns), table.named)
+    return Schema(tuple(columns), named)
 
 
 def _position(key: Any, names: tuple[str, ...], setting: str) -> int:
-    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
-        return int(key)
-    if key not in names:
+    position = column_position(key, names)
+    if position is None:
         raise ValueError(f"`{setting}` names {key!r}, which is no predictor.{suggest(key, names)}")
-    return names.index(key)
+    return position
 
 
-def _learn_column(vector: Vector, weights: np.ndarray | None, declared: bool) -> Column:
+def _learn_column(
+    vector: Vector, weights: np.ndarray | None, declared: bool, as_format_1: bool
+) -> Column:
     if vector.kind == "text" and not declared and vector.labels:
         vector = _interpret_text(vector)
     if vector.missing.all():
@@ -71,10 +79,12 @@ def _learn_column(vector: Vector, weights: np.ndarray | None, declared: bool) ->
         return _learn_category(vector.labelled(), weights, declared)
     levels: tuple[Any, ...] = (False, True) if vector.kind == "boolean" else ()
     if vector.kind == "ordinal":
+        levels = vector.labels
+    if vector.kind == "ordinal" and as_format_1:
         seen = np.unique(vector.present())
         levels = tuple(vector.labels[index] for index in seen)
         vector = replace(vector, values=np.searchsorted(seen, vector.values))
-    edges = learn_edges(vector, weights)
+    edges = learn_edges(vector, weights, quantiles_only=as_format_1)
     return Column(vector.name, vector.kind, has_missing, edges, levels, vector.timezone)
 
 
@@ -115,23 +125,8 @@ def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) 
             "Merge its rare levels, or leave it out."
         )
     levels = tuple(sorted(set(seen), key=lambda level: (isinstance(level, str), level)))
-    if not declared:
-        _warn_of_two_spellings(vector.name, levels)
+    cautions.warn_of_two_spellings(vector.name, levels, declared)
     return Column(vector.name, "category", bool(vector.missing.any()), levels=levels)
-
-
-def _warn_of_two_spellings(name: str, levels: Sequence[Level]) -> None:
-    seen: dict[str, Level] = {}
-    for level in levels:
-        plain = unicodedata.normalize("NFKC", str(level)).casefold().strip().rstrip(".\0")
-        if (first := seen.setdefault(plain, level)) != level:
-            warnings.warn(
-                f"Column {name!r} has the levels {first!a} and {level!a}, which are kept apart. If "
-                "they are one, spell them alike. If not, --categorical COLUMN (`categorical` in "
-                "Python) ends this warning.",
-                stacklevel=2,
-            )
-            return
 
 
 def _given_edges(column: Column, cuts: Any) -> tuple[Edge, ...]:

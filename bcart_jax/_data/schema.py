@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from bcart_jax._data.column import Column
 from bcart_jax._data.combinations import combine
 from bcart_jax._data.tables import Table
-from bcart_jax._data.text import parse_booleans
+from bcart_jax._data.text import NUMBER, all_match, parse_booleans
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,19 @@ class Schema:
                 f"{len(names)} features as input."
             )
         return table
+
+
+def column_position(key: Any, names: Sequence[str]) -> int | None:
+    """The column that a setting means: by position, by its label, or as x0, x1 and so on."""
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
+        return int(key)
+    if str(key) in names:
+        return names.index(str(key))
+    if key in (by_place := [f"x{place}" for place in range(len(names))]) and all_match(
+        NUMBER, names
+    ):
+        return by_place.index(key)
+    return None
 
 
 def _names_differ(trained: Sequence[str], given: Sequence[str]) -> str:

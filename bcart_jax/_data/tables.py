@@ -7,9 +7,14 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bcart_jax._data.vectors import Vector, read_vector
+from bcart_jax._data.vectors import Vector, read_vector, without_views
 from bcart_jax._errors import suggest
+
+HOW_READ = (
+    "how_read"  # In the `attrs` of a frame from a file: a sentence for when a column is lacking.
+)
 
 
 class Table:
@@ -27,7 +32,10 @@ class Table:
                     "required."
                 )
         labels = list(getattr(self._data, "columns", ()))
-        self.named = any(isinstance(label, str) for label in labels)
+        self.named_by_text = any(isinstance(label, str) for label in labels)
+        # pandas labels the columns of a plain array 0, 1, 2 and so on.
+        self.named = list(map(str, labels)) != list(map(str, range(len(labels))))
+        self.named |= self.named_by_text
         self.names = tuple(map(str, labels)) if self.named else ()
         check_distinct_names(self.names)
 
@@ -72,11 +80,16 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
 
 
 def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The named columns, in the order given."""
+    """The named columns, in the order given. An index with a name counts as one."""
+    if levels := [name for name in frame.index.names if name in names and name not in frame]:
+        frame = frame.reset_index(levels)
     for name in names:
         if name not in frame.columns:
             others = [column for column in frame.columns if column not in names]
-            raise ValueError(f"The table has no column {name!r}.{suggest(name, others)}")
+            raise ValueError(
+                f"The table has no column {name!r}.{suggest(name, others)}"
+                + frame.attrs.get(HOW_READ, "")
+            )
     return frame[list(names)]
 
 
@@ -85,6 +98,8 @@ def _two_dimensional(X: Any) -> Any:
         return X
     if hasattr(X, "toarray"):
         raise TypeError("A sparse matrix is not supported. Pass dense data: X.toarray().")
+    if isinstance(X, pa.Table):
+        X = pa.table([without_views(column) for column in X.columns], X.column_names)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame

@@ -2,14 +2,15 @@
 
 import datetime as dt
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bcart_jax._data.vectors import Vector, read_vector
+from bcart_jax._data.date_forms import DATE_LIKE, readings, unambiguous_dates
+from bcart_jax._data.vectors import Level, Vector, read_vector
 
 # These patterns are also run by DuckDB, so they keep to the syntax that both engines share.
 INTEGER = r"[+-]?[0-9]+"
@@ -24,11 +25,7 @@ _DRESSED_NUMBER = re.compile(
     rf"{NUMBER}|['(+\-\u2212\u2013]?{_CURRENCY}?\s?-?(?:\d+(?:[.,'\u2019\s]\d{{2,3}})*)?[.,]?\d+"
     rf"(?:[eE][+-]?\d+)?\s?(?:%|{_CURRENCY})?[)-]?"
 )
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DRESSED_DATE = re.compile(
-    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[ T,]+\d\d?:\d\d.*)?"
-)
+TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _STRAY = "Correct it or, if it marks a gap, use --missing WORD (None or NaN in Python)."
 AS_LABELS = "If its values are labels, name it with --categorical COLUMN (`categorical` in Python)."
@@ -53,8 +50,8 @@ def parse_numbers(vector: Vector) -> Vector | None:
 
 
 def parse_times(vector: Vector) -> Vector | None:
-    """A labelled column as dates or times of day, if every label is one in ISO 8601."""
-    parsed = iso_times(words_of(vector))
+    """A labelled column as dates or times of day, if its labels can mean only those."""
+    parsed = plain_times(words_of(vector))
     return None if parsed is None else vector.spread(read_vector(vector.name, parsed))
 
 
@@ -66,7 +63,13 @@ def parse_durations(vector: Vector) -> Vector | None:
     return vector.spread(read_vector(vector.name, pd.Series(pd.to_timedelta(words))))
 
 
-def iso_times(words: Sequence[str]) -> Any:
+def plain_times(words: Sequence[str]) -> pd.Series | None:
+    """Dates or times of day in ISO 8601, or dates in a form that can mean only one thing."""
+    parsed = _iso_times(words)
+    return unambiguous_dates(words) if parsed is None else parsed
+
+
+def _iso_times(words: Sequence[str]) -> pd.Series | None:
     """A series of dates or times of day, or None unless every word is a real one in ISO 8601."""
     try:
         if all_match(_CLOCK, words):
@@ -81,15 +84,24 @@ def iso_times(words: Sequence[str]) -> Any:
 
 def parse_booleans(vector: Vector) -> Vector:
     """Labels such as `TRUE` and `0` as booleans; any others stay."""
-    known = {"true": True, "1": True, "false": False, "0": False}
-    labels = tuple(known.get(str(label).strip().casefold(), label) for label in vector.labels)
-    return replace(vector, labels=labels)
+    return replace(vector, labels=tuple(map(as_boolean, vector.labels)))
+
+
+def as_boolean(label: Level) -> Level:
+    return TRUTHS.get(str(label).strip().casefold(), label)
+
+
+def as_number(label: Level) -> Level:
+    """The number that a label spells, or else the label."""
+    if not isinstance(label, str) or not re.fullmatch(NUMBER, word := label.strip()):
+        return label
+    return int(word) if re.fullmatch(INTEGER, word) else float(word)
 
 
 def disguise(vector: Vector) -> str | None:
     """If a text column is mostly numbers or dates, say what keeps it from being read so."""
     words = words_of(vector)[:10_000]
-    strays = [word for word in words if not _DRESSED_DATE.fullmatch(word)]
+    strays = [word for word in words if not DATE_LIKE.fullmatch(word)]
     if 3 * len(strays) <= len(words):
         return f"Column {vector.name!r} looks like dates, but {date_problem(vector)}"
     strays = [word for word in words if not _DRESSED_NUMBER.fullmatch(word)]
@@ -112,15 +124,27 @@ def number_problem(vector: Vector) -> str:
 
 
 def date_problem(vector: Vector) -> str:
-    """The first label that is not a date, or else not an ISO one, and the remedy."""
+    """What keeps the labels from being read as dates, and the remedy."""
     words = words_of(vector)
     for word in words:
-        if not _DRESSED_DATE.fullmatch(word):
+        if not DATE_LIKE.fullmatch(word):
             return f"{_locate(vector, word)} {_STRAY}"
-    word = next((word for word in words[:1000] if iso_times([word]) is None), words[0])
+    # "May" suits both the short and the full names of months.
+    if forms := list(readings(words)):
+        forms = [form for form in forms if form == form.replace("%B", "%b") or len(forms) == 1]
+        flags = " or ".join(f'--date-format "{form}"' for form in forms)
+        return (
+            f"{_locate(vector, words[0])} That can mean more than one day, so give the form: "
+            f"{flags} (pandas.to_datetime in Python)."
+        )
+
+    def is_unread(count: int) -> bool:
+        return _iso_times(words[:count]) is None and not readings(words[:count])
+
+    word = words[min(bisect_left(range(1, len(words) + 1), True, key=is_unread), len(words) - 1)]
     return (
-        f"{_locate(vector, word)} Write every date as 2024-01-31, or give the form, as in "
-        "--date-format %d/%m/%Y (pandas.to_datetime in Python)."
+        f"{_locate(vector, word)} Write every date in one form, such as 2024-01-31, or give "
+        "theirs with --date-format (pandas.to_datetime in Python)."
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bcart_jax._data import times
 
@@ -77,6 +78,15 @@ def read_vector(name: str, column: Any) -> Vector:
     if isinstance(column, np.ma.MaskedArray):
         return _with_gaps(_from_numpy(name, column.compressed()), np.ma.getmaskarray(column))
     return _from_numpy(name, column)
+
+
+def without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow cannot select rows from its view types."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    kind = column.type
+    if pa.types.is_dictionary(kind) and kind.value_type in plain:
+        return column.cast(pa.dictionary(kind.index_type, plain[kind.value_type], kind.ordered))
+    return next((column.cast(to) for view, to in plain.items() if kind == view), column)
 
 
 def _with_gaps(present: Vector, gaps: np.ndarray) -> Vector:
@@ -175,7 +185,7 @@ def _from_pandas(name: str, series: pd.Series) -> Vector:
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas(name, series.dt.start_time)
     if isinstance(dtype, pd.ArrowDtype):
-        arrow = series.array.__arrow_array__()
+        arrow = without_views(series.array.__arrow_array__())
         return _from_narwhals(name, nw.from_native(arrow, series_only=True))
     gaps = series.isna().to_numpy()
     return _with_gaps(_from_numpy(name, series[~gaps].to_numpy()), gaps)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+_TOTALS = 1e-100, 1e100  # Beyond these, the squares of weighted sums leave the range of a float.
+
 
 def read_weights(weights: Any, rows: int) -> np.ndarray:
     """A float64 copy, with one finite weight of 0 or more for each row."""
@@ -27,6 +29,14 @@ def read_weights(weights: Any, rows: int) -> np.ndarray:
         )
     if rows and not values.any():
         raise ValueError("Every sample_weight is zero, which leaves no row to fit.")
+    with np.errstate(over="ignore"):
+        total = values.sum()
+    if rows and not _TOTALS[0] <= total <= _TOTALS[1]:
+        raise ValueError(
+            f"sample_weight sums to {total:.3g}, and the limits are {_TOTALS[0]:g} and "
+            f"{_TOTALS[1]:g}. A weight counts repeats of its row, so scale the weights to sum to "
+            "the number of observations."
+        )
     return values
 
 

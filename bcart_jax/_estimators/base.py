@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bcart_jax._data import TrainingData, prepare
+from bcart_jax._data import Schema, TrainingData, prepare
+from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.tables import Table
+from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._fitted import Domain
-from bcart_jax._io import files
 
 
 class TreeEstimator(BaseEstimator):
@@ -32,9 +33,12 @@ class TreeEstimator(BaseEstimator):
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to a file that `bcart_jax.load` reads."""
+        """Write the fitted model to a file that `bcart_jax.load` reads.
+
+        If that fails, the error names a temporary file that holds the model.
+        """
         check_is_fitted(self)
-        files.write(path, "model", self)
+        write_or_rescue(path, "model", self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -58,10 +62,12 @@ class TreeEstimator(BaseEstimator):
         raise NotImplementedError
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        return prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
+        data = prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
+        warn_of_light_weights(data.weights, getattr(self, "min_samples_leaf", 0))
+        return data
 
     def _remember_table(self, data: TrainingData | Domain) -> None:
-        names = [column.name for column in data.schema.own_columns]
+        names = _own_names(data.schema)
         self.schema_, self.n_features_in_ = data.schema, len(names)
         self.__dict__.pop("feature_names_in_", None)
         if data.schema.named:
@@ -72,12 +78,20 @@ class TreeEstimator(BaseEstimator):
     def _checked(self, X: Any) -> Any:
         """New rows, once it is known that there is a fit to apply to them."""
         check_is_fitted(self)
-        if self.schema_.named and not Table(X).named:
-            warnings.warn(
-                f"X does not have valid feature names, but {type(self).__name__} was fitted with "
-                "feature names. Its columns are matched by position.",
-                stacklevel=3,
-            )
+        table, schema, name = Table(X), self.schema_, type(self).__name__
+        if schema.named and not table.named:
+            mismatch = f"X does not have valid feature names, but {name} was fitted with"
+        elif (
+            not schema.named
+            and table.named
+            and table.names != _own_names(schema)[: table.n_columns]
+        ):
+            mismatch = f"X has feature names, but {name} was fitted without"
+        else:
+            return X
+        warnings.warn(
+            f"{mismatch} feature names. Its columns are matched by position.", stacklevel=3
+        )
         return X
 
 
@@ -103,6 +117,10 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         of `classes_`. A dataframe is matched by its labels instead.
         """
         return choose_classes(self.predict_proba(X), self.classes_, costs)
+
+
+def _own_names(schema: Schema) -> tuple[str, ...]:
+    return tuple(column.name for column in schema.own_columns)
 
 
 def choose_classes(probabilities: np.ndarray, classes: np.ndarray, costs: Any = None) -> np.ndarray:

@@ -12,9 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from bcart_jax._data import prepare
+from bcart_jax._data import n_rows, prepare, target
+from bcart_jax._data.cautions import warn_of_light_weights
+from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import resuming
 from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from bcart_jax._estimators.interrupts import after_interrupt
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
 from bcart_jax._fitted.survival import curve_bands, mean_curves
@@ -135,6 +138,7 @@ class _BayesianCART(TreeEstimator):
         settings = self._settings(given["sampler"], seed, self.steps, self.max_time)
         data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"])
         problem = resuming.problem_for(data, given, earlier)
+        warn_of_light_weights(data.weights, problem.min_samples_leaf)
         kept = resuming.settings_to_keep(problem, given, weights)
         self._sample(problem, kept, settings, earlier.run if earlier else None)
         self._remember_table(problem.data)
@@ -147,6 +151,7 @@ class _BayesianCART(TreeEstimator):
         """
         check_is_fitted(self)
         run = resuming.run_of(self)
+        resuming.read_checkpoint(None, self.checkpoint)  # Any other file there is refused.
         done = run.step
         steps = 2 * done if steps is None else steps
         whole_number(steps, f"steps, which includes the {done:,} made so far,", done + 1)
@@ -238,11 +243,13 @@ class _BayesianCART(TreeEstimator):
         verbose = self.verbose and settings.sampler != "exact"
         with watch(problem, kept, self.checkpoint, verbose) as watcher:
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
-            watcher.keep(posterior.run)
+            watcher.keep(posterior.run, is_last=True)
         self.posterior_, self.seed_, self._settings_ = posterior, settings.seed, kept
         self.__dict__.pop("_surrogate_ensemble", None)
 
     def _warn(self) -> Self:
+        if self.posterior_.effort.stopped_by == "interrupt":
+            after_interrupt(resuming.run_of(self).step)
         for message in self.posterior_.warnings:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
@@ -270,6 +277,18 @@ _DEFAULTS = _BayesianCART().get_params()
 
 class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
     __doc__ = f"The posterior over regression trees. It predicts by their average.{_REFERENCE}"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², but for Poisson leaves D², and for survival leaves Harrell's concordance.
+
+        D² is the share of the deviance that is explained. The concordance needs X's event column.
+        """
+        predicted, domain = self.predict(X), self._posterior.domain
+        name, values = target.read_target(y, n_rows(X))
+        values, weights = target.as_numbers(name, values), read_weights(sample_weight, len(values))
+        target.check_usable(name, target.unusable_targets(values))
+        features = domain.leaf.features(domain.schema, X)
+        return domain.leaf.score_predictions(values, predicted, features, weights)
 
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """`[rows, times]`: with survival leaves, the probability of no event by each time."""

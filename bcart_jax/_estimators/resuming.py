@@ -1,6 +1,6 @@
 """Continuing an earlier run: finding it, and rebuilding the very problem that it was made on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bcart_jax._data import Schema, TrainingData
+from bcart_jax._data import Schema, TrainingData, learn_schema
+from bcart_jax._data.schema import column_position
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import Checkpoint, Digests, Fingerprint
 from bcart_jax._io.format1_digests import digests_of
 from bcart_jax._io.leaves import LEAF
+from bcart_jax._model.leaves.survival import SurvivalLeaf
+from bcart_jax._model.oblique import with_combinations
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._run import Run, Settings
 
@@ -32,20 +35,20 @@ def read_checkpoint(
     resume: files.PathLike | None, checkpoint: files.PathLike | None
 ) -> Checkpoint | None:
     """The run that a fit continues: that of `resume`, or else of a `checkpoint` that exists."""
-    if resume is not None:
-        kind, saved = files.read(resume)
-        if kind == "checkpoint":
-            return saved
-        run = run_of(saved)
-        return Checkpoint(saved._settings_, Fingerprint.of(saved.posterior_.problem), run)
-    if checkpoint is None or not Path(checkpoint).expanduser().is_file():
-        return None
-    kind, saved = files.read(checkpoint)
-    if kind != "checkpoint":
-        raise ValueError(
-            f"The checkpoint would overwrite the model {str(checkpoint)!r}. Rename it."
-        )
-    return saved
+    existing = None
+    if checkpoint is not None and Path(checkpoint).expanduser().is_file():
+        kind, existing = files.read(checkpoint)
+        if kind != "checkpoint":
+            raise ValueError(
+                f"The checkpoint would overwrite the model {str(checkpoint)!r}. Rename it."
+            )
+    if resume is None:
+        return existing
+    kind, saved = files.read(resume)
+    if kind == "checkpoint":
+        return saved
+    run = run_of(saved)
+    return Checkpoint(saved._settings_, Fingerprint.of(saved.posterior_.problem), run)
 
 
 def known_parameters(earlier: Checkpoint) -> dict[str, Any]:
@@ -90,14 +93,17 @@ def problem_for(
         return make_problem(data, **settings)
     table = earlier.table
     if isinstance(table, Digests):
-        for problem in _problems_of_format_1(data, parameters, settings):
-            if (digests := digests_of(problem)).data == table.data:
-                break
+        problem = _problem_of_format_1(data, parameters, settings)
+        digests = digests_of(problem)
         _require(digests.data == table.data, _OTHER_DATA)
         _require(digests.leaf == table.leaf, "other leaf settings")
     else:
         schema = table.domain.schema
-        _require(_same_columns(data.schema, parameters, schema, earlier.settings), _OTHER_DATA)
+        if not _same_columns(data.schema, parameters, schema, earlier.settings):
+            columns = _data_of_format_1(data, parameters).schema
+            _require(_same_columns(columns, parameters, schema, earlier.settings), _OTHER_DATA)
+        if type(table.domain.leaf) is SurvivalLeaf:
+            settings["leaf"] = _with_continuous_times(settings["leaf"])
         data = replace(data, schema=schema, codes=schema.encode(data.X))
         # The schema holds any combinations already.
         settings["splits"] = "axis"
@@ -128,10 +134,29 @@ def _require(holds: bool, difference: str) -> None:
         )
 
 
-def _problems_of_format_1(
+def _data_of_format_1(data: TrainingData, parameters: Mapping[str, Any]) -> TrainingData:
+    given = parameters["cuts"], parameters["categorical"]
+    schema = learn_schema(data.X, data.weights, *given, as_format_1=True)
+    return replace(data, schema=schema, codes=schema.encode(data.X))
+
+
+def _problem_of_format_1(
     data: TrainingData, parameters: Mapping[str, Any], settings: Mapping[str, Any]
-) -> Iterator[Problem]:
-    yield make_problem(data, **settings)
+) -> Problem:
+    data = _data_of_format_1(data, parameters)
+    plain = {**settings, "splits": "axis", "leaf": _with_continuous_times(settings["leaf"])}
+    problem = make_problem(data, **plain)
+    if settings["splits"] == "axis":
+        return problem
+    data = replace(data, schema=problem.data.schema)
+    reserved = problem.model.leaf.reserved_columns
+    return make_problem(with_combinations(data, reserved, quantiles_only=True), **plain)
+
+
+def _with_continuous_times(leaf: Any) -> Any:
+    """A run that began without discrete times goes on so."""
+    is_survival = isinstance(leaf, Mapping) and leaf.get("kind") == SurvivalLeaf.kind
+    return {"discrete": False, **leaf} if is_survival else leaf
 
 
 def _same_columns(
@@ -156,7 +181,8 @@ def _same_columns(
 def _names(keys: Any, schema: Schema) -> set[str]:
     """The columns that a setting names, or gives by position."""
     keys = [] if keys is None else [keys] if isinstance(keys, str | Integral) else keys
-    return {schema.names[int(key)] if isinstance(key, Integral) else key for key in keys}
+    positions = (column_position(key, schema.names) for key in keys)
+    return {schema.names[position] for position in positions if position is not None}
 
 
 def _close(first: Any, second: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import Checkpoint, Fingerprint
 from bcart_jax._model.problem import Problem
@@ -32,13 +33,16 @@ class Watcher:
         if time.monotonic() >= self._due:
             self.keep(progress.run)
 
-    def keep(self, run: Run | None) -> None:
+    def keep(self, run: Run | None, is_last: bool = False) -> None:
         if self._path is None or self._table is None or run is None:
             return
+        write = write_or_rescue if is_last else files.write
         try:
-            files.write(self._path, "checkpoint", Checkpoint(self._settings, self._table, run))
+            write(self._path, "checkpoint", Checkpoint(self._settings, self._table, run))
         except OSError as error:  # The run is worth more than its copy.
-            warnings.warn(f"{error.strerror}. The run goes on without it.", stacklevel=2)
+            warnings.warn(
+                f"{error.strerror}.{' The run goes on without it.' * (not is_last)}", stacklevel=2
+            )
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
 

@@ -152,8 +152,12 @@ class Ensemble:
         return replace(chosen, weights=np.full(size, 1 / size))
 
     def draw_parameters(self, rng: np.random.Generator) -> np.ndarray:
-        """`[parameter, flat index]`. A split takes those of a leaf below it, drawn by its rows."""
-        parameters = self.layout.at_leaves(self.domain.leaf.draw_parameters(self.sums, rng))
+        """`[parameter, flat index]`."""
+        return self.at_every_node(self.domain.leaf.draw_parameters(self.sums, rng), rng)
+
+    def at_every_node(self, by_leaf: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A split takes the parameters of a leaf below it, drawn by its rows."""
+        parameters = self.layout.at_leaves(by_leaf)
         rows = self.layout.pooled(self.sums[:1])[0]
         for level in reversed(self.layout.levels):
             to_left = rng.random(len(level.nodes)) * rows[level.nodes] < rows[level.left]

@@ -9,6 +9,7 @@ import numpy as np
 
 from bcart_jax._fitted.conditions import Condition, bins_going_left, condition_of, plain
 from bcart_jax._fitted.domain import Domain
+from bcart_jax._formatting import probability
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._tree.rules import Rule
 
@@ -94,7 +95,7 @@ def _predictions(domain: Domain, sums: np.ndarray) -> Iterator[tuple[Any, Any, A
             prediction, label = value[0], _number(value[0], digits)
         else:
             prediction = classes.tolist()[np.argmax(value)]
-            label = f"{plain(classes[np.argmax(value)])} ({max(value):.2f})"
+            label = f"{plain(classes[np.argmax(value)])} ({probability(max(value))})"
         yield tuple(value), prediction, None, leaf.describe(own) or label
 
 

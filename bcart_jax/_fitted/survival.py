@@ -37,7 +37,9 @@ def curve_bands(
 ) -> np.ndarray:
     """`[rows, times, 2]`: equal-tailed bounds at each time."""
     leaf, draws = survival_leaf(ensemble.domain.leaf), ensemble.resampled()
-    parameters, blocks = draws.draw_parameters(np.random.default_rng(0)), []
+    rng, blocks = np.random.default_rng(0), []
+    by_leaf = leaf.draw_parameters(draws.sums, rng, with_baseline_error=True)
+    parameters = draws.at_every_node(by_leaf, rng)
     for some in _in_blocks(times):
         chunks = draws.at_rows(leaf.curves(parameters, some), codes, missing)
         blocks.append(np.vstack([equal_tails(at.transpose(2, 0, 1), level) for _, at in chunks]))

@@ -28,6 +28,7 @@ from bcart_jax._io.records import (
 )
 from bcart_jax._model.leaves import LEAF_MODELS, CategoricalLeaf, LeafModel, NormalLeaf
 from bcart_jax._model.leaves.columns import Regressors
+from bcart_jax._model.leaves.discrete_survival import DiscreteSurvivalLeaf
 from bcart_jax._model.leaves.glm import GLMLeaf
 from bcart_jax._model.leaves.gp import GaussianProcessLeaf
 from bcart_jax._model.leaves.linear import LinearLeaf
@@ -87,6 +88,14 @@ _CONJUGATE_NORMAL = (
 )
 _PLUG_IN = Key("plug_in", FLAG, "whether a leaf predicts with no prior")
 _LOG_CONSTANT = Key("log_constant", NUMBER, "the part of the log likelihood that all trees share")
+_SURVIVAL = (
+    Key("starts", Array("float64", "interval")),
+    Key("horizon", NUMBER, "the longest training time"),
+    Key("shape", NUMBER, "of the prior on a factor of the hazard"),
+    Key("log_priors", Array("float64", "2"), "of one factor in all, and of one an interval"),
+    Key("event", INTEGER, "the event column's position"),
+    _LOG_CONSTANT,
+)
 _BUILT_IN = {
     "normal": Record("normal leaf", NormalLeaf, *_CONJUGATE_NORMAL, _PLUG_IN),
     "linear": Record("linear leaf", LinearLeaf, *_CONJUGATE_NORMAL, Key("regressors", _REGRESSORS)),
@@ -130,13 +139,16 @@ _BUILT_IN = {
     "survival": Record(
         "survival leaf",
         SurvivalLeaf,
-        Key("starts", Array("float64", "interval")),
         Key("baseline", Array("float64", "interval"), "the hazard of all rows together"),
-        Key("horizon", NUMBER, "the longest training time"),
-        Key("shape", NUMBER, "of the prior on a factor of the hazard"),
-        Key("log_priors", Array("float64", "2"), "of one factor in all, and of one an interval"),
-        Key("event", INTEGER, "the event column's position"),
-        _LOG_CONSTANT,
+        *_SURVIVAL,
+    ),
+    "discrete_survival": Record(
+        "discrete survival leaf",
+        DiscreteSurvivalLeaf,
+        Key("periods", Array("float64", "period"), "the time at which each ends"),
+        Key("hazards", Array("float64", "period"), "minus the log of the share that outlives it"),
+        Key("baseline", Array("float64", "interval"), "the least hazard of its periods"),
+        *_SURVIVAL,
     ),
 }
 CUSTOM = "custom"

@@ -1,12 +1,14 @@
 """Row statistics as integers, so that sums are exact whatever their order or back end."""
 
 import math
+import warnings
 
 import numpy as np
 
 _SUM_BITS = 61
 _WEIGHT_BITS = 36
 _FACTOR_BITS = 22
+_NOTABLE_SHARE = 0.1
 
 
 def to_fixed_point(statistics: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,6 +18,7 @@ def to_fixed_point(statistics: np.ndarray, weights: np.ndarray) -> tuple[np.ndar
     very sums of a repeated row. Units are powers of two, and 1 for whole numbers.
     """
     whole_weights, weight_unit = _rounded(weights, np.ones(len(weights)), _WEIGHT_BITS)
+    _warn_of_lost_weights(weights, whole_weights * weight_unit)
     table = np.empty((len(weights), 1 + statistics.shape[1]), np.int64)
     table[:, 0], units = whole_weights, [weight_unit]
     for index, statistic in enumerate(statistics.T, start=1):
@@ -34,6 +37,18 @@ def rounded_for_products(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     largest_sum = float((values**2 @ whole_weights).max())
     unit = 2.0 ** -min(_FACTOR_BITS, math.floor((_SUM_BITS - 2 - math.log2(largest_sum)) / 2))
     return np.rint(values / unit) * unit
+
+
+def _warn_of_lost_weights(weights: np.ndarray, rounded: np.ndarray) -> None:
+    """A few weights that are negligible in themselves may be rounded away in silence."""
+    lost = np.abs(rounded - weights) > _NOTABLE_SHARE * weights
+    if lost.mean() >= _NOTABLE_SHARE or weights[lost].sum() >= 1:
+        warnings.warn(
+            f"The weights differ too much to be summed together: beside a total of "
+            f"{weights.sum():.3g}, those of {lost.sum():,} rows are rounded coarsely or to 0. "
+            f"Check the largest weight, {weights.max():.3g}.",
+            stacklevel=2,
+        )
 
 
 def _rounded(values: np.ndarray, weights: np.ndarray, bits: int) -> tuple[np.ndarray, float]:

@@ -109,7 +109,9 @@ class SoftTree:
         return "; ".join(texts) or "the only class"
 
     def _formula(self, coefficients: np.ndarray, link: Any) -> Formula:
-        return Formula(link, *self.design.in_units(coefficients), {})
+        centres = {feature.name: feature.centre for feature in self.design.features}
+        scales = {feature.name: feature.scale for feature in self.design.features}
+        return Formula(link, *self.design.in_units(coefficients), centres).rounded(scales)
 
     def _terms(self, coefficients: np.ndarray) -> dict[str, Any]:
         return dict(zip(("intercept", "slopes"), self.design.in_units(coefficients), strict=True))

@@ -118,6 +118,14 @@ class LeafModel(ABC):
     ) -> np.ndarray:
         """`[..., rows]`: the log density of each outcome, given drawn parameters."""
 
+    def score_predictions(
+        self, y: np.ndarray, predicted: np.ndarray, features: np.ndarray | None, weights: np.ndarray
+    ) -> float:
+        """A regressor's `score`, where higher is better: by default R²."""
+        from sklearn.metrics import r2_score  # Slow to import, and rarely needed.
+
+        return float(r2_score(y, predicted, sample_weight=weights))
+
     def formula(self, parameters: np.ndarray) -> Formula | None:
         """One leaf's prediction, where it has `features` and a formula that can be exported."""
         return None

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal, Self
 
 import jax
 import numpy as np
 
 from bcart_jax._data import Schema, TrainingData
+from bcart_jax._data.schema import column_position
 from bcart_jax._data.weights import which_rows
 from bcart_jax._errors import suggest
 from bcart_jax._model.leaves.base import static
@@ -18,18 +18,13 @@ from bcart_jax._model.leaves.normal import mean_and_spread
 
 def find_column(schema: Schema, key: Any, setting: str) -> int:
     """The position of a column that a setting names, or gives by position."""
-    if (
-        isinstance(key, Integral)
-        and not isinstance(key, bool)
-        and int(key) in range(len(schema.names))
-    ):
-        return int(key)
-    if not isinstance(key, str) or key not in schema.names:
+    position = column_position(key, schema.names)
+    if position is None:
         raise ValueError(
             f"The leaf's {setting} names {key!r}, which is not a column of the predictors' table."
             f"{suggest(key, schema.names)}"
         )
-    return schema.names.index(key)
+    return position
 
 
 def require(holds: np.ndarray, name: str, requirement: str, remedy: str) -> None:
@@ -73,6 +68,10 @@ class Regressors:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def scale_by_name(self) -> dict[str, float]:
+        return dict(zip(self.names, self.scales.tolist(), strict=True))
 
     def read(self, schema: Schema, X: Any) -> np.ndarray:
         """`[regressor, rows]`."""

@@ -13,7 +13,7 @@ from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.columns import Regressors, linear_predictor
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.linear import MAX_REGRESSORS, normal_errors
-from bcart_jax._model.leaves.poisson import Exposure
+from bcart_jax._model.leaves.poisson import Exposure, explained_deviance
 from bcart_jax._model.leaves.row_sets import RowSetLeaf
 from bcart_jax._model.settings import number, one_of, with_defaults
 
@@ -162,6 +162,14 @@ class GLMLeaf(RowSetLeaf):
     def formula(self, parameters: np.ndarray) -> Formula:
         link = "logit" if self.logistic else "log"
         return self.regressors.formula(parameters, link, self.exposure.name)  # type: ignore[arg-type]
+
+    def describe(self, parameters: np.ndarray) -> str:
+        return str(self.formula(parameters).rounded(self.regressors.scale_by_name))
+
+    def score_predictions(
+        self, y: np.ndarray, predicted: np.ndarray, features: Any, weights: np.ndarray
+    ) -> float:
+        return explained_deviance(y, predicted, weights)
 
 
 def _features(regressors: Regressors, exposure: Exposure, schema: Schema, X: Any) -> np.ndarray:

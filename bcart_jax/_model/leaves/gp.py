@@ -9,6 +9,7 @@ from scipy import linalg
 from scipy.special import gammaincinv, ndtri, softmax
 
 from bcart_jax._data import Schema, TrainingData
+from bcart_jax._formatting import in_full, rounded_within
 from bcart_jax._model.leaves.columns import Regressors
 from bcart_jax._model.leaves.gp_kernel import (
     LEVEL_VARIANCE,
@@ -180,7 +181,8 @@ class GaussianProcessLeaf(RowSetLeaf):
         variances = (self.rate + grid.squares / 2) / (self.shape + rows.sum() / 2) * NUGGETS
         noise = self.scale * (softmax(grid.log_evidence) * np.sqrt(variances)).sum()
         level = self.mean + self.scale * self.z[rows].mean()
-        return f"a Gaussian process about {level:.4g}, noise sd {noise:.3g}"
+        shown = in_full(rounded_within(level, noise / 10))
+        return f"a Gaussian process about {shown}, noise sd {noise:.3g}"
 
 
 def _given_lengths(given: Any, regressors: Regressors) -> np.ndarray:

@@ -119,6 +119,9 @@ class LinearLeaf(ConjugateNormal):
     def formula(self, parameters: np.ndarray) -> Formula:
         return self.regressors.formula(parameters)
 
+    def describe(self, parameters: np.ndarray) -> str:
+        return str(self.formula(parameters).rounded(self.regressors.scale_by_name))
+
 
 def normal_errors(precision: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A normal vector of mean 0 for each of a stack of precision matrices."""

@@ -1,7 +1,6 @@
 """A normal mean in each leaf, with one variance for the tree or one for each leaf."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,10 +11,10 @@ from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.leaves.outliers import warn_of_outliers
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.settings import flag, number, one_of, with_defaults
 
-_UNRESOLVED_SPREAD = 0.01
 _DEFAULTS = {
     "mean": None,
     "shrinkage": 1 / 3,
@@ -150,9 +149,9 @@ def variance_prior(
         mean = number(settings["mean"], "The leaf's mean")
     if settings["rate"] is None:
         rate = rate_per_variance if len(values) > 1 else 1e-24
-        _warn_if_outliers_set_the_scale(values, weights, scale)
     else:
         rate = number(settings["rate"], "The leaf's rate", above=0) / scale**2
+    warn_of_outliers(data.target_name, values, weights, scale, settings["rate"] is None)
     shape = number(settings["shape"], "The leaf's shape", above=0)
     return {"mean": mean, "scale": scale, "shape": shape, "rate": rate}
 
@@ -190,14 +189,3 @@ def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, flo
     return float(mean * size), size * math.sqrt(
         np.average((values / size - mean) ** 2, weights=weights)
     )
-
-
-def _warn_if_outliers_set_the_scale(values: np.ndarray, weights: np.ndarray, scale: float) -> None:
-    low, high = np.quantile(values, [0.1, 0.9], weights=weights, method="inverted_cdf")
-    if 0 < high - low < _UNRESOLVED_SPREAD * scale:
-        warnings.warn(
-            f"A few extreme targets set the scale: the middle 80% span {high - low:.3g}, but the "
-            f"standard deviation is {scale:.3g}. Differences among the other rows cannot be "
-            "resolved. Check the extreme values, or fit the target's logarithm.",
-            stacklevel=2,
-        )

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy import special
 from scipy import stats
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, kl_div, xlogy
 
 from bcart_jax._data import Schema, TrainingData, n_rows
 from bcart_jax._model.leaves.base import LeafModel, static
@@ -137,6 +137,22 @@ class PoissonLeaf(LeafModel):
         if self.is_constant:
             return None
         return Formula("identity", float(parameters[0]), {}, {}, self.exposure.name)
+
+    def describe(self, parameters: np.ndarray) -> str | None:
+        formula = self.formula(parameters)
+        return formula and str(formula.rounded({}))
+
+    def score_predictions(
+        self, y: np.ndarray, predicted: np.ndarray, features: Any, weights: np.ndarray
+    ) -> float:
+        return explained_deviance(y, predicted, weights)
+
+
+def explained_deviance(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+    """D², as scikit-learn's PoissonRegressor scores. A row of no exposure and no count adds 0."""
+    require(y >= 0, "The target", "a count", "Correct such rows")
+    null = weights @ kl_div(y, np.average(y, weights=weights))
+    return float(1 - weights @ kl_div(y, predicted) / null) if null else 0.0
 
 
 def _default_shape(y: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """Right-censored times: in each leaf, piecewise-constant hazards with gamma priors."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,12 +12,22 @@ from scipy.special import expit, exprel, xlogy
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
 from bcart_jax._model.leaves.columns import find_column, require
+from bcart_jax._model.leaves.concordance import concordance
 from bcart_jax._model.leaves.poisson import integrate_rate
-from bcart_jax._model.settings import number, whole_number, with_defaults
+from bcart_jax._model.settings import flag, number, whole_number, with_defaults
 
 MAX_INTERVALS = 50
 _MOST_DEFAULT_INTERVALS = 8
-_DEFAULTS = {"event": None, "intervals": None, "breaks": None, "shape": 2.0, "proportional": 0.5}
+_DEFAULTS = {
+    "event": None,
+    "intervals": None,
+    "breaks": None,
+    "shape": 2.0,
+    "proportional": 0.5,
+    "discrete": None,
+}
+# Times are discrete if one of them has so many events, and such a share of all.
+_TIED_EVENTS, _TIED_SHARE = 5, 0.01
 
 
 class SurvivalLeaf(LeafModel):
@@ -39,7 +49,9 @@ class SurvivalLeaf(LeafModel):
     event: int = static()
 
     @classmethod
-    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
+    def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> "SurvivalLeaf":
+        from bcart_jax._model.leaves.discrete_survival import DiscreteSurvivalLeaf  # a subclass
+
         settings = with_defaults(settings, _DEFAULTS, "The survival leaf")
         if settings["event"] is None:
             raise ValueError(
@@ -47,17 +59,26 @@ class SurvivalLeaf(LeafModel):
                 "predictors' table that is 1 where the event was seen, and 0 where it is censored."
             )
         event = find_column(data.schema, settings["event"], '"event"')
-        seen = _seen_events(data, event)
-        starts = np.append(0.0, _breaks(settings, data, seen))
-        events = data.weights @ _events_in(starts, data.y, seen)
-        # Half an event keeps the prior proper in an interval that has none.
-        baseline = np.where(events > 0, events, 0.5) / (_time_in(starts, data.y) @ data.weights)
+        seen = seen_events(data, event)
+        breaks = _breaks(settings, data, seen)
         shape = number(settings["shape"], "The leaf's shape", above=0)
         chance = number(settings["proportional"], 'The leaf\'s "proportional"')
         if not 0 <= chance <= 1:
             raise ValueError(f'"proportional" is a probability, from 0 to 1, not {chance:g}.')
-        log_priors, log_constant = xlogy(1, [chance, 1 - chance]), float(events @ np.log(baseline))
-        return cls(starts, baseline, float(data.y.max()), shape, log_priors, log_constant, event)
+        fields: dict[str, Any] = {
+            "horizon": float(data.y.max()),
+            "shape": shape,
+            "log_priors": xlogy(1, [chance, 1 - chance]),
+            "event": event,
+        }
+        if _is_discrete(settings["discrete"], data, seen):
+            by_default = settings["breaks"] is None and settings["intervals"] is None
+            return DiscreteSurvivalLeaf.from_times(data, seen, breaks, by_default, **fields)
+        starts = np.append(0.0, breaks)
+        events = data.weights @ events_in(starts, data.y, seen)
+        # Half an event keeps the prior proper in an interval that has none.
+        baseline = np.where(events > 0, events, 0.5) / (time_in(starts, data.y) @ data.weights)
+        return cls(starts, baseline, log_constant=float(events @ np.log(baseline)), **fields)
 
     @property
     def step_cost(self) -> float:
@@ -76,8 +97,8 @@ class SurvivalLeaf(LeafModel):
         return True
 
     def row_statistics(self, data: TrainingData) -> np.ndarray:
-        events = _events_in(self.starts, data.y, _seen_events(data, self.event))
-        return np.hstack([events, _time_in(self.starts, data.y).T * self.baseline])
+        events = events_in(self.starts, data.y, seen_events(data, self.event))
+        return np.hstack([events, time_in(self.starts, data.y).T * self.baseline])
 
     def _seen_and_expected(self, sums: Any) -> tuple[Any, Any]:
         return sums[1 : 1 + len(self.starts)], sums[1 + len(self.starts) :]
@@ -113,7 +134,7 @@ class SurvivalLeaf(LeafModel):
         """
         seen, expected = (np.moveaxis(each, 0, -1) for each in self._seen_and_expected(sums))
         each = function(self.shape + seen, (self.shape + expected) / self.baseline)
-        expected = expected.sum(-1, keepdims=True) + self.baseline @ _time_in(
+        expected = expected.sum(-1, keepdims=True) + self.baseline @ time_in(
             self.starts, self.starts
         )
         one = function(
@@ -133,20 +154,37 @@ class SurvivalLeaf(LeafModel):
 
     def mean_curves(self, sums: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`[time, ...]`: the posterior mean of the probability of outliving each time."""
-        spans = _time_in(self.starts, times).T
+        spans = time_in(self.starts, times).T
 
         def curves(shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
             return np.exp([-(shape * np.log1p(span / rate)).sum(axis=-1) for span in spans])
 
         return self._averaged(sums, curves)
 
-    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_parameters(
+        self, sums: np.ndarray, rng: np.random.Generator, with_baseline_error: bool = False
+    ) -> np.ndarray:
+        """A leaf with one factor borrows the baseline's shape, which is itself an estimate.
+
+        The model takes that as known, but a band at one time must allow for its error.
+        """
+        is_proportional = rng.random(sums.shape[1:]) < self._chance_proportional(sums)
+        one, each = (rng.gamma(shape) / rate for shape, rate in self._factor_laws(sums))
+        if with_baseline_error:
+            events = self._seen_and_expected(sums)[0].sum(axis=-1, keepdims=True) + 0.5
+            redrawn = rng.gamma(events)
+            one = one * (redrawn / redrawn.sum(axis=0)) / (events / events.sum(axis=0))
+        return self._with_factors(np.where(is_proportional, one, each))
+
+    def _factor_laws(self, sums: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The gamma posterior of one factor, and that of one for each interval."""
         seen, expected = self._seen_and_expected(sums)
-        factors = np.where(
-            rng.random(sums.shape[1:]) < self._chance_proportional(sums),
-            rng.gamma(self.shape + seen.sum(axis=0)) / (self.shape + expected.sum(axis=0)),
-            rng.gamma(self.shape + seen) / (self.shape + expected),
-        )
+        return [
+            (self.shape + seen.sum(axis=0), self.shape + expected.sum(axis=0)),
+            (self.shape + seen, self.shape + expected),
+        ]
+
+    def _with_factors(self, factors: np.ndarray) -> np.ndarray:
         hazards = np.moveaxis(factors, 0, -1) * self.baseline
         widths = np.diff(self.starts, append=self.horizon)
         mean = _mean_time(hazards * widths, widths * exprel(-hazards * widths))
@@ -154,10 +192,10 @@ class SurvivalLeaf(LeafModel):
 
     def curves(self, parameters: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`[time, ...]`: the probability of outliving each time, given drawn parameters."""
-        return np.exp(-np.tensordot(_time_in(self.starts, times).T, parameters[1:], axes=1))
+        return np.exp(-np.tensordot(time_in(self.starts, times).T, parameters[1:], axes=1))
 
     def features(self, schema: Schema, X: Any) -> np.ndarray:
-        """The event column, which only `log_density` reads. It is missing where X lacks it."""
+        """The event column, which no prediction reads. It is missing where X lacks it."""
         return schema.flags(X, self.event)[None]
 
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
@@ -166,16 +204,22 @@ class SurvivalLeaf(LeafModel):
     def outcome_quantile(
         self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
     ) -> np.ndarray:
-        remaining, time = -np.log1p(-probability), np.zeros(parameters.shape[1:])
-        for hazard, width in zip(parameters[1:], np.diff(self.starts, append=np.inf), strict=True):
-            time += (remaining / hazard).clip(0, width)
-            remaining = remaining - hazard * width
-        return time
+        return time_to_reach(self.starts, parameters[1:], probability)
+
+    def score_predictions(
+        self, y: np.ndarray, predicted: np.ndarray, features: Any, weights: np.ndarray
+    ) -> float:
+        return concordance(y, self._known_events(features), predicted, weights)
+
+    def _known_events(self, features: np.ndarray) -> np.ndarray:
+        remedy = "To judge predictions, X needs that column"
+        require(np.isin(features[0], (0, 1)), "The event", "0 or 1", remedy)
+        return features[0]
 
     def log_density(self, parameters: np.ndarray, features: Any, y: np.ndarray) -> np.ndarray:
         """For a censored row, the log probability of outliving its time."""
-        require(np.isin(features[0], (0, 1)), "The event", "0 or 1", "A density needs that column")
-        events, spans = _events_in(self.starts, y, features[0]).T, _time_in(self.starts, y)
+        events = events_in(self.starts, y, self._known_events(features)).T
+        spans = time_in(self.starts, y)
         pieces = zip(parameters[1:], events, spans, strict=True)
         return np.sum(
             [xlogy(seen, hazard) - hazard * span for hazard, seen, span in pieces], axis=0
@@ -187,7 +231,7 @@ class SurvivalLeaf(LeafModel):
         return f"mean time {parameters[0]:.4g}, median {shown}"
 
 
-def _seen_events(data: TrainingData, event: int) -> np.ndarray:
+def seen_events(data: TrainingData, event: int) -> np.ndarray:
     require(data.y >= 0, f"The time {data.target_name!r}", "0 or more", "Correct such rows")
     column, seen = data.schema.columns[event], data.schema.flags(data.X, event)
     remedy = "Make it 1 or true where the event was seen, and 0 or false where it is censored"
@@ -198,6 +242,13 @@ def _seen_events(data: TrainingData, event: int) -> np.ndarray:
             f"{data.target_name!r} is above 0 in some row. Check both columns."
         )
     return seen
+
+
+def _is_discrete(given: Any, data: TrainingData, seen: np.ndarray) -> bool:
+    if given is not None:
+        return flag(given, 'The leaf\'s "discrete"')
+    events = np.bincount(np.unique(data.y, return_inverse=True)[1], data.weights * seen)
+    return bool(events.max() >= max(_TIED_EVENTS, _TIED_SHARE * events.sum()))
 
 
 def _breaks(settings: Mapping[str, Any], data: TrainingData, seen: np.ndarray) -> np.ndarray:
@@ -219,14 +270,23 @@ def _breaks(settings: Mapping[str, Any], data: TrainingData, seen: np.ndarray) -
     return np.unique(breaks[(breaks > 0) & (breaks < horizon)])
 
 
-def _time_in(starts: np.ndarray, times: np.ndarray) -> np.ndarray:
+def time_in(starts: np.ndarray, times: np.ndarray) -> np.ndarray:
     """`[interval, time]`: how much of each interval passes before each time."""
     return (times - starts[:, None]).clip(0, np.diff(starts, append=np.inf)[:, None])
 
 
-def _events_in(starts: np.ndarray, times: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def events_in(starts: np.ndarray, times: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """`[time, interval]`. An event at a break belongs to the interval that ends there."""
     return np.eye(len(starts))[np.searchsorted(starts[1:], times)] * seen[:, None]
+
+
+def time_to_reach(starts: np.ndarray, hazards: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """When the chance of an event reaches that, under `hazards[interval, ...]`."""
+    remaining, time = -np.log1p(-probability), np.zeros(hazards.shape[1:])
+    for hazard, width in zip(hazards, np.diff(starts, append=np.inf), strict=True):
+        time += (remaining / hazard).clip(0, width)
+        remaining = remaining - hazard * width
+    return time
 
 
 def _mean_time(log_loss: np.ndarray, time_lived: np.ndarray) -> np.ndarray:

@@ -1,0 +1,71 @@
+"""Dates that are not in ISO 8601: the formats that they could have."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
+_DAY = (
+    r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}"
+    rf"|\d\d?\.?[-/ ]?{_MONTH},?[-/ ]?(?:\d\d){{1,2}}|{_MONTH}[-/ ]\d\d?,?[-/ ]\d{{4}}"
+    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
+)
+DATE_LIKE = re.compile(rf"(?:{_DAY})(?P<clock>[ T,]+\d\d?:\d\d.*)?")
+
+
+def read_dates(words: Sequence[str], form: str) -> pd.Series | None:
+    """None unless every word has that format."""
+    dates = pd.to_datetime(words, format=form, errors="coerce", utc="%z" in form)
+    return None if dates.isna().any() else pd.Series(dates)
+
+
+def readings(words: Sequence[str]) -> dict[str, pd.Series]:
+    """The dates under each format that suits every word."""
+    found = {form: read_dates(words, form) for form in _forms_of(words[0])}
+    return {form: dates for form, dates in found.items() if dates is not None}
+
+
+def unambiguous_dates(words: Sequence[str]) -> pd.Series | None:
+    """None unless the words can mean only one thing. A year of two digits has no century."""
+    found = readings(words)
+    if not found or any("%y" in form for form in found):
+        return None
+    first, *others = found.values()
+    return first if all(map(first.equals, others)) else None
+
+
+def _forms_of(word: str) -> list[str]:
+    if not (match := DATE_LIKE.fullmatch(word)):
+        return []
+    clock = match["clock"] or ""
+    day = word.removesuffix(clock)
+    fields = re.findall(r"\d+|[A-Za-z]+", day)
+    months = ["%b", "%B"] if re.search(_MONTH, day) else ["%m"]
+    if len(fields[0]) == 4 and fields[0].isdigit():
+        orders = ["%Y {month} %d"]
+    elif len(fields[-1]) == 4:
+        orders = ["%d {month} %Y", "{month} %d %Y"]
+    else:
+        orders = ["%d {month} %y", "{month} %d %y", "%y {month} %d"]
+    layout, time = re.sub(r"\d+|[A-Za-z]+", "{}", day), _clock_form(clock)
+    if "%" in re.sub("%[HIMSfpz]", "", time):
+        return []
+    return [
+        layout.format(*order.format(month=month).split()) + time
+        for order in orders
+        for month in months
+    ]
+
+
+def _clock_form(clock: str) -> str:
+    hour = "%I" if re.search("(?i)[ap]m", clock) else "%H"
+    for pattern, field in (
+        (r"(?:Z|[+-]\d\d:?\d\d)$", "%z"),
+        (r"\d\d?:\d\d", f"{hour}:%M"),
+        (r":\d\d", ":%S"),
+        (r"\.\d+", ".%f"),
+        ("(?i)[ap]m", "%p"),
+    ):
+        clock = re.sub(pattern, field, clock, count=1)
+    return clock

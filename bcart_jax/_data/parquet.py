@@ -1,0 +1,47 @@
+"""A Parquet file as the dataframe that was saved."""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from bcart_jax._data.limits import check_file_width, check_training_size
+from bcart_jax._data.tables import check_distinct_names
+from bcart_jax._errors import listing
+
+
+def read_parquet(path: Path, training: bool) -> pd.DataFrame:
+    """The row labels that pandas saved stay the index, so they are no predictor."""
+    with parquet.ParquetFile(path) as file:
+        check_file_width(len(file.schema_arrow))
+        check_distinct_names(file.schema_arrow.names)
+        if training:
+            check_training_size(file.metadata.num_rows, 0)
+        table = file.read()
+    saved = table.schema.pandas_metadata or {}
+    columns = {name: _as_series(table[name]) for name in table.column_names}
+    frame = pd.DataFrame(columns, copy=False)
+    for column in saved.get("columns", ()):
+        name = column.get("field_name")
+        # Arrow restores categoricals of text only.
+        if column["pandas_type"] == "categorical" and name in frame:
+            ordered = column["metadata"]["ordered"]
+            frame[name] = pd.Categorical(frame[name], ordered=ordered)
+    index = [name for name in saved.get("index_columns", ()) if name in table.column_names]
+    if training and (named := [name for name in index if not name.startswith("__index_level_")]):
+        warnings.warn(
+            f"The file's index, {listing(named)}, is no predictor unless the model file's "
+            '"predictors" lists it.',
+            stacklevel=2,
+        )
+    return frame.set_index(index) if index else frame
+
+
+def _as_series(column: pa.ChunkedArray) -> pd.Series:
+    """Integers with gaps stay exact, where floats would merge the large ones."""
+    if pa.types.is_integer(column.type) and column.null_count:
+        masked = pd.api.types.pandas_dtype(str(column.type).capitalize().replace("Ui", "UI"))
+        return column.to_pandas(types_mapper={column.type: masked}.get)
+    return column.to_pandas()

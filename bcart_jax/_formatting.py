@@ -1,0 +1,46 @@
+"""Numbers and text for people to read, shortened no further than keeps them true."""
+
+import math
+import re
+
+_CLOSE_TO_CERTAIN = 0.05
+_MOST_DIGITS = 17
+
+
+def probability(value: float) -> str:
+    """Two decimals, and near 0 or 1 as many more as give the rarer outcome two digits."""
+    rarer = min(value, 1 - value)
+    if not 0 < rarer < _CLOSE_TO_CERTAIN:
+        return f"{value:.2f}"
+    return f"{value:.{1 - math.floor(math.log10(rarer))}f}"
+
+
+def rounded_within(value: float, tolerance: float, least_digits: int = 4) -> float:
+    """The shortest number that is no further from the value than that."""
+    shorter = (float(f"{value:.{digits}g}") for digits in range(least_digits, _MOST_DIGITS))
+    return next((short for short in shorter if abs(short - value) <= tolerance), value)
+
+
+def in_full(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def as_variable(name: str) -> str:
+    """A column's name in a formula: in backticks, if it could be read as arithmetic."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name.replace('`', '``')}`"
+
+
+def abridged(text: str, room: int) -> str:
+    """Text less its middle, since names and rules differ at the ends.
+
+    A list loses whole items, and other text whole words, where that leaves something of each end.
+    """
+    if len(text) <= room:
+        return text
+    half = max(0, room - 3) // 2
+    head, tail = text[: half + 1], text[len(text) - half - 1 :]
+    for mark in ", ", " ":
+        kept_head, kept_tail = head.rpartition(mark)[0], tail.partition(mark)[2]
+        if kept_head and kept_tail:
+            return f"{kept_head}{mark}…{mark}{kept_tail}"
+    return f"{head}…{tail}"
