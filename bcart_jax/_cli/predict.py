@@ -57,13 +57,13 @@ def predict(
 
     FILE comes from `bcart fit --out`. The columns of DATA are matched by name.
     """
+    check_outputs({}, {"the model": file, "the input": data})
     from bcart_jax import load
     from bcart_jax._cli.predictions import matching_columns, prediction_table, survival_columns
 
     if (interval or times) and modal_tree:
         flag = "An --interval" if interval else "A --time"
         raise click.UsageError(f"{flag} is over the whole posterior. Leave out --modal-tree.")
-    check_outputs({}, {"the model": file, "the input": data})
     model = load(file)
     for flag, given, needs in (
         ("--interval", interval, "predict_interval"),
