@@ -124,7 +124,7 @@ class FittedTree:
     def to_sql(self, *, probability_of: Any = None, dialect: str = "standard") -> str:
         """A CASE expression that equals `predict`, or the probability of one class.
 
-        `dialect` is "standard" or "sqlite". They differ only for dates and times.
+        `dialect` is "standard", for DuckDB and PostgreSQL, or "sqlite".
         """
         return as_sql(self.domain, self.nodes, probability_of, dialect)
 

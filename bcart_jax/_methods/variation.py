@@ -9,6 +9,7 @@ from bcart_jax._diagnostics.shares import NO_SPLIT, column_use
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.conditions import plain
 from bcart_jax._groups.records import root_columns
+from bcart_jax._posterior.markup import percent
 
 COMPARED_ROWS = 2000
 _SHOWN_ROOTS = 5
@@ -35,11 +36,12 @@ def describe_variation(found: Mapping[str, Any]) -> str:
     roots = sorted(found["root"].items(), key=lambda item: -item[1])[:_SHOWN_ROOTS]
     lines = [
         f"The trees have {found['fewest_leaves']:,} to {found['most_leaves']:,} leaves.",
-        "First split: " + ", ".join(f"{plain(name)} {share:.0%}" for name, share in roots if share),
+        "First split: "
+        + ", ".join(f"{plain(name)} {percent(share)}" for name, share in roots if share),
     ]
     if found["same_leaf"] is not None:
         lines.append(
-            f"Of the pairs of rows that share a leaf in one tree, {found['same_leaf']:.0%} "
+            f"Of the pairs of rows that share a leaf in one tree, {percent(found['same_leaf'])} "
             "also do in another."
         )
     return "\n".join(lines)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._errors import suggest
 from bcart_jax._fitted import Domain, Ensemble
+from bcart_jax._formatting import abridged
 from bcart_jax._posterior import Posterior
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -101,13 +102,12 @@ def brief(value: Any) -> str:
 
 
 def lines_of(value: Any, width: int, most: int) -> list[str]:
-    """Wrapped text. What is too long loses its middle, since names and rules differ at the ends."""
+    """Wrapped text, abridged if it is too long."""
     text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
     text = re.sub(r"(?<= )(<=|>|=|-|\+) ", "\\1\xa0", text)  # A sign stays with its number.
     room = width * most
     while True:
-        kept = text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 + 1 :]}"
-        lines = textwrap.wrap(kept, width, break_on_hyphens=False)
+        lines = textwrap.wrap(abridged(text, room), width, break_on_hyphens=False)
         if len(lines) <= most:
             return [line.replace("\xa0", " ") for line in lines] or [""]
         room -= 2
