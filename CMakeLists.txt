@@ -16,3 +16,16 @@ target_compile_definitions(_kernel PRIVATE "${VERSION_DEFINITION}")
 set_target_properties(_kernel PROPERTIES
   PREFIX "" SUFFIX ".so" CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden)
 install(TARGETS _kernel LIBRARY DESTINATION bcart_jax)
+
+# A plain command, so that an nvcc that fails costs only the CUDA kernel. Cards newer than these
+# compile the embedded PTX when they load it.
+find_program(NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
+if(NVCC)
+  set(CUDA_KERNEL "${CMAKE_CURRENT_BINARY_DIR}/_cuda_kernel.so")
+  add_custom_target(_cuda_kernel ALL VERBATIM
+    COMMAND "${NVCC}" -O3 -std=c++17 -shared -Xcompiler=-fPIC,-fvisibility=hidden -Xptxas=-v
+            "-gencode=arch=compute_75,code=[sm_75,sm_80,sm_90,compute_75]" "-D${VERSION_DEFINITION}"
+            -isystem "${XLA_INCLUDE}" "${PROJECT_SOURCE_DIR}/cpp/cuda/handler.cu" -o "${CUDA_KERNEL}"
+            || "${CMAKE_COMMAND}" -E echo "The CUDA kernel did not build, so a GPU will run XLA.")
+  install(PROGRAMS "${CUDA_KERNEL}" DESTINATION bcart_jax OPTIONAL)
+endif()

@@ -5,14 +5,18 @@ import subprocess
 from pathlib import Path
 
 import jax
+import listing
 import numpy as np
 import pytest
-from problems import mixed
+from problems import mixed, reference
 from test_row_pass import check_back_ends
 
 from bcart_jax import _rows as row_pass
+from bcart_jax._posterior import fit_posterior
 from bcart_jax._rows import cuda, library, self_check
 from bcart_jax._rows.calls import edit_operands, table_operands
+from bcart_jax._run import Settings
+from bcart_jax._tree.arrays import MAX_DEPTH
 
 HERE = Path(__file__).parent
 SOURCE = HERE.parent / "cpp" / "cuda" / "row_pass.h"
@@ -57,11 +61,21 @@ def test_sums_are_exact_on_ragged_tables_and_any_statistics(emulated, x64):
         check_back_ends(problem, [row_pass.load_rows(problem)])
 
 
+def test_a_fit_has_the_draws_of_the_cpu(request):
+    problem, settings = reference("kyphosis")[0], Settings(restarts=4, steps=256)
+    expected = fit_posterior(problem, settings)
+    request.getfixturevalue("emulated")
+    found = fit_posterior(problem, settings)
+    assert found.effort.back_end == "CUDA kernel" != expected.effort.back_end
+    assert expected.draws.trees.n_leaves.max() > 2
+    jax.tree.map(np.testing.assert_array_equal, found.draws.trees, expected.draws.trees)
+
+
 def test_the_self_check_passes_with_real_blocks_and_sees_wrong_sums(emulated_library, monkeypatch):
-    assert self_check.cuda_matches_xla(jax.devices()[0])
+    assert self_check.cuda_matches_xla(jax.devices()[0], {})
     with_bands = cuda.with_bands
     monkeypatch.setattr(cuda, "with_bands", lambda rows, n_bins: with_bands(rows, n_bins // 2))
-    assert not self_check.cuda_matches_xla(jax.devices()[0])
+    assert not self_check.cuda_matches_xla(jax.devices()[0], {})
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +109,16 @@ def test_it_is_clean_under_sanitizers_and_needs_each_barrier(sanitizer, one_call
         for line in BARRIERS:
             done = run(32, 1, line)
             assert b"ThreadSanitizer" in done.stderr or done.stdout != sums, f"line {line}"
+
+
+def test_a_tree_of_the_greatest_depth(emulated, x64):
+    """Each split peels a few rows off, to the right and to the left in turn."""
+    problem, splits, node = mixed(1024, seed=1024, min_samples_leaf=1), {}, 1
+    for level in range(MAX_DEPTH):
+        splits[node] = listing.Split(0, 2 * level if level % 2 else 250 - 2 * level, False, 0)
+        node = 2 * node + level % 2
+    trees = listing.pack(problem, [splits] * 3, 32)
+    sums, nodes = listing.leaf_sums(problem, trees), np.uint32([node, node >> 1, node >> 17])
+    state = row_pass.RowState(sums[0], trees.n_leaves[0], ())
+    propose = jax.jit(jax.vmap(row_pass.propose, (None, None, 0, 0)))
+    np.testing.assert_array_equal(propose(row_pass.load_rows(problem), state, trees, nodes), sums)

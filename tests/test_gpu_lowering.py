@@ -1,17 +1,41 @@
 """What can be checked of the GPU's code without one."""
 
+import functools
+import json
 import re
 
+import jax
+import numpy as np
 import pytest
+from click.testing import CliRunner
 from problems import mixed, tiny
 
-from scripts.check_gpu import traced_chunk
+from bcart_jax._kernels.base import Target
+from bcart_jax._kernels.independence import Independence
+from bcart_jax._rows import load_rows
+from bcart_jax._run import Settings
+from bcart_jax._run.chunk import run_chunk
+from bcart_jax._run.runner import Runner
+from bcart_jax._tree.arrays import take
+from bcart_jax._tree_proposal import learn_tree_proposal
+from scripts import check_gpu
 
 PROBLEMS = {
     "numbers": lambda: mixed(200),
     "classes": lambda: mixed(200, n_classes=3),
     "linear leaves": lambda: tiny(leaf="linear"),
 }
+
+
+def traced_chunk(problem, independence):
+    runner = Runner(problem, Settings(restarts=1))
+    group = runner.start().groups[0]
+    kernels, ladder = runner.kernels(group), take(group.ladders, 0)
+    if independence:
+        kernels += (Independence(learn_tree_proposal(problem, ladder.trees)),)
+    target = Target(problem.model, load_rows(problem, "gpu", "xla"))
+    chunk = jax.jit(functools.partial(run_chunk, (32, 1)))
+    return chunk.trace(target, np.array([0, 256]), kernels, ladder)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -25,3 +49,11 @@ def test_a_chunk_lowers_for_cuda_with_no_call_to_the_host(name, x64):
     scattered = re.findall(pattern, program, re.DOTALL)
     assert scattered
     assert not any(unique == "false" and kind.startswith("f") for unique, kind in scattered)
+
+
+def test_the_check_script_rehearses_on_a_cpu():
+    done = CliRunner().invoke(check_gpu.main, ["--device", "cpu", "--no-build"])
+    assert done.exit_code == 0, done.output
+    results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+    assert len(results) == len(check_gpu.rehearsal())
+    assert re.search(r"\| 81 \| C\+\+ kernel .* \| 1 \|", done.stdout)

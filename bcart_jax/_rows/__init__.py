@@ -9,7 +9,7 @@ from jax import Array
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of
 from bcart_jax._rows import cuda, kernel, xla
-from bcart_jax._rows.library import INSTRUCTION_SETS, library_for
+from bcart_jax._rows.library import INSTRUCTION_SETS, Options, library_for
 from bcart_jax._rows.state import Rows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import pad_codes
@@ -20,6 +20,7 @@ __all__ = [
     "back_end_name",
     "chain_bytes",
     "commit",
+    "compiler_options",
     "load_rows",
     "propose",
     "start",
@@ -52,6 +53,12 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
 def back_end_name(rows: Rows) -> str:
     names = {"xla": "XLA", "cuda": "CUDA kernel"}
     return names.get(rows.form, f"C++ kernel ({INSTRUCTION_SETS[rows.instruction_set]})")
+
+
+def compiler_options(rows: Rows) -> Options:
+    """For a program that passes over these rows in a loop."""
+    library = library_for("gpu") if rows.form == "cuda" else None
+    return library.options if library else ()
 
 
 def chain_bytes(rows: Rows, padding: int) -> int:

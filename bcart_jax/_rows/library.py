@@ -5,6 +5,7 @@ import functools
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +19,16 @@ _CPU_HANDLERS = "bcart_bitset_sums", "bcart_grouped_sums", "bcart_grouped_commit
 # For each platform: the kernel's name, and what building it takes.
 _KERNELS = {"cpu": ("C++", "a C++17 compiler"), "gpu": ("CUDA", "nvcc")}
 
+# Options for XLA's compiler.
+Options = tuple[tuple[str, str], ...]
+# Loops too go into CUDA graphs. By default the host waits to read each turn's condition.
+ONE_GRAPH: Options = (("xla_gpu_enable_command_buffer", "FUSION,CUSTOM_CALL,CONDITIONAL,WHILE"),)
+
 
 class Library(NamedTuple):
     functions: ctypes.CDLL
     is_cuda: bool
+    options: Options = ()  # under which it passed its check
 
 
 def library_for(platform: str, back_end: str = "auto") -> Library | None:
@@ -65,7 +72,10 @@ def _load(platform: str) -> Library | str:
             register(functions, _CPU_HANDLERS, "cpu")
             return Library(functions, is_cuda)
         register(functions, ["bcart_cuda_sums"], "CUDA")
-        if not cuda_matches_xla(device):
+        with suppress(RuntimeError):
+            if cuda_matches_xla(device, dict(ONE_GRAPH)):
+                return Library(functions, is_cuda, ONE_GRAPH)
+        if not cuda_matches_xla(device, {}):
             return "does not give XLA's sums on this card"
     except (OSError, AttributeError, RuntimeError) as error:
         return f"does not load here ({error})"

@@ -1,9 +1,11 @@
 """Before its first use in a process, the CUDA pass must match XLA on a small table."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from bcart_jax._data import MISSING
 from bcart_jax._rows import cuda, xla
@@ -15,10 +17,10 @@ _N_BINS = np.array([200, 9, 5])  # the last column is categorical
 _ROW_COUNTS = 256, 32_768  # for one block, and for several
 
 
-def cuda_matches_xla(device: jax.Device) -> bool:
+def cuda_matches_xla(device: jax.Device, compiler_options: dict[str, Any]) -> bool:
     tables = [random_rows(n_rows) for n_rows in _ROW_COUNTS]
     with jax.enable_x64(), jax.default_device(device):
-        return bool(_all_match(tables, *edits()))
+        return bool(jax.jit(_all_match, compiler_options=compiler_options)(tables, *edits()))
 
 
 def random_rows(n_rows: int) -> Rows:
@@ -47,7 +49,6 @@ def edits() -> tuple[Tree, Tree, np.ndarray]:
     return from_splits(first, 16, 1), proposals, np.array(list(changes), np.uint32)
 
 
-@jax.jit
 def _all_match(tables: list[Rows], first: Tree, proposals: Tree, nodes: Array) -> Array:
     # XLA takes the first tree and the proposals together, so that its pass compiles once.
     trees = jax.tree.map(lambda one, many: jnp.concatenate([one[None], many]), first, proposals)
@@ -55,7 +56,13 @@ def _all_match(tables: list[Rows], first: Tree, proposals: Tree, nodes: Array) -
     def matches(rows: Rows) -> Array:
         right = jax.vmap(xla.propose, (None, 0, None))(rows, trees, jnp.uint32(1))
         state = RowState(take(right, 0), first.n_leaves, ())
-        found = jax.vmap(cuda.propose, (None, None, 0, 0))(rows, state, proposals, nodes)
-        return jnp.array_equal(found, right[1:])
+
+        def propose(turn: Array, found: Array) -> Array:
+            # A branch, within a loop of unknown length, as in the sampler.
+            own = lax.cond(turn % 2 == 0, jnp.zeros_like, lambda same: same, nodes)
+            return found + jax.vmap(cuda.propose, (None, None, 0, 0))(rows, state, proposals, own)
+
+        found = lax.fori_loop(0, first.n_leaves, propose, jnp.zeros_like(right[1:]))
+        return jnp.array_equal(found, first.n_leaves // 2 * right[1:])
 
     return jnp.stack([matches(rows) for rows in tables]).all()

@@ -16,14 +16,14 @@ from bcart_jax._groups.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._groups.records import Outcome
 from bcart_jax._kernels.base import SWEEP, Kernel, Ladders, Target
 from bcart_jax._model.problem import Model, Problem
-from bcart_jax._rows import back_end_name, chain_bytes, load_rows
+from bcart_jax._rows import back_end_name, chain_bytes, compiler_options, load_rows
 from bcart_jax._run.chunk import run_chunk
 from bcart_jax._run.devices import as_on_first_host, device_memory, find_devices, host_threads
 from bcart_jax._run.settings import Settings
 from bcart_jax._tree.arrays import take, with_padding
 from bcart_jax._tree.padding import power_of_two
 
-_MOST_CHAINS = {"cpu": 256, "gpu": 16_384}  # in one call on one device
+_MOST_CHAINS = {"cpu": 256, "gpu": 65_536}  # in one call on one device
 _WORTHWHILE_BLOCK = 32  # chains. Each block holds its own copy of its group's kernels.
 _TRACE_SLOTS = 1 << 19
 _MEMORY_SHARE = 0.25
@@ -50,7 +50,7 @@ class Engine:
         self._mesh = Mesh(np.array(self.devices), ("blocks",))
         rows = load_rows(problem, self.platform, settings.back_end)
         self._target = self._place(Target(problem.model, rows))
-        self.back_end = back_end_name(rows)
+        self.back_end, self._options = back_end_name(rows), compiler_options(rows)
         self._placed_kernels: dict[tuple[Any, ...], Any] = {}
 
     def advance(
@@ -144,7 +144,7 @@ class Engine:
         arrays, structure = jax.tree.flatten(arguments)
         started = time.perf_counter()
         types = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in arrays)
-        program = _compile(trace_shape, self._mesh, structure, types)
+        program = _compile(trace_shape, self._mesh, structure, types, self._options)
         self.compile_seconds += time.perf_counter() - started
         return program
 
@@ -163,14 +163,17 @@ class Engine:
 
 
 @functools.lru_cache(64)
-def _compile(trace_shape: tuple[int, int], mesh: Mesh, structure: Any, types: Any) -> Any:
+def _compile(
+    trace_shape: tuple[int, int], mesh: Mesh, structure: Any, types: Any, options: Any
+) -> Any:
     run = jax.vmap(functools.partial(run_chunk, trace_shape), (None, None, 0, 0))
     if mesh.size > 1:
         whole, split = PartitionSpec(), PartitionSpec("blocks")
         specs = whole, whole, split, split
         run = jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
     with jax.enable_x64():
-        return jax.jit(run).lower(*jax.tree.unflatten(structure, types)).compile(_ONE_THREAD)
+        lowered = jax.jit(run).lower(*jax.tree.unflatten(structure, types))
+        return lowered.compile(_ONE_THREAD | dict(options))
 
 
 def _into_blocks(job: Job, size: int, padding: int) -> list[Job]:

@@ -1,0 +1,128 @@
+"""Compile the sampler for an H100, with no card: python -m scripts.compile_for_gpu
+
+It counts a step's launches, and fails if the host must act within a chunk or a register spills.
+It needs nvcc, and jax-cuda13-plugin and jax-cuda13-pjrt of the same version as jax, such as 0.11.2.
+"""
+
+import ctypes
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import click
+import jax
+from jax.experimental import topologies
+from jax.sharding import Mesh, NamedSharding
+
+from bcart_jax import _rows
+from bcart_jax._kernels.independence import Independence
+from bcart_jax._rows import library
+from bcart_jax._run import engine
+from bcart_jax._tree.arrays import take
+from bcart_jax._tree_proposal import learn_tree_proposal
+from scripts.benchmark import cases
+from scripts.gpu.build import CHECKOUT, build_kernels, spilled_bytes
+from scripts.gpu.timing import Loop
+
+_CHAINS = 4096
+_PROGRAMS = ("friedman_100", False), ("friedman_100", True), ("friedman_100000", False)
+# XLA's description of the card. With no driver's version it would record no loop in a graph.
+_H100 = """
+platform_name: "CUDA"  device_description_str: "NVIDIA H100 80GB HBM3"
+runtime_version { major: 13 }  dnn_version_info { major: 9 minor: 7 }
+gpu_device_info {
+  driver_version: "13.0.0"  runtime_version: "13.0.0"  cuda_compute_capability { major: 9 }
+  core_count: 132  fpus_per_core: 128  clock_rate_ghz: 1.98
+  threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 2048
+  registers_per_block_limit: 65536  registers_per_core_limit: 65536
+  block_dim_limit_x: 2147483647  block_dim_limit_y: 65535  block_dim_limit_z: 65535
+  shared_memory_per_block: 49152  shared_memory_per_block_optin: 232448
+  shared_memory_per_core: 233472  l2_cache_size: 52428800
+  device_memory_size: 84929347584  memory_bandwidth: 3352320000000
+}"""
+
+
+class _Compiled(Exception):
+    """Ends a chunk that cannot run."""
+
+
+def compile_chunk(card: Any, name: str, independence: bool) -> Any:
+    """The engine's own program, for the card in place of the CPU."""
+    problem, mesh, real = cases.load(name).problem(), Mesh([card], ("blocks",)), engine._compile
+
+    def for_the_card(shape: Any, _: Mesh, structure: Any, types: Any, *more: Any) -> None:
+        moved = tuple(t.update(sharding=NamedSharding(mesh, t.sharding.spec)) for t in types)
+        raise _Compiled(real(shape, mesh, structure, moved, *more))
+
+    cuda = library.Library(None, is_cuda=True, options=library.ONE_GRAPH)
+    with mock.patch.object(_rows, "library_for", lambda *_: cuda):
+        loop = Loop(problem, "cpu", "kernel", _CHAINS)
+    loop.engine.platform, loop.engine._threads = "gpu", 1
+    if independence:
+        move = Independence(learn_tree_proposal(problem, take(loop.jobs[0].ladders.trees, 0)))
+        loop.jobs = [job._replace(kernels=(*job.kernels, move)) for job in loop.jobs]
+    try:
+        with mock.patch.object(engine, "_compile", for_the_card):
+            loop.advance(8)
+    except _Compiled as done:
+        return done.args[0]
+
+
+def launches_in_a_step(listing: str) -> tuple[int, float]:
+    """Of a listing of thunks: those of every step, and the mean of the moves' own."""
+    thunks = re.findall(r"^( *)(?:\d+: (k\w+)|(branch_\d+))", listing, re.MULTILINE)
+    switch = next(index for index, (_, kind, _) in enumerate(thunks) if kind == "kConditional")
+    depth = len(thunks[switch][0])
+    outside = [index for index, (indent, _, _) in enumerate(thunks) if len(indent) < depth]
+    first = max(index for index in outside if index < switch) + 1
+    last = min(index for index in outside if index > switch)
+    counts = Counter(
+        "moves" if branch else "own" if len(indent) > depth else "shared"
+        for indent, _, branch in thunks[first:last]
+    )
+    return counts["shared"], counts["own"] / counts["moves"]
+
+
+@click.command(help=__doc__)
+@click.option("--build/--no-build", default=True, help="Or use the kernels in this checkout.")
+def main(build: bool) -> None:
+    faults = (
+        ["The CUDA kernel spills registers."]
+        if build and any(spilled_bytes(build_kernels()))
+        else []
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        toolkit = Path(shutil.which("nvcc") or sys.exit("There is no nvcc.")).resolve().parents[1]
+        dump = f"--xla_dump_to={folder} --xla_dump_hlo_module_re=chunk"
+        os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={toolkit} {dump}"
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_enable_compilation_cache", False)
+        card = topologies.get_topology_desc(
+            "h100", "cuda", target_config=_H100, topology="1x1x1"
+        ).devices[0]
+        kernel = ctypes.CDLL(str(CHECKOUT / "bcart_jax" / "_cuda_kernel.so"))
+        library.register(kernel, ["bcart_cuda_sums"], "CUDA")
+        for name, independence in _PROGRAMS:
+            memory = compile_chunk(card, name, independence).memory_analysis()
+            listing = max(Path(folder).glob("*after_thunk_passes.txt")).read_text()
+            by_host = re.findall(r"^\d+: (k\w+)", listing, re.MULTILINE)
+            shared, own = launches_in_a_step(listing)
+            click.echo(
+                f"{name}{' with the independence move' * independence}: "
+                f"the host launches {', '.join(by_host)}. "
+                f"A step has {shared} nodes, and {own:.1f} more for its move. "
+                f"{memory.temp_size_in_bytes // _CHAINS:,} bytes a chain."
+            )
+            if {"kWhile", "kConditional"} & set(by_host):
+                faults.append(f"The host runs a loop of {name}.")
+    sys.exit("\n".join(faults) or 0)
+
+
+if __name__ == "__main__":
+    main()

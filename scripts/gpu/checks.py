@@ -1,0 +1,43 @@
+"""Whether fits on a device are right."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from bcart_jax._posterior import fit_posterior
+from bcart_jax._run import Settings
+from scripts.benchmark import cases
+from scripts.benchmark.stepping import fit_with_early_independence
+from scripts.gpu.jobs import Result
+
+
+def matches_the_answer(name: str, device: str, independence: bool = False) -> Result:
+    case, fit = cases.load(name), fit_with_early_independence if independence else fit_posterior
+    summary = fit(case.problem(), Settings(device=device, back_end="kernel")).summary()
+    distance = cases.distance(summary, case.answer)
+    return {
+        "answer": name + " with the independence move" * independence,
+        "passed": bool(summary["converged"] and distance <= (0.03 if name == "biopsy" else 0.02)),
+        "distance": round(distance, 4),
+        **{key: summary[key] for key in ("converged", "back_end", "restarts", "steps", "seconds")},
+    }
+
+
+def draws_as_the_cpu_does(name: str, device: str, back_end: str, **model: Any) -> Result:
+    """Sums are exact. Scores may differ in their last bit, which all but never changes a draw."""
+    problem = cases.load(name).problem(**model)
+    here, there = (
+        fit_posterior(problem, Settings(restarts=4, steps=256, **where))
+        for where in ({"device": device, "back_end": back_end}, {"device": "cpu"})
+    )
+    same = jax.tree.all(jax.tree.map(np.array_equal, here.draws.trees, there.draws.trees))
+    return {"same_draws": name, **model, "passed": same, "back_end": here.effort.back_end}
+
+
+def cpu_fit_leaves_the_device_alone(device: str) -> Result:
+    case = cases.load("kyphosis")
+    model = case.fit(restarts=4, steps=256, device="cpu")
+    _ = model.predict_proba(case.X), model.feature_importances_, str(model.posterior_)
+    taken = (jax.devices(device)[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
+    return {"bytes_taken_by_a_cpu_fit": taken, "passed": taken == 0}
