@@ -23,7 +23,7 @@ run_options = together(
     click.option(
         "--sampler", metavar="NAME", help="tempered (default), restarts, exact or dms1998."
     ),
-    click.option("--restarts", type=int, metavar="N", help="Runs to pool, in four independent groups."),
+    click.option("--restarts", type=int, metavar="N", help="Runs to pool, in four groups."),
     click.option(
         "--steps",
         type=int,

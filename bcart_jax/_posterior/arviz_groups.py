@@ -29,9 +29,9 @@ def to_arviz(posterior: "Posterior", log_likelihood: bool, max_values: int) -> A
     chains, length = draws.log_prior.shape
     n_values = problem.data.n_rows * log_likelihood
     stride = _stride(chains, length, n_values, whole_number(max_values, "max_values", 1))
-    kept: Any = np.s_[:, ::stride]
+    kept = np.s_[:, ::stride]
     log_prior, log_marginal = draws.log_prior[kept], draws.log_likelihood[kept]
-    places = tuple(np.indices((chains, length))[:, *kept].reshape(2, -1))
+    places = tuple(np.indices((chains, length))[:, :, ::stride].reshape(2, -1))
     weights = np.full(log_prior.size, 1 / log_prior.size)
     trees = Ensemble(posterior.domain, take(draws.trees, places), draws.sums[:, *places], weights)
 
