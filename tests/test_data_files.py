@@ -1,11 +1,14 @@
 import gzip
 import subprocess
 import sys
+from decimal import Decimal
 
 import click
 import pandas as pd
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
+from pyarrow import parquet
 
 from bcart_jax import datasets
 from bcart_jax._cli.predictions import matching_columns
@@ -171,6 +174,13 @@ def test_parquet_keeps_what_pandas_saved(tmp_path):
         found = read_table(path)
     assert list(found) == list(table)
     assert select_columns(found, ["patient"])["patient"].tolist() == [7, 3, 5]
+
+
+def test_parquet_decimals_are_numbers_and_views_are_text(tmp_path):
+    columns = {"price": [Decimal("0.30"), None], "word": pa.array(["a", None], pa.string_view())}
+    parquet.write_table(pa.table(columns), tmp_path / "table.parquet")
+    expected = pd.DataFrame({"price": [0.3, None], "word": ["a", None]})
+    pd.testing.assert_frame_equal(read_table(tmp_path / "table.parquet"), expected)
 
 
 def test_a_line_of_totals_is_pointed_out(save):

@@ -76,7 +76,7 @@ def read_delimited(
         return pd.DataFrame()
     header = top[0] if layout.has_header else tuple(numbered_names(len(fields)))
     if len(header) == 1 and header[0] not in cells.labels:
-        _check_single_column([line for (line,) in top], separator)
+        _check_single_column([line for (line,) in top], layout.separator)
     if training:
         _warn_of_a_total(table.limit(1, len(table) - 1).fetchall()[0])
     names, columns = column_names(header, top[1:] if layout.has_header else []), {}
@@ -131,15 +131,15 @@ def _separator(database: duckdb.DuckDBPyConnection, pattern: str, skip: int) -> 
     return found
 
 
-def _check_single_column(lines: list[str], separator: str) -> None:
+def _check_single_column(lines: list[str], separator: str | None) -> None:
     """DuckDB falls back to one column when no separator gives every line the same width."""
     for line in lines:
         if re.search(r"[,;\t|]", line) and not re.fullmatch(text.NUMBER, line.replace(",", ".")):
+            cause = f"at the separator {separator!r}" if separator else "whatever the separator"
             raise ValueError(
-                f"The file reads as one column, {lines[0][:80]!r}, at the separator {separator!r}. "
-                "Give the right one with --separator or, if the lines differ in their number of "
-                "fields, make them equal, remove any notes below the table, and use --skip N for "
-                "a title above the header."
+                f"The file reads as one column, {lines[0][:80]!r}, {cause}. Give every line the "
+                "same number of fields: remove any notes below the table, and use --skip N for a "
+                "title above the header. --separator names the character between fields."
             )
 
 

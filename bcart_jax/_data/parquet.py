@@ -9,6 +9,7 @@ from pyarrow import parquet
 
 from bcart_jax._data.limits import check_file_width, check_training_size
 from bcart_jax._data.tables import check_distinct_names
+from bcart_jax._data.vectors import without_views
 from bcart_jax._errors import listing
 
 
@@ -44,4 +45,6 @@ def _as_series(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_integer(column.type) and column.null_count:
         masked = pd.api.types.pandas_dtype(str(column.type).capitalize().replace("Ui", "UI"))
         return column.to_pandas(types_mapper={column.type: masked}.get)
-    return column.to_pandas()
+    if pa.types.is_decimal(column.type):  # Through text, which gives the nearest float.
+        column = column.cast(pa.string()).cast(pa.float64())
+    return without_views(column).to_pandas(date_as_object=False)

@@ -99,12 +99,14 @@ class Standard:
 
     def _code(self, column: Column) -> str:
         """A column whose levels are numbers. Through text, a float32 is the number it prints as."""
-        if any(abs(float(level)) >= _EXACT_INTEGERS for level in column.levels):
-            return self._exact_integer(column.name)
+        if (largest := max(abs(float(level)) for level in column.levels)) >= _EXACT_INTEGERS:
+            return self._exact_integer(column.name, largest)
         return f"CAST({self._as_text(column.name)} AS DOUBLE PRECISION)"
 
-    def _exact_integer(self, name: str) -> str:
-        return f"CAST({self.identifier(name)} AS DECIMAL({_DECIMAL_DIGITS}, 0))"
+    def _exact_integer(self, name: str, size: float) -> str:
+        """PostgreSQL rounds a double to 15 digits on its way to a decimal."""
+        kind = "BIGINT" if size < 2**63 else f"DECIMAL({_DECIMAL_DIGITS}, 0)"
+        return f"CAST({self.identifier(name)} AS {kind})"
 
     def _compare_number(self, name: str, operator: str, edge: Edge) -> str:
         """As doubles, but for the one value near the cut at which a double would mislead."""
@@ -117,7 +119,8 @@ class Standard:
             printed = f"CAST({self._as_text(name)} AS DOUBLE PRECISION)"
             exceptions += f" WHEN {double(float32)} THEN {printed} {operator} {cut}"
         if _EXACT_INTEGERS <= abs(edge) < 10**_DECIMAL_DIGITS:
-            exceptions += f" WHEN {cut} THEN {self._exact_integer(name)} {operator} {int(edge)}"
+            exact = self._exact_integer(name, abs(float(edge)))
+            exceptions += f" WHEN {cut} THEN {exact} {operator} {int(edge)}"
         test = f"{value} {operator} {cut}"
         return f"CASE {value}{exceptions} ELSE {test} END" if exceptions else test
 
