@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bcart_jax._estimators.bayesian import BayesianCARTClassifier, BayesianCARTRegressor
+    from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeRegressor
     from bcart_jax._io.files import load
 
-__all__ = ["BayesianCARTClassifier", "BayesianCARTRegressor", "__version__", "load"]
+__all__ = [
+    "BayesianCARTClassifier",
+    "BayesianCARTRegressor",
+    "ShortTreeClassifier",
+    "ShortTreeRegressor",
+    "__version__",
+    "load",
+]
 __version__ = "0.1.0"
 
 # JAX takes most of a card's memory at once, which would leave none for the other `n_jobs` workers.
@@ -20,6 +28,8 @@ if multiprocessing.parent_process():
 _HOMES = {
     "BayesianCARTClassifier": "_estimators.bayesian",
     "BayesianCARTRegressor": "_estimators.bayesian",
+    "ShortTreeClassifier": "_estimators.short",
+    "ShortTreeRegressor": "_estimators.short",
     "load": "_io.files",
 }
 

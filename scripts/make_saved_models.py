@@ -16,7 +16,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor, datasets
+from bcart_jax import (
+    BayesianCARTClassifier,
+    BayesianCARTRegressor,
+    ShortTreeClassifier,
+    ShortTreeRegressor,
+    datasets,
+)
 from bcart_jax._io.files import FORMAT_VERSION
 from bcart_jax._methods import METHODS
 
@@ -33,6 +39,7 @@ REGRESSIONS: dict[str, dict[str, Any]] = {
     "poisson": {"leaf": {"kind": "poisson", "exposure": "Age"}},
     "survival": {"leaf": {"kind": "survival", "event": "even"}},
 }
+SHORT = {"short": (ShortTreeRegressor, ShortTreeClassifier)}
 CLASSIFICATIONS: dict[str, dict[str, Any]] = {"categorical": {}, "glm": {"leaf": "glm"}}
 CHECKPOINTS: dict[str, dict[str, Any]] = {
     "short": {"prior": "depth", "max_depth": 4, "restarts": 8, "steps": 1000, "random_state": 3},
@@ -51,7 +58,7 @@ def estimators() -> Iterator[tuple[str, Any]]:
         yield name, small(BayesianCARTRegressor, **params)
     for name, params in CLASSIFICATIONS.items():
         yield name, small(BayesianCARTClassifier, **params)
-    for name, (regressor, classifier) in METHODS.items():
+    for name, (regressor, classifier) in (METHODS | SHORT).items():
         yield f"{name}_regressor", small(regressor)
         yield f"{name}_classifier", small(classifier)
 

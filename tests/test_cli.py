@@ -36,7 +36,9 @@ def fit(*arguments, data="table.csv", model=None, fails=False):
         with open("model.json", "w") as file:
             json.dump(model, file)
         arguments += "--model", "model.json"
-    return bcart("fit", data, *SHORT_FLAGS, "--out", "fit.npz", *arguments, fails=fails)
+    return bcart(
+        "fit", data, *SHORT_FLAGS, "--no-short-tree", "--out", "fit.npz", *arguments, fails=fails
+    )
 
 
 def predict(table, *arguments):

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from bcart_jax import BayesianCARTRegressor, plots
 from bcart_jax._growing import cart_sequence
+from bcart_jax._posterior.description import rivals_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 DOSE, GROUP, NOISE = NAMES
@@ -106,9 +107,10 @@ def test_rivals_mark_what_the_first_tree_lacks():
     small = {1: grown.cut(0, 29)}
     trees = [grown.tree_of(problem, splits) for splits in (small, small | {2: grown.cut(0, 9)})]
     first, second = plots.rivals(sampled(), trees)
-    assert [sum(box.get_linewidth() > 1 for box in ax.patches) for ax in (first, second)] == [0, 2]
+    assert [sum(box.get_linewidth() > 1 for box in ax.patches) for ax in (first, second)] == [0, 1]
     axes = plots.rivals(exact_classes(), 2, axes=plt.subplots(1, 2, figsize=(12, 5))[1])
-    for ax, tree in zip(axes, exact_classes().posterior_.top_trees, strict=False):
+    posterior = exact_classes().posterior_
+    for ax, tree in zip(axes, [posterior.modal_tree, rivals_of(posterior, 1)[0][0]], strict=True):
         assert ax.get_title().startswith(f"{tree.n_leaves} leaves, probability")
         assert_readable(ax)
 

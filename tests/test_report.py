@@ -11,7 +11,7 @@ from IPython.core.formatters import DisplayFormatter
 from playwright.sync_api import sync_playwright
 from shown_fits import NAMES, SCRIPT, exact_classes, sampled, table
 
-from bcart_jax import BayesianCARTRegressor
+from bcart_jax import BayesianCARTRegressor, ShortTreeRegressor
 from bcart_jax._cli import main
 from bcart_jax._methods.cart import CARTRegressor
 from bcart_jax._methods.forest import BaggingRegressor
@@ -39,9 +39,10 @@ REPORTS = {
     "converged": (lambda: altered(verdict=Verdict(True, "")), "Converged. 8 independent", 6),
     "unconverged": (lambda: sampled(steps=64), "Not converged.", 3),
     "one step": (lambda: sampled(steps=1), "Not converged.", 3),
-    "exact": (exact_classes, "presses on max_depth", 4),
+    "exact": (exact_classes, "Every allowed tree was counted", 4),
     "one leaf": (lambda: exact_classes(max_depth=0), "This tree has no split", 3),
     "search": (lambda: altered(sampler="dms1998"), "A search, by the algorithm of 1998", 5),
+    "short": (lambda: ShortTreeRegressor(resamples=10).fit(*table()), "What a further leaf", 1),
     "200 leaves": (with_200_leaves, "only the first splits", 1),
     "many trees": (lambda: BaggingRegressor(n_estimators=3).fit(*table()), "3 trees", 0),
 }

@@ -1,6 +1,8 @@
 """`bcart fit`."""
 
+import contextlib
 import json
+import warnings
 from typing import Any
 
 import click
@@ -10,14 +12,37 @@ from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 from bcart_jax._errors import suggest
 
-_BAYESIAN = "bayesian"
+_BAYESIAN, _SHORT = "bayesian", "short"
 
 
 @click.command()
 @click.argument("data")
 @target_options
 @click.option("--model", "model_file", metavar="MODEL.json", help="Columns, priors and limits.")
-@click.option("--method", metavar="NAME", default=_BAYESIAN, help="Another method, such as cart.")
+@click.option(
+    "--method",
+    metavar="NAME",
+    default=_BAYESIAN,
+    help="short for the short tree alone, or another method, such as cart.",
+)
+@click.option("--no-short-tree", is_flag=True, help="Give the posterior alone.")
+@click.option(
+    "--predictor",
+    "predictors",
+    multiple=True,
+    metavar="COLUMN",
+    help="Use only the columns named so. Repeatable.",
+)
+@click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable.")
+@click.option(
+    "--max-leaves",
+    type=int,
+    metavar="N",
+    help="The most leaves of any tree. The short tree has up to 8, or N if that is 32 or less.",
+)
+@click.option("--max-depth", type=int, metavar="N", help="The most splits above a leaf.")
+@click.option("--min-samples-leaf", type=float, metavar="N", help="The fewest rows in a leaf: 5.")
+@click.option("--resamples", type=int, metavar="N", help="For the short tree's stability: 100.")
 @run_options
 @click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
 @click.option(
@@ -35,19 +60,22 @@ def fit(
     model_file: str | None,
     drop_missing_target: bool,
     method: str,
+    no_short_tree: bool,
+    drop: tuple[str, ...],
     resume: str | None,
     out: str | None,
     as_json: bool,
     quiet: bool,
     **flags: Any,
 ) -> None:
-    """Sample the posterior over trees, and summarise it.
+    """Find a short tree and how far its splits hold, and summarise the posterior over trees.
 
     DATA is a CSV, TSV or Parquet file, or one of example:kyphosis, example:ozone,
     example:five_leaf and example:biopsy. A flag overrides the same key in the model file.
     """
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
     from bcart_jax._estimators import resuming
+    from bcart_jax._estimators.short import check_resamples
     from bcart_jax._io.files import check_writable
 
     # A run may be continued in its own file. `--checkpoint` replaces nothing but a checkpoint.
@@ -56,6 +84,11 @@ def fit(
     check_outputs({}, {"the run": resume, "the checkpoint": flags["checkpoint"]})
     estimators = estimators_for(method)
     parameters = {name for estimator in estimators for name in estimator().get_params()}
+    adds_short = method == _BAYESIAN and not no_short_tree
+    if no_short_tree and method != _BAYESIAN:
+        raise ValueError(f"--no-short-tree does not apply to --method {method}.")
+    parameters |= {"resamples"} if adds_short else set()
+    flags["predictors"] = list(flags["predictors"]) or None
     unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
     model = read_model_file(model_file, sorted(parameters - {"checkpoint", "verbose"} | unused))
     for name in sorted(unused & model.keys()):
@@ -65,28 +98,49 @@ def fit(
     for name in [*model, *["resume"] * (resume is not None and method != _BAYESIAN)]:
         if name not in (*parameters, *TABLE_KEYS):
             raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
+    check_resamples(model.get("resamples"))
     if out is not None:
         check_writable(out)
     earlier = None if resume is None else resuming.read_checkpoint(resume, flags["checkpoint"])
     if earlier:
         model = resuming.known_parameters(earlier) | resuming.known_columns(earlier) | model
-    training = read_training_input(data, table, model, drop_missing_target)
+    training = read_training_input(data, table, model, drop_missing_target, drop)
 
     model.setdefault("random_state", 0)
     model["categorical"] = training.categorical or None
     if method == _BAYESIAN:
         model["verbose"] = not quiet
-    estimator = estimators[training.task == "classification"]()
-    estimator.set_params(**{name: model[name] for name in estimator.get_params() if name in model})
+    estimator = _configured(method, training.task, model)
     if earlier:  # Not through `fit`, which cannot tell a flag given as its default from none.
         estimator._fit_after(earlier, training.X, training.y, training.weights)._warn()
     else:
         estimator.fit(training.X, training.y, training.weights)
     try:
-        if out is not None:
-            estimator.save(out)
+        try:
+            if adds_short and estimator.posterior_.effort.stopped_by != "interrupt":
+                _add_short_tree(estimator, training, model)
+        finally:
+            if out is not None:
+                estimator.save(out)
     finally:  # A full disk must not lose the result too.
         click.echo(json.dumps(estimator._summary()) if as_json else estimator._describe())
+
+
+def _configured(method: str, task: str, model: dict[str, Any]) -> Any:
+    estimator = estimators_for(method)[task == "classification"]()
+    return estimator.set_params(**{k: model[k] for k in estimator.get_params() if k in model})
+
+
+def _add_short_tree(bayesian: Any, training: Any, model: dict[str, Any]) -> None:
+    """Ctrl-C gives it up, and leaves the posterior."""
+    from bcart_jax._short import MOST_LEAVES
+
+    if model.get("max_leaves", 0) > MOST_LEAVES:
+        model = {name: value for name, value in model.items() if name != "max_leaves"}
+    short = _configured(_SHORT, training.task, model)
+    # The posterior's fit has warned about the table, and the summary says if the search settled.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(KeyboardInterrupt):
+        bayesian._short_ = short.fit(training.X, training.y, training.weights)
 
 
 def estimators_for(method: str) -> tuple[Any, Any]:
@@ -95,8 +149,14 @@ def estimators_for(method: str) -> tuple[Any, Any]:
         from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor
 
         return BayesianCARTRegressor, BayesianCARTClassifier
+    if method == _SHORT:
+        from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
+
+        return ShortTreeRegressor, ShortTreeClassifier
     from bcart_jax._methods import METHODS
 
     if method not in METHODS:
-        raise ValueError(f"Unknown method {method!r}.{suggest(method, [_BAYESIAN, *METHODS])}")
+        raise ValueError(
+            f"Unknown method {method!r}.{suggest(method, [_BAYESIAN, _SHORT, *METHODS])}"
+        )
     return METHODS[method]

@@ -1,7 +1,7 @@
 """From a table file and a `--model` file to the arguments of `fit`."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -49,11 +49,15 @@ def read_model_file(path: str | None, parameters: Collection[str]) -> dict[str, 
 
 
 def read_training_input(
-    path: str, table: TableOptions, model: Mapping[str, Any], drop_missing_target: bool = False
+    path: str,
+    table: TableOptions,
+    model: Mapping[str, Any],
+    drop_missing_target: bool = False,
+    dropped: Sequence[str] = (),
 ) -> TrainingInput:
     """Read the columns that `model` names, and print the task."""
     labels = (*table.categorical, *_names(model, "categorical"))
-    non_predictors = None if "predictors" in model else 1 + ("weights" in model)
+    non_predictors = None if "predictors" in model else 1 + ("weights" in model) + len(set(dropped))
     frame = replace(table, categorical=labels).read(path, non_predictors=non_predictors)
     if "target" not in model:
         raise ValueError(
@@ -63,6 +67,8 @@ def read_training_input(
     weights = _column(frame, model, "weights") if "weights" in model else None
     others = [name for name in frame if name not in (y.name, model.get("weights"))]
     predictors = _names(model, "predictors") if "predictors" in model else others
+    select_columns(frame, list(dict.fromkeys(dropped)))  # A misspelt name must not pass unseen.
+    predictors = [name for name in predictors if name not in dropped]
     if y.name in predictors:
         raise ValueError(f"The target {y.name!r} cannot be among the predictors. Remove it.")
     if not predictors:

@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,12 @@ from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.tables import Table
 from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._fitted import Domain
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def parameters(cls: type) -> Any:
+    """Give an estimator the `__init__` that scikit-learn expects, from its annotated fields."""
+    return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
 class TreeEstimator(BaseEstimator):
@@ -93,6 +100,25 @@ class TreeEstimator(BaseEstimator):
             f"{mismatch} feature names. Its columns are matched by position.", stacklevel=3
         )
         return X
+
+
+class ShownInNotebooks(TreeEstimator):
+    """Once fitted, a notebook shows the results above scikit-learn's diagram."""
+
+    def _as_html(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A property, as in scikit-learn, so that `set_config(display="text")` removes it."""
+        diagram = super()._repr_html_
+        if not hasattr(self, "schema_"):
+            return diagram
+        return lambda: self._as_html() + diagram()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | html
 
 
 class TreeRegressor(RegressorMixin, TreeEstimator):

@@ -1,7 +1,7 @@
 """The two Bayesian estimators."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -16,18 +16,28 @@ from bcart_jax._data import n_rows, prepare, target
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import resuming
-from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from bcart_jax._estimators.base import (
+    ShownInNotebooks,
+    TreeClassifier,
+    TreeRegressor,
+)
 from bcart_jax._estimators.interrupts import after_interrupt
+from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
 from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
 from bcart_jax._model.problem import Problem
-from bcart_jax._model.settings import one_of, whole_number
+from bcart_jax._model.settings import one_of, whole_number, with_defaults
 from bcart_jax._posterior import Posterior, fit_posterior
 from bcart_jax._run import Run, Settings
+from bcart_jax._short import ShortTree
 
+_SECONDS_TO_SHOW = 20
+_POSTERIOR_HEADING = (
+    "The posterior over trees. Its probabilities hold under the model, which is a tree."
+)
 _REFERENCE = """
 
     Parameters
@@ -71,10 +81,11 @@ _REFERENCE = """
     """
 
 
-class _BayesianCART(TreeEstimator):
+class _BayesianCART(ShownInNotebooks):
     posterior_: Posterior
     seed_: int
     _settings_: dict[str, Any]
+    _short_: ShortTreeEstimator | None = None  # as `bcart fit` found it, from the raw values
 
     def __init__(
         self,
@@ -142,6 +153,8 @@ class _BayesianCART(TreeEstimator):
         kept = resuming.settings_to_keep(problem, given, weights)
         self._sample(problem, kept, settings, earlier.run if earlier else None)
         self._remember_table(problem.data)
+        for stale in "_short_", "_shown_short":
+            self.__dict__.pop(stale, None)
         return self
 
     def run_longer(self, steps: int | None = None, *, max_time: float | None = None) -> Self:
@@ -159,6 +172,24 @@ class _BayesianCART(TreeEstimator):
         settings = self._settings(sampler, self.seed_, steps, max_time)
         self._sample(self.posterior_.problem, self._settings_, settings, run)
         return self._warn()
+
+    def short_tree(self, max_leaves: int = 8, **settings: Any) -> ShortTreeEstimator:
+        """A fitted `ShortTreeClassifier` or `ShortTreeRegressor`, of the same rows and model.
+
+        `settings` may be `loss`, `resamples`, `max_time`, `device` and `random_state`. A model
+        keeps its rows in bins, so the cuts are among its own, unless `bcart fit` found the tree.
+        """
+        problem = self._posterior.problem
+        if self._short_ and not settings and self._short_.max_leaves == max_leaves:
+            return self._short_
+        short = ShortTreeRegressor if self._task == "regression" else ShortTreeClassifier
+        free = {"device": self.device, "random_state": self.seed_}
+        free |= dict.fromkeys({"loss", "resamples", "max_time"} & short().get_params().keys())
+        given = {
+            k: v for k, v in with_defaults(settings, free, "short_tree").items() if v is not None
+        }
+        kept = {k: v for k, v in self._settings_.items() if k not in ("max_leaves", "weights")}
+        return short(max_leaves=max_leaves, **kept, **given)._fit_binned(problem)
 
     @property
     def converged_(self) -> bool:
@@ -200,22 +231,26 @@ class _BayesianCART(TreeEstimator):
         return self._ensemble.average(X, self.missing)
 
     def _summary(self) -> dict[str, Any]:
-        return self.posterior_.summary()
+        short = {"short_tree": self._short_._result_.summary()} if self._short_ else {}
+        return short | self.posterior_.summary()
 
     def _describe(self) -> str:
-        return str(self.posterior_)
+        short = f"{self._short_._describe()}\n\n{_POSTERIOR_HEADING}\n\n" if self._short_ else ""
+        return f"{short}{self.posterior_}"
 
-    @property
-    def _repr_html_(self) -> Callable[[], str]:
-        """A property, as in scikit-learn, so that `set_config(display="text")` removes it."""
-        diagram = super()._repr_html_
-        if not hasattr(self, "posterior_"):
-            return diagram
-        return lambda: self.posterior_._repr_html_() + diagram()
+    @cached_property
+    def _shown_short(self) -> ShortTree:
+        """What a report or a notebook leads with."""
+        if self._short_:
+            return self._short_._result_
+        leaves = min(ShortTreeRegressor.max_leaves, self.posterior_.problem.max_leaves)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # The page itself says so.
+            # On a CPU, since the model may come from a machine with other devices.
+            return self.short_tree(leaves, max_time=_SECONDS_TO_SHOW, device="cpu")._result_
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
-        return {"text/plain": repr(self)} | html
+    def _as_html(self) -> str:
+        return self._shown_short._repr_html_() + self.posterior_._repr_html_()
 
     def _is_default(self, name: str) -> bool:
         value = getattr(self, name)

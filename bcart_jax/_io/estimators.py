@@ -13,6 +13,7 @@ from bcart_jax._io.records import (
     INTEGER,
     NUMBER,
     TEXT,
+    Apart,
     Array,
     Choice,
     Key,
@@ -22,6 +23,7 @@ from bcart_jax._io.records import (
     Table,
     require,
 )
+from bcart_jax._io.short_trees import SHORT_TREE
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, SOFT_TREE
 
 # What `_remember_table` sets from the domain.
@@ -67,6 +69,7 @@ _TESTS = Table(
     {"column": "any", "children": "int64", "statistic": "float64", "degrees": "int64"}
     | {"p_value": "float64", "adjusted_p_value": "float64"},
 )
+_SHORT = Choice("short model", lambda estimator: _kind_of(estimator), {})
 _METHODS = {
     "bayesian": _Method(
         "bcart_jax:BayesianCART",
@@ -77,7 +80,15 @@ _METHODS = {
             Key("posterior", POSTERIOR, at="posterior_"),
             Key("seed", INTEGER, at="seed_"),
             Key("settings", SETTINGS, "as used, which a resumed fit may inherit", "_settings_"),
+            Key("short_tree", Maybe(Apart(_SHORT)), "the one that `bcart fit` found", "_short_"),
         ),
+    ),
+    "short": _Method(
+        "bcart_jax:ShortTree",
+        "resamples prior leaf splits max_time device",
+        "tree_.domain",
+        (Key("short_tree", SHORT_TREE, at="_result_"), Key("seed", INTEGER, at="seed_")),
+        "loss",
     ),
     "cart": _Method(
         "bcart_jax.methods:CART",
@@ -195,3 +206,4 @@ def _kind_of(estimator: Any) -> str:
 
 
 MODEL = Choice("model", _kind_of, {kind: _record(kind) for kind in _CLASSES})
+_SHORT.options |= {kind: MODEL.options[kind] for kind in ("short_regressor", "short_classifier")}

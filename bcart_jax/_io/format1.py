@@ -123,6 +123,7 @@ def _estimator(kind: str, /, **fields: Any) -> Keys:
         problem = fitted["posterior"]["problem"]
         settings = {name: problem[name] for name in ("prior", *_LIMITS)} | {"weights": None}
         fitted["settings"] = settings | {name: parameters[name] for name in _GIVEN}
+        fitted["short_tree"] = None
     domain = holders[0].domain
     return {"kind": kind, "parameters": parameters, "domain": domain, **fitted, "extras": fields}
 

@@ -140,6 +140,22 @@ class Maybe(Type):
         return f"{self.inner} or null"
 
 
+class Apart(Type):
+    """A model inside a model, with a domain and axes of its own."""
+
+    def __init__(self, inner: Type) -> None:
+        self.inner, self.parts = inner, [inner]
+
+    def write(self, value: Any) -> Any:
+        return self.inner.write(value)
+
+    def read(self, data: Any, scope: Scope) -> Any:
+        return self.inner.read(data, Scope({}, {}))
+
+    def __str__(self) -> str:
+        return str(self.inner)
+
+
 class List(Type):
     def __init__(self, item: Type, build: type = tuple, axis: str = "_") -> None:
         self.item, self.parts, self.build, self.axis = item, [item], build, axis

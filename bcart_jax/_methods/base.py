@@ -1,9 +1,8 @@
 """What the classic methods share: their limits, and being one tree or a weighted sum of trees."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data import TrainingData
-from bcart_jax._estimators.base import TreeEstimator
+from bcart_jax._estimators.base import TreeEstimator, parameters
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._growing.rows import in_standard_order
 from bcart_jax._model.problem import Problem, make_problem
@@ -21,12 +20,6 @@ from bcart_jax._rows.library import library_for
 from bcart_jax._tree.arrays import MAX_DEPTH, Tree, padding_for, resize_axis, stack, with_padding
 
 MOST_TREES = 10_000
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False)
-def parameters(cls: type) -> Any:
-    """Give an estimator the `__init__` that scikit-learn expects, from its annotated fields."""
-    return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
 @parameters

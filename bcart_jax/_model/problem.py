@@ -52,6 +52,15 @@ class Problem:
         return max(1, min(self.max_leaves, 2**self.max_depth, by_rows, self.data.n_rows))
 
 
+def with_max_leaves(problem: Problem, max_leaves: int) -> Problem:
+    """The same problem under another cap. One with nothing to explain keeps its single leaf."""
+    statistics = problem.statistics
+    unweighted = statistics[:, 1:] // np.maximum(statistics[:, :1], 1)
+    max_leaves = 1 if np.all(unweighted == unweighted[0]) else max_leaves
+    shape = shape_prior(problem.prior, max_leaves, problem.max_depth)
+    return replace(problem, model=problem.model._replace(shape=shape), max_leaves=max_leaves)
+
+
 def make_problem(
     data: TrainingData,
     *,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bcart_jax._fitted import FittedTree
+from bcart_jax._posterior.summaries.rivals import Difference, difference, distinct_rivals
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
 
 if TYPE_CHECKING:
@@ -39,11 +40,22 @@ def limits_pressed(posterior: Posterior) -> list[str]:
         ("max_leaves", problem.max_leaves, MAX_LEAVES, at_leaves),
         ("max_depth", problem.max_depth, MAX_DEPTH, deepest.mean()),
     )
+    # A lower cap is the user's own choice.
     return [
         f"The posterior presses on {name}: {share:.0%} of the draws are at its limit of {limit}. "
-        + ("Raise it to allow larger trees." if limit < most else "Raise min_samples_leaf.")
+        "Raise min_samples_leaf."
         for name, limit, most, share in limits
-        if share > _PRESSING
+        if share > _PRESSING and limit == most
+    ]
+
+
+def rivals_of(posterior: Posterior, most: int) -> list[tuple[FittedTree, Difference]]:
+    """The best trees that divide the rows in other ways than the modal tree."""
+    problem, by_leaves = posterior.problem, posterior.modal_tree_by_leaves.values()
+    trees = [*posterior.top_trees, *posterior.restart_modal_trees, *by_leaves]
+    return [
+        (tree, difference(problem, trees[0], tree))
+        for tree in distinct_rivals(problem, trees, most)
     ]
 
 
@@ -74,37 +86,37 @@ def as_summary(posterior: Posterior) -> dict[str, Any]:
         **{name: value for name, value in asdict(effort).items() if "seconds" not in name},
         "seconds": {"compile": effort.compile_seconds, "sampling": effort.sampling_seconds},
     }
-    return _for_json(summary)
+    return for_json(summary)
 
 
 def _tree_summary(tree: FittedTree) -> dict[str, Any]:
     return tree.summary() | {"error": tree.error, "restarts": tree.restarts, "groups": tree.groups}
 
 
-def _for_json(value: Any) -> Any:
+def for_json(value: Any) -> Any:
     """Keys become text, and a number that JSON lacks becomes null."""
     if isinstance(value, dict):
-        return {str(key): _for_json(item) for key, item in value.items()}
+        return {str(key): for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_for_json(item) for item in value]
+        return [for_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_text(posterior: Posterior) -> str:
-    modal, *rivals = posterior.top_trees[: 1 + _RIVALS]
+    modal = posterior.modal_tree
     found = "Most probable tree" if posterior.verdict.converged else "Best tree found"
     sections = [
-        _wrapped(str(posterior.verdict)),
+        wrapped(str(posterior.verdict)),
         f"{found}: {_standing(posterior, modal)}\n{_indented(modal)}",
         *(
-            f"Rival {rank}: {_standing(posterior, rival)}"
+            f"Rival {rank}: {_standing(posterior, rival)}\n{wrapped(f'It {change}.')}"
             + (f"\n{_indented(rival)}" if rival.n_leaves <= _LONGEST_RIVAL else "")
-            for rank, rival in enumerate(rivals, start=1)
+            for rank, (rival, change) in enumerate(rivals_of(posterior, _RIVALS), start=1)
         ),
         _table("Number of leaves", posterior.leaves.nlargest(_LISTED, "probability").sort_index()),
         _table("Column at the root", posterior.root.nlargest(_LISTED, "probability")),
         _table("Column used anywhere", posterior.inclusion.nlargest(_LISTED, "probability")),
-        "\n".join(_wrapped(line) for line in _footer(posterior) if line),
+        "\n".join(wrapped(line) for line in _footer(posterior) if line),
     ]
     return "\n\n".join(sections)
 
@@ -166,5 +178,5 @@ def _indented(tree: FittedTree) -> str:
     return textwrap.indent(tree.to_text(), "  ")
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)

@@ -4,7 +4,6 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -18,6 +17,7 @@ from bcart_jax._errors import suggest
 from bcart_jax._fitted import Domain, Ensemble
 from bcart_jax._formatting import abridged
 from bcart_jax._posterior import Posterior
+from bcart_jax._posterior.markup import brief
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#999999")
@@ -92,13 +92,6 @@ def name_ticks(axis: Axis, values: Sequence[Any], most: int, width: int) -> None
     """For values that stand at 0, 1, 2 and so on."""
     places = np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)
     axis.set_ticks(places, [label(brief(values[at]), width) for at in places], fontsize="small")
-
-
-def brief(value: Any) -> str:
-    """A value without its needless ending."""
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
-    return str(value).removesuffix(".0" if isinstance(value, float) else "")
 
 
 def lines_of(value: Any, width: int, most: int) -> list[str]:

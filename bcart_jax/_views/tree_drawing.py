@@ -59,7 +59,7 @@ class _ScaledText(Text):
 
 
 class TreeDrawing:
-    """`support` is by node. The nodes in `marked` get a coloured edge."""
+    """`support` is by node, with question marks if `doubtful`. `marked` nodes get an edge."""
 
     def __init__(
         self,
@@ -67,8 +67,9 @@ class TreeDrawing:
         support: Mapping[int, float],
         marked: Collection[int] = (),
         max_depth: float = math.inf,
+        doubtful: bool = False,
     ) -> None:
-        self.tree, self.marked = tree, marked
+        self.tree, self.marked, self.doubt = tree, marked, "?" * doubtful
         self.nodes = [node for node in tree.nodes if node.depth <= max_depth]
         forks = {node.parent for node in self.nodes}
         self.support = {at: share for at, share in support.items() if at in forks}
@@ -106,7 +107,7 @@ class TreeDrawing:
             edge = (ORANGE, 1.6) if node.id in self.marked else (GREY, 0.6)
             _box(ax, layout.centres[at], layout.sizes[at], self.lines[at], fills[node.id], edge)
             if node.id in self.support:
-                line = _Line(percent(self.support[node.id]), 7.5, "bold", "white")
+                line = _Line(percent(self.support[node.id]) + self.doubt, 7.5, "bold", "white")
                 _box(ax, layout.forks[at], _FORK_LABEL, [line], "#424a53", ("none", 0))
         if self.support:
             ax.set_xlabel("At each fork: the share of trees with that split", color=GREY, size=8)

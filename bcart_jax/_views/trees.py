@@ -9,15 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 
+from bcart_jax._estimators.short import ShortTreeEstimator
 from bcart_jax._fitted import FittedTree
 from bcart_jax._model.settings import whole_number
 from bcart_jax._posterior import Posterior
+from bcart_jax._posterior.description import rivals_of
 from bcart_jax._posterior.markup import leaves_in_words, percent
-from bcart_jax._views.canvas import posterior_of
+from bcart_jax._posterior.summaries.rivals import difference
+from bcart_jax._short.result import Rival
+from bcart_jax._views.canvas import GREY, posterior_of
 from bcart_jax._views.tree_drawing import TreeDrawing
 
 _LEAST_INCHES, _MOST_INCHES = (3.0, 0.5), 80
 _TITLE_INCHES = 0.35
+_Panel = tuple[FittedTree, Sequence[int], str]  # a tree, its marked nodes and its title
 
 
 def tree(
@@ -25,9 +30,10 @@ def tree(
 ) -> Axes:
     """Draw a single tree, a model's `tree_`, or a posterior's modal tree.
 
-    Each fork shows its support: the share of the posterior's trees that make that split. For a
-    single tree, pass the model or the posterior as `support`. False leaves the support out.
-    Levels below `max_depth` are left out too.
+    Each fork shows a short tree's stability, or else its support: the share of the posterior's
+    trees that make that split. That holds under the model, and has a question mark if the run did
+    not converge. For a single tree, pass the model or the posterior as `support`. False leaves it
+    out. Levels below `max_depth` are left out too.
     """
     shown, posterior = getattr(source, "tree_", source), None
     if not isinstance(shown, FittedTree):
@@ -37,30 +43,68 @@ def tree(
         posterior = posterior_of(support) if support else None
     depth = shown.depth if max_depth is None else whole_number(max_depth, "max_depth", 0)
     shares = {} if posterior is None else _support(posterior, shown)
-    drawing = TreeDrawing(shown, shares, max_depth=depth)
-    return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
+    note, doubtful = "", posterior is not None and not posterior.verdict.converged
+    if shares:
+        note = "support under the model" + ", not converged" * doubtful
+    elif support is True and isinstance(source, ShortTreeEstimator):
+        shares, note = source._result_.stability_by_node, "stability in resamples"
+    drawing = TreeDrawing(shown, shares, max_depth=depth, doubtful=doubtful)
+    ax = drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
+    if shares:
+        ax.set_title(f"%: {note}", loc="right", fontsize="x-small", color=GREY)
+    return ax
 
 
 def rivals(
     source: Any, trees: int | Sequence[FittedTree] = 3, *, axes: Sequence[Axes] | None = None
 ) -> np.ndarray:
-    """Draw the most probable trees, or the trees given, side by side, each on one of `axes`.
+    """Draw the best tree and its rivals, or the trees given, side by side, each on one of `axes`.
 
-    A box has an orange edge if the first tree has none with the same rules. A question mark
-    follows the probabilities of a run that did not converge.
+    Trees that divide the rows almost alike are one rival, so there may be fewer than were asked
+    for. A split has an orange edge if the first tree lacks it. A question mark follows the
+    probabilities of a run that did not converge.
     """
-    posterior = posterior_of(source)
-    if not isinstance(trees, Sequence):
-        trees = posterior.top_trees[: whole_number(trees, "trees", 1)]
-    drawings = compared(trees)
+    if isinstance(source, ShortTreeEstimator):
+        shown = _rivals_of_short(source, whole_number(trees, "trees", 1))
+    else:
+        shown = _rivals_of_posterior(posterior_of(source), trees)
+    drawings = [TreeDrawing(each, {}, marked) for each, marked, _ in shown]
     panels = fitting_axes(plt.figure(), drawings) if axes is None else np.ravel(np.array(axes))
-    if len(panels) < len(trees):
-        raise ValueError(f"{len(trees)} trees need as many axes, but {len(panels)} were given.")
-    for drawing, ax in zip(drawings, panels, strict=False):
-        drawing.draw(ax).set_title(standing(posterior, drawing.tree), fontsize="medium")
-    for ax in panels[len(trees) :]:
+    if len(panels) < len(shown):
+        raise ValueError(f"{len(shown)} trees need as many axes, but {len(panels)} were given.")
+    for drawing, (*_, title), ax in zip(drawings, shown, panels, strict=False):
+        drawing.draw(ax).set_title(title, fontsize="medium")
+    for ax in panels[len(shown) :]:
         ax.set_axis_off()
     return panels
+
+
+def _rivals_of_posterior(posterior: Posterior, trees: int | Sequence[FittedTree]) -> list[_Panel]:
+    if isinstance(trees, Sequence):
+        best, *given = trees
+        if any(each.domain.schema != posterior.domain.schema for each in trees):
+            raise ValueError("The trees and the model come from different tables. Fit all on one.")
+        others = [(each, difference(posterior.problem, best, each)) for each in given]
+    else:
+        best, others = (
+            posterior.modal_tree,
+            rivals_of(posterior, whole_number(trees, "trees", 1) - 1),
+        )
+    marked = [(best, []), *((each, list(change.added)) for each, change in others)]
+    return [(each, nodes, standing(posterior, each)) for each, nodes in marked]
+
+
+def _rivals_of_short(model: ShortTreeEstimator, count: int) -> list[_Panel]:
+    short = model._fitted
+    shown = [Rival(short.tree, short.share, [], ""), *short.rivals][:count]
+    return [
+        (
+            each,
+            added,
+            leaves_in_words(each.n_leaves) + f", {percent(share)} of resamples" * (share >= 0),
+        )
+        for each, share, added, _ in shown
+    ]
 
 
 def _support(posterior: Posterior, shown: FittedTree) -> dict[int, float]:
@@ -79,27 +123,11 @@ def fitting_axes(figure: Figure, drawings: Sequence[TreeDrawing]) -> np.ndarray:
     return figure.subplots(1, len(drawings), squeeze=False, gridspec_kw=grid)[0]
 
 
-def compared(trees: Sequence[FittedTree]) -> list[TreeDrawing]:
-    known = set(_paths(trees[0]))
-    return [
-        TreeDrawing(each, {}, [at for at, path in enumerate(_paths(each)) if path not in known])
-        for each in trees
-    ]
-
-
 def standing(posterior: Posterior, shown: FittedTree) -> str:
     if not shown.probability:
         return leaves_in_words(shown.n_leaves)
     doubt = "" if posterior.verdict.converged else "?"
     return f"{leaves_in_words(shown.n_leaves)}, probability {percent(shown.probability)}{doubt}"
-
-
-def _paths(shown: FittedTree) -> list[frozenset[str]]:
-    """By node: the rules on the way to it, in any order."""
-    paths = [frozenset[str]()]
-    for node in shown.nodes[1:]:
-        paths.append(paths[node.parent or 0] | {str(node.condition)})
-    return paths
 
 
 def _posterior_with_trees(source: Any) -> Posterior:

@@ -1,8 +1,10 @@
 """A posterior in HTML: the short form that a notebook shows, and the parts of the full report."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bcart_jax._fitted.nodes import counted
@@ -24,6 +26,24 @@ def leaves_in_words(count: int) -> str:
     return f"{count:,} {'leaf' if count == 1 else 'leaves'}"
 
 
+def brief(value: Any) -> str:
+    """A value without its needless ending."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+    return str(value).removesuffix(".0" if isinstance(value, float) else "")
+
+
+def by_node(splits: pd.DataFrame, share: str) -> dict[int, dict[str, Any]]:
+    """Each split's share, its twins, and where nine in ten of the matching splits cut, in words."""
+    found = {}
+    for node, split in splits.to_dict("index").items():
+        ends = [split["cut_lower"], split["cut_upper"]]
+        cuts = [end for end in ends if not pd.isna(end) and not isinstance(end, bool)]
+        spread = " to ".join(dict.fromkeys(map(brief, cuts)))
+        found[node] = {"support": split[share], "cuts": spread, "twins": split.get("twins", ())}
+    return found
+
+
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parents[2]),
     autoescape=True,
@@ -35,6 +55,7 @@ _TEMPLATES.filters |= {
     "percent": percent,
     "leaves": leaves_in_words,
     "rows": counted,
+    "by_node": by_node,
     "whole": "{:,.0f}".format,
 }
 

@@ -1,57 +1,99 @@
 """How often the draws make each split of one tree, and where they cut.
 
-A draw's split matches one of the tree's if it is on the same column, and sends most of the rows of
-each of that split's two sides to a side of its own. No draw has two such splits. A match needs
-neither the same place in the tree nor the same cuts above it.
+A draw's split matches one of the tree's if it is on the same column or a twin, and sends most of
+the rows of each of that split's two sides to a side of its own. No draw has two such splits. A
+match needs neither the same place in the tree nor the same cuts above it.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bcart_jax._fitted import Ensemble, FittedTree
 from bcart_jax._fitted.ensemble import equal_tails
 from bcart_jax._model.problem import Problem
+from bcart_jax._posterior.summaries.twins import find_twins, leaves_on_each_side
 
 _BLOCK_CELLS = 1 << 22
+
+
+class Matches(NamedTuple):
+    """`[slot, draw]`."""
+
+    found: NDArray[np.bool_]
+    exact: NDArray[np.bool_]  # whether the matching split has the very same rows on its sides
+    cuts: NDArray[np.int_]  # its cut, or -1 if there is none on the split's own column
+
+
+class Support(NamedTuple):
+    """Of each split of one tree, by slot."""
+
+    shares: NDArray[np.float64]
+    exact: NDArray[np.float64]
+    cuts: NDArray[np.int64]  # [slot, 3]: the lower, median and upper cut's index, or -1
+    twins: NDArray[np.bool_]  # [slot, column]
+
+    def table(self, tree: FittedTree) -> pd.DataFrame:
+        slots = {position: slot for slot, position in enumerate(tree.tree.positions.tolist())}
+        table = {}
+        for node in tree.nodes:
+            if node.is_leaf:
+                continue
+            slot, condition = slots[node.position], tree.nodes[node.children[0]].condition
+            assert condition is not None
+            column, has_cut = condition.column, not condition.only_missingness
+            table[node.id] = (
+                *(node.position, column.name, str(condition), node.rows),
+                *(self.shares[slot], self.exact[slot]),
+                *(
+                    column.cut_value(cut) if has_cut and cut >= 0 else None
+                    for cut in self.cuts[slot]
+                ),
+                tuple(tree.domain.schema.names[twin] for twin in np.flatnonzero(self.twins[slot])),
+            )
+        names = ["position", "column", "rule", "rows", "support", "exact"]
+        names += ["cut_lower", "cut_median", "cut_upper", "twins"]
+        return pd.DataFrame(list(table.values()), pd.Index(table, name="node"), names)
 
 
 def split_support(
     problem: Problem, draws: Ensemble, tree: FittedTree, level: float
 ) -> pd.DataFrame:
+    found = find_support(problem, draws, tree, level, find_twins(problem, tree))
+    return found.table(tree).drop(columns="twins")
+
+
+def find_support(
+    problem: Problem, draws: Ensemble, tree: FittedTree, level: float, twins: NDArray[np.bool_]
+) -> Support:
     """`draws` are equally weighted."""
-    found = zip(*_matches(problem, draws, tree), strict=True)
-    cuts, exact = (np.concatenate(part, axis=1) for part in found)
-    slots = {position: slot for slot, position in enumerate(tree.tree.positions.tolist())}
-    table = {}
-    for node in tree.nodes:
-        if node.is_leaf:
-            continue
-        slot = slots[node.position]
-        column = problem.data.schema.columns[tree.tree.rules.column[slot]]
-        drawn = np.sort(cuts[slot][(cuts[slot] >= 0) & (cuts[slot] < len(column.edges))])
-        spread = [None] * 3
+    found, exact, cuts = match_splits(problem, draws, tree, twins)
+    spread = np.full((len(cuts), 3), -1)
+    for own, column, bounds in zip(cuts, tree.tree.rules.column, spread, strict=False):
+        drawn = np.sort(own[(own >= 0) & (own < len(problem.data.schema.columns[column].edges))])
         if len(drawn):
-            low, high = equal_tails(drawn, level)
-            spread = [column.cut_value(cut) for cut in (low, drawn[len(drawn) // 2], high)]
-        rule = str(tree.nodes[node.children[0]].condition)
-        support = (cuts[slot] >= 0).mean(), exact[slot].mean()
-        table[node.id] = node.position, column.name, rule, node.rows, *support, *spread
-    names = ["position", "column", "rule", "rows", "support", "exact"]
-    names += ["cut_lower", "cut_median", "cut_upper"]
-    return pd.DataFrame(list(table.values()), pd.Index(table, name="node"), names)
+            bounds[::2], bounds[1] = equal_tails(drawn, level), drawn[len(drawn) // 2]
+    return Support(found.mean(axis=1), exact.mean(axis=1), spread, twins)
+
+
+def match_splits(
+    problem: Problem, draws: Ensemble, tree: FittedTree, twins: NDArray[np.bool_]
+) -> Matches:
+    blocks = zip(*_matches(problem, draws, tree, twins), strict=True)
+    return Matches(*(np.concatenate(part, axis=1) for part in blocks))
 
 
 def _matches(
-    problem: Problem, draws: Ensemble, tree: FittedTree
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks `[slot, draw]`: the matching split's cut or -1, and whether its rows are the same."""
+    problem: Problem, draws: Ensemble, tree: FittedTree, twins: NDArray[np.bool_]
+) -> Iterator[Matches]:
     codes, own = problem.data.codes, tree.as_ensemble
     own_leaves = own.leaves_of_codes(codes)[0]
     # Whole numbers, so that equal sets of rows have equal totals.
     weights = problem.statistics[:, 0].astype(np.float64)
-    side_leaves = _leaves_on_each_side(own)
+    side_leaves = leaves_on_each_side(tree)
     side_totals = (side_leaves @ np.bincount(own_leaves, weights))[..., None]
     own_columns = tree.tree.rules.column[: tree.n_leaves - 1, None]
     size = max(1, _BLOCK_CELLS // max(len(weights), 2 * tree.n_leaves * draws.layout.width))
@@ -63,26 +105,16 @@ def _matches(
         is_side = (held == side_totals) & (totals == side_totals)
         rules, (draw, slot) = block.trees.rules, block.layout.splits
         cuts = np.full((len(own_columns), len(block)), -1)
-        exact = np.zeros(cuts.shape, bool)
+        found, exact = np.zeros((2, *cuts.shape), bool)
         for splits, _, left, right in block.layout.levels:
             places = draw[splits], slot[splits]
             same_column = rules.column[places] == own_columns
-            own_slot, split = np.nonzero(same_column & _either_way(holds_most, left, right))
-            cuts[own_slot, draw[splits][split]] = rules.cut[places][split]
-            exact[own_slot, draw[splits][split]] = _either_way(is_side, left, right)[
-                own_slot, split
-            ]
-        yield cuts, exact
-
-
-def _leaves_on_each_side(own: Ensemble) -> np.ndarray:
-    """`[side, slot, leaf]`, of one tree: 1 where the leaf is under that side of the split."""
-    n_leaves = int(own.trees.n_leaves[0])
-    under = own.layout.pooled(np.eye(n_leaves)[:, None]).T
-    sides = np.zeros((2, n_leaves - 1, n_leaves))
-    for level in own.layout.levels:
-        sides[:, level.splits] = under[level.left], under[level.right]
-    return sides
+            alike = same_column | twins[:, rules.column[places]]
+            own_slot, split = np.nonzero(alike & _either_way(holds_most, left, right))
+            at = own_slot, draw[splits][split]
+            found[at], exact[at] = True, _either_way(is_side, left, right)[own_slot, split]
+            cuts[at] = np.where(same_column, rules.cut[places], -1)[own_slot, split]
+        yield Matches(found, exact, cuts)
 
 
 def _shared_weight(

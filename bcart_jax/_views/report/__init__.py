@@ -3,19 +3,17 @@
 import warnings
 from typing import Any
 
-import pandas as pd
-
 from bcart_jax import __version__
 from bcart_jax._diagnostics import verdict
+from bcart_jax._estimators.short import ShortTreeEstimator
 from bcart_jax._fitted import FittedTree
 from bcart_jax._posterior import Posterior
-from bcart_jax._posterior.description import STOPS
-from bcart_jax._posterior.markup import render
+from bcart_jax._posterior.description import STOPS, rivals_of
+from bcart_jax._posterior.markup import by_node, render
+from bcart_jax._short import ShortTree
 from bcart_jax._views import chains, columns, sizes
-from bcart_jax._views.canvas import brief
 from bcart_jax._views.report.pictures import chart, tree_picture
 from bcart_jax._views.survival import survival
-from bcart_jax._views.trees import compared
 
 _RIVALS = 4
 _LISTED = 15
@@ -30,6 +28,9 @@ def as_html(model: Any) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         if hasattr(model, "posterior_"):
             page, values = "posterior", _about_posterior(model.posterior_)
+            values |= _about_short(model._shown_short)
+        elif isinstance(model, ShortTreeEstimator):
+            page, values = "short", _about_short(model._result_)
         else:
             page, values = "method", _about_method(model)
     return render(f"_views/report/{page}.html", version=__version__, **shared, **values)
@@ -42,20 +43,23 @@ def _about_method(model: Any) -> dict[str, Any]:
     return {"tree": tree, "picture": tree_picture(tree), "description": model._describe()}
 
 
+def _about_short(short: ShortTree) -> dict[str, Any]:
+    return {"short": short, "short_picture": tree_picture(short.tree, short.stability_by_node)}
+
+
 def _about_posterior(posterior: Posterior) -> dict[str, Any]:
-    support, trees = posterior.split_support(), posterior.top_trees[: 1 + _RIVALS]
+    support, modal = posterior.split_support(), posterior.modal_tree
+    doubtful = not posterior.verdict.converged
     used = min(_LISTED, int((posterior.inclusion["probability"] > 0).sum()))
     run = posterior.run
     has_draws = run is not None and run.kept is not None
     return {
         "posterior": posterior,
-        "picture": tree_picture(trees[0], dict(support["support"].items())),
-        "support": {
-            node: {"support": split["support"], "cuts": _spread(split)}
-            for node, split in support.to_dict("index").items()
-        },
+        "picture": tree_picture(modal, dict(support["support"].items()), doubtful=doubtful),
+        "support": by_node(support, "support"),
         "rivals": [
-            (each.tree, tree_picture(each.tree, marked=each.marked)) for each in compared(trees)[1:]
+            (tree, change, tree_picture(tree, marked=change.added))
+            for tree, change in rivals_of(posterior, _RIVALS)
         ],
         "importance": used and chart(columns.importance, posterior, 1.1 + 0.36 * used, top=used),
         "survival": posterior.domain.leaf.kind == "survival" and chart(survival, posterior, 4.6),
@@ -66,10 +70,3 @@ def _about_posterior(posterior: Posterior) -> dict[str, Any]:
         "limits": verdict,
         "stop": STOPS[posterior.effort.stopped_by],
     }
-
-
-def _spread(split: dict[str, Any]) -> str:
-    """Where nine in ten of the matching splits cut. Categories and flags have no cut."""
-    ends = [split["cut_lower"], split["cut_upper"]]
-    cuts = [end for end in ends if not pd.isna(end) and not isinstance(end, bool)]
-    return " to ".join(dict.fromkeys(map(brief, cuts)))

@@ -35,13 +35,16 @@ def chart(
 
 
 def tree_picture(
-    tree: FittedTree, support: Mapping[int, float] | None = None, marked: Collection[int] = ()
+    tree: FittedTree,
+    support: Mapping[int, float] | None = None,
+    marked: Collection[int] = (),
+    doubtful: bool = False,
 ) -> Picture:
     """Of as many levels as can be read on the page."""
     depth, figure = min(1, tree.depth), Figure()
     while depth < tree.depth and all(TreeDrawing(tree, {}, (), depth + 1).inches <= _TREE_INCHES):
         depth += 1
-    drawing = TreeDrawing(tree, support or {}, marked, depth)
+    drawing = TreeDrawing(tree, support or {}, marked, depth, doubtful)
     drawing.draw(fitting_axes(figure, [drawing])[0])
     return _embedded(figure)._replace(partial=depth < tree.depth)
 

@@ -1,0 +1,190 @@
+"""The two estimators of a short tree."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from bcart_jax._data.cautions import warn_of_light_weights
+from bcart_jax._estimators.base import ShownInNotebooks, TreeClassifier, TreeRegressor, parameters
+from bcart_jax._fitted import FittedTree
+from bcart_jax._model.leaves import CategoricalLeaf
+from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
+from bcart_jax._model.settings import number, one_of, whole_number
+from bcart_jax._posterior.summaries import importance
+from bcart_jax._short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
+
+_MOST_RESAMPLES = 1000
+_REFERENCE = """
+
+    Parameters
+    ----------
+    max_leaves : int
+        From 1 to 32. The tree has fewer if the data support fewer.
+    resamples : int, optional
+        Bootstrap resamples, for the stability and the intervals: by default 100, or 25 for leaf
+        models that are slow to score. 0 gives the tree alone.
+    max_time : float, optional
+        Seconds after which the searches stop, and what they found is summarised.
+    prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, device, random_state
+        As for the Bayesian estimators.
+
+    Attributes
+    ----------
+    tree_ : the tree, which prints as rules, predicts and exports
+    splits_, leaves_, sizes_, rivals_ : tables of how far it holds
+    settled_ : bool
+    seed_ : the `random_state` that repeats the fit
+    """
+
+
+def check_resamples(resamples: Any) -> None:
+    if resamples is not None:
+        whole_number(resamples, "resamples", 0, _MOST_RESAMPLES)
+
+
+@parameters
+class ShortTreeEstimator(ShownInNotebooks):
+    max_leaves: int = 8
+    max_depth: int = 30
+    min_samples_leaf: float = 5
+    resamples: int | None = None
+    prior: str | Mapping[str, Any] = "poisson"
+    leaf: str | Mapping[str, Any] | None = None
+    splits: str = "axis"
+    cuts: Mapping[Any, Sequence[Any]] | None = None
+    categorical: Sequence[str | int] | None = None
+    max_time: float | None = None
+    device: str | None = None
+    random_state: int | np.random.RandomState | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for the tree. A weight counts repeats of its row, and 0 drops the row."""
+        self._check_settings()
+        data = self._prepare(X, y, sample_weight)
+        names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
+        problem = make_problem(data, **{name: getattr(self, name) for name in names})
+        warn_of_light_weights(data.weights, problem.min_samples_leaf)
+        given = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
+        return self._search(problem, Ranks.of(replace(problem.data, X=data.X), given))
+
+    @property
+    def tree_(self) -> FittedTree:
+        return self._fitted.tree
+
+    @property
+    def splits_(self) -> pd.DataFrame:
+        """By node: the rule, its stability, where nine in ten resamples cut, and its twins."""
+        return self._fitted.splits.copy()
+
+    @property
+    def leaves_(self) -> pd.DataFrame:
+        """By node: the rule, the rows, and the value with its 90% interval."""
+        return self._fitted.leaves.copy()
+
+    @property
+    def sizes_(self) -> pd.DataFrame:
+        """By leaf count: the best tree, its loss, and the held-out loss with its error."""
+        table = self._fitted.sizes.copy()
+        table.insert(0, "tree", self._fitted.by_size)
+        return table
+
+    @property
+    def rivals_(self) -> pd.DataFrame:
+        """Other trees that resamples chose, with their shares and how each differs."""
+        rows = [(tree, share, change) for tree, share, _, change in self._fitted.rivals]
+        index = pd.Index(np.arange(len(rows)) + 1, name="rival")
+        return pd.DataFrame(rows, index, ["tree", "share", "difference"]).astype({"share": float})
+
+    @property
+    def settled_(self) -> bool:
+        """Whether searches that shared nothing reached this tree's score."""
+        return self._fitted.settled
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the fall in deviance or RSS."""
+        return importance(self.tree_.as_ensemble, level=0.9)["importance"].to_numpy(copy=True)
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """Each row's leaf, as an index into `tree_.nodes` and `leaves_`."""
+        return self.tree_.apply(self._checked(X))
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """`[rows, nodes]`, with a 1 at each node that a row passes through."""
+        return self.tree_.decision_path(self._checked(X))
+
+    def _fit_binned(self, problem: Problem) -> Self:
+        """From the problem of a Bayesian model, which lacks the raw values."""
+        self._check_settings()
+        return self._search(with_max_leaves(problem, self.max_leaves), Ranks.of(problem.data))
+
+    def _check_settings(self) -> None:
+        whole_number(self.max_leaves, "The short tree's max_leaves", 1, MOST_LEAVES)
+        check_resamples(self.resamples)
+        if self.max_time is not None:
+            number(self.max_time, "max_time", above=0)
+        if self.device is not None:
+            one_of(self.device, ("cpu", "gpu"), "device")
+
+    def _search(self, problem: Problem, ranks: Ranks) -> Self:
+        loss = one_of(getattr(self, "loss", "posterior"), ("posterior", "error"), "loss")
+        if loss == "error" and not isinstance(problem.model.leaf, CategoricalLeaf):
+            raise ValueError('loss="error" needs categorical leaves. Leave `leaf` unset.')
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        seed = whole_number(seed, "random_state", 0)
+        self._result_ = fit_short_tree(
+            problem,
+            ranks,
+            by_error=loss == "error",
+            resamples=default_resamples(problem) if self.resamples is None else int(self.resamples),
+            seed=seed,
+            device=self.device,
+            max_time=self.max_time,
+        )
+        self.seed_ = seed
+        self._remember_table(self._result_.tree.domain)
+        for message in self._result_.warnings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    @property
+    def _fitted(self) -> ShortTree:
+        check_is_fitted(self)
+        return self._result_
+
+    def _outputs(self, X: Any) -> NDArray[np.float64]:
+        return self.tree_.as_ensemble.average(X)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"method": "short", "short_tree": self._result_.summary()}
+
+    def _describe(self) -> str:
+        return str(self._result_)
+
+    def _as_html(self) -> str:
+        return self._result_._repr_html_()
+
+
+class ShortTreeRegressor(TreeRegressor, ShortTreeEstimator):
+    __doc__ = f"The best regression tree of a few leaves, and how far its splits hold.{_REFERENCE}"
+
+
+@parameters
+class ShortTreeClassifier(TreeClassifier, ShortTreeEstimator):
+    __doc__ = f"""The best classification tree of a few leaves, and how far its splits hold.
+
+    With `loss="error"` it is the tree that misclassifies least.{_REFERENCE}"""
+
+    loss: str = "posterior"

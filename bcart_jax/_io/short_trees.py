@@ -1,0 +1,71 @@
+"""The record of a short tree."""
+
+from typing import Any
+
+from bcart_jax._io.records import (
+    FLAG,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    Array,
+    Key,
+    List,
+    Record,
+    Table,
+    require,
+)
+from bcart_jax._io.trees import FITTED_TREE
+from bcart_jax._posterior.summaries.support import Support
+from bcart_jax._short.intervals import LeafValues
+from bcart_jax._short.result import Rival, ShortTree
+
+_STABILITY = Record(
+    "stability",
+    Support,
+    Key("shares", Array("float64", "split"), "of the resamples that make it, from the left"),
+    Key("exact", Array("float64", "split"), "those with the very same rows on each side"),
+    Key("cuts", Array("int64", "split 3"), "the lower, median and upper cut's index, or -1"),
+    Key("twins", Array("bool", "split column")),
+    inline=True,
+)
+_LEAF_VALUES = Record(
+    "leaf values",
+    LeafValues,
+    Key("outputs", Array("int64", "split+1"), "the class whose probability the value is"),
+    *(Key(name, Array("float64", "split+1")) for name in ("values", "lower", "upper")),
+    inline=True,
+)
+_RIVAL = Record(
+    "rival",
+    Rival,
+    Key("tree", FITTED_TREE),
+    Key("share", NUMBER, "of the resamples"),
+    Key("added", List(INTEGER, list), "the ids of its splits that the short tree lacks"),
+    Key("difference", TEXT),
+)
+
+
+def _short_tree(**fields: Any) -> ShortTree:
+    short = ShortTree(**fields)
+    sizes = [tree.n_leaves for tree in short.by_size]
+    require(sizes == [*range(1, len(short.sizes) + 1)], "lacks the tree of some size")
+    require(len(short.leaf_values.values) == short.n_leaves in sizes, "has leaves of another tree")
+    return short
+
+
+SHORT_TREE = Record(
+    "short tree",
+    _short_tree,
+    Key("n_leaves", INTEGER),
+    Key("by_size", List(FITTED_TREE, list), "the best tree of 1, 2, ... leaves"),
+    Key("stability", _STABILITY),
+    Key("leaf_values", _LEAF_VALUES),
+    Key("sizes", Table("leaves", dict.fromkeys(("loss", "held_out_loss", "error"), "float64"))),
+    Key("rivals", List(_RIVAL, list)),
+    Key("share", NUMBER, "of the resamples, whose trees divide the rows like this one"),
+    Key("loss_name", TEXT),
+    Key("resamples", INTEGER),
+    Key("restarts", INTEGER),
+    Key("agreeing", INTEGER, "the restarts that reached this tree's score on their own"),
+    Key("is_cut_short", FLAG, "by the time limit"),
+)

@@ -1,0 +1,112 @@
+"""The search's drafts as trees like any other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._fitted.routing import level_flags
+from bcart_jax._model.problem import Problem
+from bcart_jax._short.drafts import Draft, unpack_rule
+from bcart_jax._short.space import Space
+from bcart_jax._tree.arrays import from_splits, padding_for
+from bcart_jax._tree.rules import make_rule
+
+
+class Converted(NamedTuple):
+    tree: FittedTree
+    leaves: NDArray[np.uint8]  # each distinct row's leaf, counted from the left
+
+
+class _Split(NamedTuple):
+    column: int
+    cut: int  # among the ranks
+    goes_left: NDArray[np.bool_]  # by level, and last for missing values; ordered columns: the last
+
+
+def convert(
+    space: Space, drafts: Sequence[tuple[Draft, int, int]]
+) -> tuple[Problem, list[Converted]]:
+    """From each draft, the sample that chose it, and the sample that gives its leaves' sums.
+
+    The problem that is returned has the trees' cuts among its columns' own.
+    """
+    tidied = [_tidy(space, draft, space.samples[sample]) for draft, sample, _ in drafts]
+    cuts = {(split.column, split.cut) for splits, _ in tidied for split in splits.values()}
+    data, indices = space.ranks.with_cuts(space.problem.data, cuts)
+    problem = replace(space.problem, data=data)
+    domain, repeats, converted = Domain.of(problem), space.repeats, []
+    statistics = (repeats.statistics * repeats.units).T.copy()
+    for (splits, leaves), (*_, sample) in zip(tidied, drafts, strict=True):
+        rules = {}
+        for position, (column, cut, goes_left) in splits.items():
+            subset = np.zeros(32 * space.words, bool)
+            if space.categorical[column]:
+                n_levels = len(goes_left) - 1 + space.has_missing[column]
+                subset[:n_levels] = goes_left[:n_levels]
+            words = np.packbits(subset, bitorder="little").view(np.uint32)
+            rules[position] = make_rule(
+                np.int64(column), indices[column, cut], goes_left[-1], words
+            )
+        tree = from_splits(rules, padding_for(len(rules) + 1), space.words)
+        sums = sums_by_leaf(statistics, space.samples[sample], leaves, tree.padding)
+        converted.append(Converted(FittedTree(domain, tree, sums), leaves))
+    return problem, converted
+
+
+def sums_by_leaf(
+    statistics: NDArray[np.float64],
+    counts: NDArray[np.int32],
+    leaves: NDArray[np.uint8],
+    n_leaves: int,
+) -> NDArray[np.float64]:
+    """`[statistic, leaf]`, from the `[statistic, row]` of one repeat."""
+    places = leaves.astype(np.intp)
+    return np.array([np.bincount(places, row * counts, n_leaves) for row in statistics])
+
+
+def _tidy(
+    space: Space, draft: Draft, counts: NDArray[np.int32]
+) -> tuple[dict[int, _Split], NDArray[np.uint8]]:
+    """The splits by position, and each row's leaf.
+
+    A cut moves to the middle of its gap, what a node lacks follows the larger child, and the first
+    level goes left.
+    """
+    splits: dict[int, _Split] = {}
+    weights, leaves = counts * space.repeats.weights, np.zeros(len(counts), np.uint8)
+
+    def visit(draft: Draft, position: int, rows: NDArray[np.intp], first_leaf: int) -> None:
+        if not draft.rule:
+            leaves[rows] = first_leaf
+            return
+        column, cut, missing_left, subset = unpack_rule(draft.rule)
+        codes, missing = space.repeats.codes[column, rows], int(space.ranks.n_codes[column])
+        by_code, sides = np.bincount(codes, weights[rows], missing + 1), draft.sides
+        if space.categorical[column]:
+            goes_left = level_flags(np.frombuffer(subset, np.uint32))[: missing + 1].copy()
+        else:
+            goes_left = np.append(np.arange(missing) <= cut, bool(missing_left))
+        goes_left[by_code == 0] = 2 * by_code[goes_left].sum() >= by_code.sum()
+        held = np.flatnonzero(by_code[:-1])
+        if space.categorical[column]:
+            cut, turns = 0, not goes_left[0]
+        else:
+            below = int(np.searchsorted(held, cut, "right"))
+            two_sided, turns = 0 < below < len(held), below == 0
+            cut = int(held[below - 1] + held[below] - 1) // 2 if two_sided else missing - 1
+            goes_left[:-1] = (np.arange(missing) <= cut) ^ turns
+        if turns:
+            goes_left, sides = ~goes_left, sides[::-1]
+        splits[position] = _Split(
+            column, cut, goes_left[0 if space.categorical[column] else -1 :].copy()
+        )
+        left = goes_left[codes]
+        visit(sides[0], 2 * position, rows[left], first_leaf)
+        visit(sides[1], 2 * position + 1, rows[~left], first_leaf + sides[0].n_leaves)
+
+    visit(draft, 1, np.arange(len(counts)), 0)
+    return splits, leaves

@@ -1,0 +1,114 @@
+"""From a problem to its short tree."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._model.problem import Problem
+from bcart_jax._posterior.summaries.rivals import difference, group_alike
+from bcart_jax._posterior.summaries.support import Support, find_support
+from bcart_jax._posterior.summaries.twins import find_twins
+from bcart_jax._short.conversion import Converted, convert
+from bcart_jax._short.held_out import held_out_loss
+from bcart_jax._short.intervals import LEVEL, leaf_values
+from bcart_jax._short.ranks import Ranks
+from bcart_jax._short.restarts import RESTARTS, search_all
+from bcart_jax._short.result import Rival, ShortTree
+from bcart_jax._short.samples import Repeats
+from bcart_jax._short.space import Space
+from bcart_jax._tree.arrays import resize_axis, stack
+
+_FOLDS = 5
+_RIVALS = 5
+
+
+def default_resamples(problem: Problem) -> int:
+    return 100 if problem.model.leaf.step_cost <= 2 else 25
+
+
+def fit_short_tree(
+    problem: Problem,
+    ranks: Ranks,
+    *,
+    by_error: bool,
+    resamples: int,
+    seed: int,
+    device: str | None,
+    max_time: float | None,
+) -> ShortTree:
+    repeats, rng = Repeats.of(problem, ranks), np.random.default_rng(seed)
+    folds = repeats.counts - repeats.folds(_FOLDS, rng) if resamples else ()
+    samples = [repeats.counts, *(repeats.resample(rng) for _ in range(resamples)), *folds]
+    space = Space(problem, ranks, repeats, np.array(samples), by_error)
+    del samples, folds
+    found = search_all(space, resamples, seed, device, max_time)
+
+    drafts = [(draft, 0, 0) for draft in found.by_size.values()]
+    drafts += [(draft, sample, 0) for sample, draft in found.resamples.items()]
+    drafts += [(draft, at, at) for at, by_size in found.folds.items() for draft in by_size.values()]
+    problem, in_order = convert(space, drafts)
+    converted = iter(in_order)
+    by_size = list(itertools.islice(converted, len(found.by_size)))
+    resampled = {sample: next(converted) for sample in found.resamples}
+    by_fold = {at: {size: next(converted) for size in sizes} for at, sizes in found.folds.items()}
+
+    best, others = by_size[found.modal_size - 1], [each.tree for each in resampled.values()]
+    share, rivals = _rivals(problem, best.tree, others)
+    return ShortTree(
+        n_leaves=found.modal_size,
+        by_size=[each.tree for each in by_size],
+        stability=_stability(problem, ranks, best.tree, others),
+        leaf_values=leaf_values(space, best, resampled),
+        sizes=_sizes(space, by_size, by_fold),
+        rivals=rivals,
+        share=share,
+        loss_name="misclassified" if by_error else space.leaf.loss_name,
+        resamples=len(resampled),
+        restarts=RESTARTS,
+        agreeing=found.agreeing,
+        is_cut_short=found.is_cut_short,
+    )
+
+
+def _stability(
+    problem: Problem, ranks: Ranks, tree: FittedTree, resampled: Sequence[FittedTree]
+) -> Support:
+    twins = find_twins(problem, tree, ranks.codes)
+    if not resampled:
+        unknown = np.full(len(twins), math.nan)
+        return Support(unknown, unknown, np.full((len(twins), 3), -1), twins)
+    trees = stack([each.tree for each in resampled])
+    sums = np.stack([resize_axis(each.sums, trees.padding) for each in resampled], axis=1)
+    draws = Ensemble(tree.domain, trees, sums, np.full(len(resampled), 1 / len(resampled)))
+    return find_support(problem, draws, tree, LEVEL, twins)
+
+
+def _sizes(
+    space: Space, by_size: Sequence[Converted], folds: Mapping[int, Mapping[int, Converted]]
+) -> pd.DataFrame:
+    rows = [
+        (
+            float(tree.summary()["misclassified"]) if space.by_error else tree.loss,
+            *held_out_loss(space, folds, tree.n_leaves),
+        )
+        for tree, _ in by_size
+    ]
+    index = pd.Index(np.arange(len(rows)) + 1, name="leaves")
+    return pd.DataFrame(rows, index, ["loss", "held_out_loss", "error"])
+
+
+def _rivals(
+    problem: Problem, best: FittedTree, resampled: Sequence[FittedTree]
+) -> tuple[float, list[Rival]]:
+    """The share of the resamples that chose a tree like the best, and the others most chosen."""
+    trees, rivals = [best, *resampled], []
+    own, *groups = group_alike(problem, trees)
+    for group in sorted(groups, key=len, reverse=True)[:_RIVALS]:
+        change = difference(problem, best, trees[group[0]])
+        share = len(group) / len(resampled)
+        rivals.append(Rival(trees[group[0]], share, list(change.added), str(change)))
+    return (len(own) - 1) / len(resampled) if resampled else math.nan, rivals

@@ -1,0 +1,100 @@
+"""Each leaf's value, with an interval that allows for the tree's having been chosen on these rows.
+
+A search picks leaves whose rows happen to be extreme. It does so on a resample too, and there the
+truth is known: it is the table. So the resamples' leaves show how far such a leaf's value strays.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from bcart_jax._model.leaves import LeafModel, make_leaf
+from bcart_jax._model.leaves.poisson import PoissonLeaf
+from bcart_jax._posterior.summaries.rivals import overlap
+from bcart_jax._short.conversion import Converted, sums_by_leaf
+from bcart_jax._short.space import Space
+
+LEVEL = 0.9
+_LEAST_RESAMPLES = 5
+
+
+class LeafValues(NamedTuple):
+    """By leaf, from the left."""
+
+    outputs: NDArray[np.intp]  # the class whose probability the value is; 0 in a regression
+    values: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+
+
+class _Strays(NamedTuple):
+    """`[resample, leaf]`: how far a value in a resample lies from that in the table."""
+
+    chosen: NDArray[np.float64]  # for the resample's own likest leaf, scaled to this leaf's rows
+    fixed: NDArray[np.float64]  # for this very leaf
+    likeness: NDArray[np.float64]  # the rows that those two share, over the rows of either
+
+
+def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted]) -> LeafValues:
+    leaf, statistics = _one_value_a_leaf(space)
+    table, n_leaves = space.samples[0], best.tree.n_leaves
+    weights, own_leaves = table * space.repeats.weights, best.leaves.astype(np.intp)
+
+    def parameters(fitted: Converted, counts: NDArray[np.int32]) -> NDArray[np.float64]:
+        return leaf.parameters(
+            sums_by_leaf(statistics, counts, fitted.leaves, fitted.tree.n_leaves)
+        )
+
+    own, classes = parameters(best, table), space.problem.data.classes
+    outputs = np.zeros(n_leaves, np.intp)
+    if classes is not None:
+        outputs = own.argmax(axis=0) if len(classes) != 2 else outputs + 1
+    values = own[outputs, np.arange(n_leaves)]
+    if len(resamples) < _LEAST_RESAMPLES:
+        return LeafValues(outputs, values, *np.full((2, n_leaves), np.nan))
+
+    chosen, fixed, likeness = np.empty((3, len(resamples), n_leaves))
+    for index, (sample, fitted) in enumerate(resamples.items()):
+        shared = overlap(own_leaves, fitted.leaves, weights)
+        sizes, other_sizes = shared.sum(axis=1), shared.sum(axis=0)
+        alike = shared / (sizes[:, None] + other_sizes - shared)
+        nearest, likeness[index] = alike.argmax(axis=1), alike.max(axis=1)
+        apart = parameters(fitted, space.samples[sample]) - parameters(fitted, table)
+        chosen[index] = apart[outputs, nearest] * np.sqrt(other_sizes[nearest] / sizes)
+        fixed[index] = (
+            parameters(best, space.samples[sample])[outputs, np.arange(n_leaves)] - values
+        )
+    # The rows that the leaf is worth, if their weights are unequal.
+    rows = sizes**2 / np.bincount(own_leaves, weights * space.repeats.weights)
+    if space.repeats.are_sets:  # A sample without repeats strays less than a bootstrap's.
+        chosen, fixed = chosen * np.sqrt(np.e - 1), fixed * np.sqrt(np.e - 1)
+    strays = _Strays(chosen, fixed, likeness)
+    return LeafValues(outputs, values, *_bounds(values, rows, strays, classes is not None))
+
+
+def _bounds(
+    values: NDArray[np.float64], rows: NDArray[np.float64], strays: _Strays, are_shares: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    bias = np.average(strays.chosen, 0, strays.likeness**2) - strays.fixed.mean(axis=0)
+    tails = np.array([[0.5 - LEVEL / 2], [0.5 + LEVEL / 2]])
+    if are_shares:
+        centre = (values - bias).clip(1 / (rows + 2), 1 - 1 / (rows + 2))
+        lower, upper = stats.beta.ppf(tails, centre * (rows + 1), (1 - centre) * (rows + 1))
+    else:
+        lower, upper = (
+            values - bias + strays.fixed.std(axis=0) * stats.t.ppf(tails, rows.clip(2) - 1)
+        )
+    return np.minimum(lower, values), np.maximum(upper, values)
+
+
+def _one_value_a_leaf(space: Space) -> tuple[LeafModel, NDArray[np.float64]]:
+    """A leaf model, and its `[statistic, row]`. Leaves that hold a regression get their mean."""
+    repeats, data = space.repeats, space.problem.data
+    if space.leaf.is_constant or isinstance(space.leaf, PoissonLeaf):
+        return space.leaf, (repeats.statistics * repeats.units).T.copy()
+    leaf = make_leaf(None, data)
+    statistics = np.vstack([np.ones(data.n_rows), leaf.row_statistics(data).T])
+    return leaf, statistics[:, repeats.rows] * repeats.weights

@@ -1,0 +1,94 @@
+"""The short tree, with all that is known of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bcart_jax._fitted import FittedTree
+from bcart_jax._posterior.markup import render
+from bcart_jax._posterior.summaries.support import Support
+from bcart_jax._short import description
+from bcart_jax._short.intervals import LeafValues
+
+
+class Rival(NamedTuple):
+    tree: FittedTree
+    share: float  # of the resamples, whose trees divide the rows like it
+    added: list[int]  # the ids of its splits that the short tree lacks
+    difference: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShortTree:
+    n_leaves: int
+    by_size: list[FittedTree]  # the best tree of 1, 2, ... leaves
+    stability: Support
+    leaf_values: LeafValues
+    sizes: pd.DataFrame  # by leaf count: the loss, the held-out loss and its error
+    rivals: list[Rival]
+    share: float  # of the resamples, whose trees divide the rows like this one
+    loss_name: str
+    resamples: int
+    restarts: int
+    agreeing: int  # how many restarts reached this tree's score on their own
+    is_cut_short: bool  # by the time limit
+
+    @property
+    def tree(self) -> FittedTree:
+        return self.by_size[self.n_leaves - 1]
+
+    @property
+    def settled(self) -> bool:
+        return self.agreeing >= 2
+
+    @cached_property
+    def splits(self) -> pd.DataFrame:
+        table = self.stability.table(self.tree).rename(columns={"support": "stability"})
+        kept = ["column", "rule", "rows", "stability", "cut_lower", "cut_upper", "twins"]
+        return table[kept].astype({"stability": float})
+
+    @property
+    def stability_by_node(self) -> dict[int, float]:
+        return dict(self.splits["stability"].dropna().items())
+
+    @cached_property
+    def leaves(self) -> pd.DataFrame:
+        nodes, found, classes = self.tree.nodes, self.leaf_values, self.tree.domain.classes
+        rules = {0: ""}
+        for node in nodes[1:]:
+            above, own = rules[node.parent or 0], str(node.condition)
+            own = f"({own})" if own.endswith(" or missing") else own
+            rules[node.id] = f"{above} and {own}" if above else own
+        leaves = [node for node in nodes if node.is_leaf]
+        table = {
+            "rule": [rules[node.id] or "every row" for node in leaves],
+            "rows": [node.rows for node in leaves],
+            **({} if classes is None else {"class": classes[found.outputs]}),
+            "value": found.values,
+            "lower": found.lower,
+            "upper": found.upper,
+        }
+        return pd.DataFrame(table, pd.Index([node.id for node in leaves], name="node"))
+
+    @property
+    def warnings(self) -> list[str]:
+        return description.caveats(self)
+
+    def summary(self) -> dict[str, Any]:
+        return description.as_summary(self)
+
+    def __repr__(self) -> str:
+        return description.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return render("_short/notebook.html", short=self)
+
+    @property
+    def leaves_in_words(self) -> list[description.LeafInWords]:
+        return description.leaves_in_words(self)
+
+    @property
+    def sizes_in_words(self) -> list[tuple[str, ...]]:
+        return description.sizes_in_words(self)

@@ -1,0 +1,82 @@
+// The leaf models that the short tree's kernel scores itself. Others are scored in XLA.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+namespace bcart::short_tree {
+
+// As `_Table` in _short/kernel.py, which documents the fields.
+struct Table {
+  int64_t n_rows, n_columns, words, n_bins, zoom_bits, min_count, n_classes, plug_in, by_error, n_tabulated;
+  double weight_unit, value_unit, shrinkage;
+  const int32_t *codes, *n_codes, *categorical, *has_missing, *shifts, *counts, *labels;
+  const uint16_t* bins;
+  const int64_t *weights, *values;
+  const double *log_priors, *log_densities, *tabulated;
+};
+
+// A leaf is worth `score + rate * gain`, at the job's rate.
+struct Terms {
+  double score, gain;
+};
+
+inline double LogFactorial(double count) {
+  double x = count + 1, rising = 1;
+  for (; x < 12; ++x) rising *= x;
+  const double inverse = 1 / (x * x);
+  const double series = (1. / 12 - inverse * (1. / 360 - inverse * (1. / 1260 - inverse / 1680))) / x;
+  return (x - 0.5) * std::log(x) - x + 0.9189385332046727 + series - (rising > 1 ? std::log(rising) : 0);
+}
+
+// Sums are each class's weight. `kClasses` is 0 where their number is known only at run time.
+template <int kClasses>
+struct Classes {
+  const Table& table;
+  const double constant = table.plug_in ? 0 : LogFactorial(table.n_classes - 1);
+  const int64_t prior_rows = table.plug_in ? 0 : table.n_classes - 1;
+
+  int width() const { return kClasses ? kClasses : table.n_classes; }
+  int64_t Payload(int row, int64_t) const { return table.labels[row]; }
+  void Add(int64_t* sums, int64_t weight, int64_t label) const { sums[label] += weight; }
+
+  int64_t Weight(const int64_t* sums) const {
+    int64_t total = 0;
+    for (int c = 0; c < width(); ++c) total += sums[c];
+    return total;
+  }
+
+  double Term(int64_t weight, int64_t added) const {
+    if (weight + added < table.n_tabulated) return table.tabulated[weight + added];
+    const double count = weight * table.weight_unit + added;
+    return !table.plug_in ? LogFactorial(count) : count > 0 ? count * std::log(count) : 0;
+  }
+
+  Terms Of(const int64_t* sums, int64_t weight) const {
+    double score = constant - Term(weight, prior_rows);
+    int64_t most = 0;
+    for (int c = 0; c < width(); ++c) score += Term(sums[c], 0), most = std::max(most, sums[c]);
+    return {score, table.by_error ? (most - weight) * table.weight_unit : 0};
+  }
+};
+
+// Sums are the weight and the weighted target. The variance is shared, and the rate is its inverse.
+struct Normal {
+  const Table& table;
+
+  int width() const { return 2; }
+  int64_t Payload(int row, int64_t count) const { return table.values[row] * count; }
+  void Add(int64_t* sums, int64_t weight, int64_t value) const { sums[0] += weight, sums[1] += value; }
+  int64_t Weight(const int64_t* sums) const { return sums[0]; }
+
+  Terms Of(const int64_t* sums, int64_t weight) const {
+    const double precision = weight * table.weight_unit + table.shrinkage, total = sums[1] * table.value_unit;
+    const double occam = weight < table.n_tabulated ? table.tabulated[weight]
+                         : table.plug_in            ? 0
+                                                    : std::log(table.shrinkage / precision) / 2;
+    return {occam, total * total / (2 * precision)};
+  }
+};
+
+}  // namespace bcart::short_tree
