@@ -105,6 +105,15 @@ def test_a_rare_group_beyond_a_gap_has_bins_of_its_own(rare, dtype):
     assert max(found) <= 255 and not set(found[:20_000]) & set(found[20_000:])
 
 
+@pytest.mark.parametrize("spread", [1.02, 4])
+def test_a_rare_group_just_past_a_long_tail_has_bins_of_its_own(spread):
+    rng = np.random.default_rng(0)
+    common = rng.lognormal(size=20_000)
+    x = np.r_[common, 1.2 * common.max() * np.linspace(1, spread, 21), np.inf]
+    found = codes(learn(x), x)
+    assert max(found[:20_000]) < min(found[20_000:])
+
+
 @pytest.mark.parametrize("rank", [1, 5, 20, 77, 400])
 def test_both_tails_are_cut_near_any_rank(rank):
     x = np.random.default_rng(0).random(100_000)

@@ -9,8 +9,9 @@ from bcart_jax._data.limits import MAX_LEARNT_CUTS
 
 _TAIL_SHARE = 1 / 64  # of the distinct values, at each end
 _TAIL_GROWTH = 4 / 3  # from one tail cut's rank to the next
-# A gap is wide at so many times the mean of so many gaps beside it. By chance, 1 in 3 million is.
-_WIDE, _NEIGHBOURS = 20, 32
+# A gap is wide at so many times the mean of so many gaps beside it: by chance, 1 in a million is.
+_WIDE_BY_NEIGHBOURS = {32: 20, 8: 50}
+_WIDE_SHARE = 1 / 32  # It is also wide at this share of the column's range.
 _MOST_QUANTILES = 4096
 
 
@@ -48,12 +49,17 @@ def _tails(n_gaps: int) -> NDArray[np.intp]:
 
 
 def _wide_gaps(distinct: np.ndarray) -> NDArray[np.intp]:
-    """The widest of those that dwarf their neighbours on either side: half of the cuts at most."""
+    """The widest of them: half of the cuts at most."""
     if distinct.dtype.kind in "iu":  # Differences first: a float would merge large neighbours.
         distinct = (distinct - distinct[0]).view(np.uint64)
     points = distinct.astype(np.float64) / 2  # Halved, so that no difference overflows.
     widths = np.diff(points)
-    means = (points[_NEIGHBOURS:] - points[:-_NEIGHBOURS]) / _NEIGHBOURS
-    means = np.pad(means, _NEIGHBOURS, constant_values=np.inf)
-    wide = np.flatnonzero(widths / _WIDE > np.minimum(means[: len(widths)], means[-len(widths) :]))
+    least = np.full(len(widths), _WIDE_SHARE * np.ptp(points[np.isfinite(points)]))
+    for count, ratio in _WIDE_BY_NEIGHBOURS.items():
+        means = np.pad((points[count:] - points[:-count]) / count, count, constant_values=np.inf)
+        with np.errstate(over="ignore"):
+            least = np.minimum(
+                least, ratio * np.minimum(means[: len(widths)], means[-len(widths) :])
+            )
+    wide = np.flatnonzero(widths > least)
     return wide[np.argsort(-widths[wide], kind="stable")[: MAX_LEARNT_CUTS // 2]]
