@@ -155,6 +155,15 @@ def test_dates_that_can_mean_only_one_thing_need_no_flag(save, form):
     assert learn_schema(table) == learn_schema(days.to_frame("day"))
 
 
+@pytest.mark.parametrize(
+    "words",
+    [["4 Sept 2021", "Fri, 5th March 2021 10:00"], ["2021/9/4", "2021/03/05 10:00"]],
+)
+def test_dates_that_explain_themselves_may_differ_in_form(save, words):
+    found = read_table(save(pd.DataFrame({"day": words, "n": 1}).to_csv(index=False)))["day"]
+    assert found.tolist() == [pd.Timestamp("2021-09-04"), pd.Timestamp("2021-03-05 10:00")]
+
+
 def test_parquet_keeps_what_pandas_saved(tmp_path):
     table = pd.DataFrame(
         {

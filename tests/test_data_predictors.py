@@ -220,7 +220,7 @@ def test_arrow_views_with_a_null(kind):
     table = pa.table({"x": pa.array(["b", None, "a", "b"], kind)})
     for X in table, table.to_pandas(types_mapper=pd.ArrowDtype):
         assert learn_schema(X).encode(X).tolist() == [[1, M, 0, 1]]
-    assert learn_schema(table, weights=[1, 1, 0, 1]).columns[0].levels == ("b",)
+        assert learn_schema(X, weights=[1, 1, 0, 1]).columns[0].levels == ("b",)
 
 
 def test_unordered_categories_are_sorted_in_every_library():

@@ -12,6 +12,16 @@ _DAY = (
     rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
 )
 DATE_LIKE = re.compile(rf"(?:{_DAY})(?P<clock>[ T,]+\d\d?:\d\d.*)?")
+_NAIVE_CLOCK = r"(?:[ T,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?)?"
+_NTH = r"\d\d?(?:st|nd|rd|th)?"
+_WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+# Dates that explain themselves one by one need not share a format. By pandas' name for its parser:
+_SELF_EXPLAINING = {
+    "ISO8601": re.compile(rf"\d{{4}}([-/.])\d\d?\1\d\d?{_NAIVE_CLOCK}"),
+    "mixed": re.compile(
+        rf"{_WEEKDAY}(?:{_NTH}[- ]{_MONTH}|{_MONTH} {_NTH}),?[- ]\d{{4}}{_NAIVE_CLOCK}"
+    ),
+}
 
 
 def read_dates(words: Sequence[str], form: str) -> pd.Series | None:
@@ -29,7 +39,12 @@ def readings(words: Sequence[str]) -> dict[str, pd.Series]:
 def unambiguous_dates(words: Sequence[str]) -> pd.Series | None:
     """None unless the words can mean only one thing. A year of two digits has no century."""
     found = readings(words)
-    if not found or any("%y" in form for form in found):
+    if not found:
+        parsers = (
+            name for name, kind in _SELF_EXPLAINING.items() if all(map(kind.fullmatch, words))
+        )
+        return next((read_dates(words, parser) for parser in parsers), None)
+    if any("%y" in form for form in found):
         return None
     first, *others = found.values()
     return first if all(map(first.equals, others)) else None

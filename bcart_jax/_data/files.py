@@ -28,7 +28,7 @@ from bcart_jax._errors import suggest
 _ENCODING = "Name the encoding, as in --encoding cp1252 or --encoding utf-16."
 _MOST_TRAINING_LINES = 3 * MAX_ROWS  # Room for blank lines, and for line breaks in cells.
 _NAMED_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
-_EXCEL_SEPARATOR = re.compile('\ufeff?"?sep=(.)"?[,;\t ]*\n')
+_EXCEL_SEPARATOR = re.compile('\ufeff?"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 _SPACED_CELL = re.compile(r'(?:"[^"]*"|\S)+')
 _OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,

@@ -75,7 +75,7 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
         return X[rows] if isinstance(rows, slice) else [X[row] for row in rows]
     data = _two_dimensional(X)
     if isinstance(data, pd.DataFrame):
-        return data.iloc[rows]
+        return _frame_without_views(data).iloc[rows]
     return data[rows].to_native() if isinstance(data, nw.DataFrame) else data[rows]
 
 
@@ -91,6 +91,15 @@ def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
                 + frame.attrs.get(HOW_READ, "")
             )
     return frame[list(names)]
+
+
+def _frame_without_views(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.ArrowDtype):
+            column = without_views(frame.iloc[:, position].array.__arrow_array__())
+            frame.isetitem(position, pd.arrays.ArrowExtensionArray(column))
+    return frame
 
 
 def _two_dimensional(X: Any) -> Any:
