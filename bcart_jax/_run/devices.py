@@ -1,5 +1,6 @@
 """Which devices a run uses, and how much memory they have."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -37,6 +38,15 @@ def host_memory() -> int:
 def device_memory(devices: list[Any]) -> int:
     statistics = devices[0].client.local_devices()[0].memory_stats() or {}
     return statistics.get("bytes_limit", host_memory())
+
+
+def working_partitioner(n_devices: int) -> AbstractContextManager[Any]:
+    """In jax 0.11, Shardy crashes the process on a `shard_map` with an empty array in it."""
+    if n_devices == 1 or jax.__version_info__[:2] != (0, 11):
+        return nullcontext()
+    from jax._src.config import use_shardy_partitioner
+
+    return use_shardy_partitioner(False)
 
 
 def as_on_first_host(value: float) -> float:

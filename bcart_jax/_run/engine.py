@@ -18,7 +18,13 @@ from bcart_jax._kernels.base import SWEEP, Kernel, Ladders, Target
 from bcart_jax._model.problem import Model, Problem
 from bcart_jax._rows import back_end_name, chain_bytes, compiler_options, load_rows
 from bcart_jax._run.chunk import run_chunk
-from bcart_jax._run.devices import as_on_first_host, device_memory, find_devices, host_threads
+from bcart_jax._run.devices import (
+    as_on_first_host,
+    device_memory,
+    find_devices,
+    host_threads,
+    working_partitioner,
+)
 from bcart_jax._run.settings import Settings
 from bcart_jax._tree.arrays import take, with_padding
 from bcart_jax._tree.padding import power_of_two
@@ -171,7 +177,7 @@ def _compile(
         whole, split = PartitionSpec(), PartitionSpec("blocks")
         specs = whole, whole, split, split
         run = jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-    with jax.enable_x64():
+    with jax.enable_x64(), working_partitioner(mesh.size):
         lowered = jax.jit(run).lower(*jax.tree.unflatten(structure, types))
         return lowered.compile(_ONE_THREAD | dict(options))
 
