@@ -87,7 +87,7 @@ def test_a_last_save_that_fails_goes_elsewhere(flag, model, monkeypatch):
         write(path, *contents)
 
     monkeypatch.setattr(files, "write", write_unless_full)
-    result = bcart(f"fit t.csv --target y {flag} full.npz {' '.join(SHORT_FLAGS)}")
+    result = bcart(f"fit t.csv --target y --no-short-tree {flag} full.npz {' '.join(SHORT_FLAGS)}")
     assert result.exit_code == (flag == "--out") and "x <= 29.5" in result.stdout
     (rescued,) = re.findall(r"No space left on device\. The \w+ is kept in '(.*)'", result.stderr)
     assert_same_draws(regressor().fit(X, y, resume=rescued), model)

@@ -31,8 +31,7 @@ def warn_of_row_numbers(vector: Vector) -> None:
     if (counts_up or _ID_NAME.fullmatch(vector.name)) and len(np.unique(values)) == len(values):
         warnings.warn(
             f"Column {vector.name!r} seems only to number the rows, like an id, and is used as a "
-            "predictor. Unless its order means something, leave it out of X, or out of the model "
-            'file\'s "predictors".',
+            "predictor. Unless its order means something, leave it out of X, or use --drop COLUMN.",
             stacklevel=2,
         )
 
