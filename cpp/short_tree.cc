@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
 constexpr double kLogTwo = 0.6931471805599453;
-constexpr int kLeaf = -1, kEveryColumn = -1, kRanked = 8;
+constexpr int kLeaf = -1, kEveryColumn = -1, kRanked = 8, kDense = -1, kDenseBits = 4;
 enum Field { kColumn, kCut, kMissingLeft, kSubset };
 
 struct Header {
@@ -315,11 +315,12 @@ class Worker {
   }
 
   double BestCut(int column) {
-    const int missing = t_.n_codes[column], n_bins = std::min<int>(t_.n_bins, missing);
-    const int shift = std::max<int>(0, t_.shifts[column] - job_.zoom * t_.zoom_bits);
+    const int extra_bits = job_.zoom == kDense ? kDenseBits : 0, zoom = std::max(job_.zoom, 0);
+    const int missing = t_.n_codes[column], n_bins = std::min<int>(t_.n_bins << extra_bits, missing);
+    const int shift = std::max<int>(0, t_.shifts[column] - zoom * t_.zoom_bits - extra_bits);
     // The present cut is a border between bins, so that it is among the candidates.
     const int border = column == current_[kColumn] ? current_[kCut] + 1 : 0;
-    const int low = job_.zoom ? border - (n_bins / 2 << shift) : -(-border & ((1 << shift) - 1));
+    const int low = zoom ? border - (n_bins / 2 << shift) : -(-border & ((1 << shift) - 1));
     if (low == 0 && !job_.zoom) {
       FillCells(n_bins + 1, [bins = Bins(column)](int row) { return bins[row]; });
     } else {

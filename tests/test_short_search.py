@@ -126,7 +126,7 @@ def test_the_kernel_and_xla_answer_every_job_alike(task):
             zoomed.extend(job[20] for job in jobs)
             return found
 
-    searches = [Search(space, 0, seed, True, lambda: False) for seed in range(4)]
+    searches = [Search(space, 0, seed, True, lambda: False) for seed in range(3)]
     run_together(Both(), [search.start(always=True) for search in searches])
-    run_together(Both(), [search.explore(200) for search in searches])
-    assert space.shifts.any() and any(zoomed)
+    run_together(Both(), [search.explore(100) for search in searches])
+    assert space.shifts.any() and set(zoomed) == {0, 1, 255}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._fitted.routing import level_flags
 from bcart_jax._model.problem import Problem
-from bcart_jax._short.drafts import Draft, unpack_rule
+from bcart_jax._short.drafts import Draft, column_of, join, unpack_rule
 from bcart_jax._short.space import Space
 from bcart_jax._tree.arrays import from_splits, padding_for
 from bcart_jax._tree.rules import make_rule
@@ -77,15 +77,20 @@ def _tidy(
     level goes left.
     """
     splits: dict[int, _Split] = {}
+    problem = space.problem
+    depth_is_free = problem.prior["kind"] == "poisson" and problem.max_depth >= draft.n_leaves - 1
     weights, leaves = counts * space.repeats.weights, np.zeros(len(counts), np.uint8)
 
     def visit(draft: Draft, position: int, rows: NDArray[np.intp], first_leaf: int) -> None:
         if not draft.rule:
             leaves[rows] = first_leaf
             return
-        column, cut, missing_left, subset = unpack_rule(draft.rule)
+        column = column_of(draft.rule)
         codes, missing = space.repeats.codes[column, rows], int(space.ranks.n_codes[column])
-        by_code, sides = np.bincount(codes, weights[rows], missing + 1), draft.sides
+        by_code = np.bincount(codes, weights[rows], missing + 1)
+        if depth_is_free and not space.categorical[column] and not by_code[-1]:
+            draft = _most_even_first(draft, np.cumsum(by_code))
+        (_, cut, missing_left, subset), sides = unpack_rule(draft.rule), draft.sides
         if space.categorical[column]:
             goes_left = level_flags(np.frombuffer(subset, np.uint32))[: missing + 1].copy()
         else:
@@ -110,3 +115,25 @@ def _tidy(
 
     visit(draft, 1, np.arange(len(counts)), 0)
     return splits, leaves
+
+
+def _most_even_first(tree: Draft, below: NDArray[np.float64]) -> Draft:
+    """Adjoining splits on one column have the same weight in any order, so one order is chosen.
+
+    Otherwise a table and its resamples would differ by chance. `below` is the weight up to each cut.
+    """
+    column = column_of(tree.rule)
+
+    def in_order(tree: Draft) -> list[Draft]:
+        """The subtrees under those splits, with the splits between them."""
+        if not tree.rule or column_of(tree.rule) != column:
+            return [tree]
+        return [*in_order(tree.sides[0]), tree, *in_order(tree.sides[1])]
+
+    def chain(parts: list[Draft]) -> Draft:
+        return join(parts[1].rule, parts[0], chain(parts[2:])) if len(parts) > 1 else parts[0]
+
+    parts = in_order(tree)
+    cuts = [unpack_rule(split.rule)[1] for split in parts[1::2]]
+    top = 2 * int(np.abs(2 * below[cuts] - below[-1]).argmin()) + 1
+    return join(parts[top].rule, chain(parts[:top]), chain(parts[top + 1 :]))

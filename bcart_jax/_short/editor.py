@@ -7,7 +7,7 @@ import heapq
 import math
 
 from bcart_jax._short.drafts import LEAF, LEFT, RIGHT, Draft, column_of, grafted, join, pack_rule
-from bcart_jax._short.jobs import EVALUATE, EVERY_COLUMN, HEADER, Refit, Task
+from bcart_jax._short.jobs import DENSE, EVALUATE, EVERY_COLUMN, HEADER, Refit, Task
 from bcart_jax._short.space import Space
 
 _NEVER = -math.inf
@@ -23,6 +23,8 @@ class Editor:
         self.step = len(self.no_rule + LEFT)  # the length of a path of depth 1
         self._max_depth = min(space.problem.max_depth, space.problem.most_leaves - 1)
         self._zooms = (space.categorical - space.shifts // -space.zoom_bits).tolist()
+        # A dense scan pays only where scores are cheap, and bins hold several ranks.
+        self._dense = ((space.shifts > 0) & (space.leaf.step_cost <= 2)).tolist()
         self._refits: dict[bytes, Refit] = {}
 
     def evaluate(self, path: bytes, tree: Draft) -> Task[list[float]]:
@@ -80,8 +82,8 @@ class Editor:
             found = yield from self.refit(path, tree, rate, column)
         if fine and found.gain > _NEVER:
             found = yield from self._zoom(path, join(found.rule, *tree.sides), found, rate)
-        if wide and tree.n_leaves == 2:  # The coarse cuts may have missed the present one.
-            found = yield from self._zoom(path, tree, found, rate)
+        if wide:  # The coarse cuts may have missed the present one, or a narrow peak.
+            found = yield from self._zoom(path, tree, found, rate, densely=True)
         if found.gain > _NEVER:
             tree = join(found.rule, *tree.sides)
         elif tree.n_leaves == 2:
@@ -95,10 +97,11 @@ class Editor:
         left = yield from self.sweep(stem + LEFT, left, rate, fine, wide)
         return join(tree.rule, left, (yield from self.sweep(stem + RIGHT, right, rate, fine, wide)))
 
-    def _zoom(self, path: bytes, tree: Draft, best: Refit, rate: float) -> Task[Refit]:
+    def _zoom(self, path: bytes, tree: Draft, best: Refit, rate: float, densely: bool = False) -> Task[Refit]:
         """The better of `best`, and what lies close to the tree's own rule."""
         column = column_of(tree.rule)
-        for zoom in range(1, self._zooms[column] + 1):
+        first = [DENSE] * (densely and self._dense[column])
+        for zoom in (*first, *range(1, self._zooms[column] + 1)):
             found = yield from self.refit(path, tree, rate, column, zoom)
             if found.gain > _NEVER:
                 tree = join(found.rule, *tree.sides)

@@ -4,6 +4,7 @@ A search picks leaves whose rows happen to be extreme. It does so on a resample 
 truth is known: it is the table. So the resamples' leaves show how far such a leaf's value strays.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from bcart_jax._short.space import Space
 
 LEVEL = 0.9
 _LEAST_RESAMPLES = 5
+_MOST_WIDENING = 1.5
 
 
 class LeafValues(NamedTuple):
@@ -70,7 +72,7 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
     # The rows that the leaf is worth, if their weights are unequal.
     rows = sizes**2 / np.bincount(own_leaves, weights * space.repeats.weights)
     if space.repeats.are_sets:  # A sample without repeats strays less than a bootstrap's.
-        chosen, fixed = chosen * np.sqrt(np.e - 1), fixed * np.sqrt(np.e - 1)
+        chosen, fixed = chosen * math.sqrt(math.e - 1), fixed * math.sqrt(math.e - 1)
     strays = _Strays(chosen, fixed, likeness)
     return LeafValues(outputs, values, *_bounds(values, rows, strays, classes is not None))
 
@@ -79,14 +81,21 @@ def _bounds(
     values: NDArray[np.float64], rows: NDArray[np.float64], strays: _Strays, are_shares: bool
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     bias = np.average(strays.chosen, 0, strays.likeness**2) - strays.fixed.mean(axis=0)
+    # A resample picks by the table's noise and its own, and shows only its own part of the bias.
+    bias *= math.sqrt(2)
+    spread = strays.fixed.std(axis=0, ddof=1)
+    # Where the leaf's borders move from one resample to the next, so does the bias.
+    widening = np.divide(strays.chosen.std(axis=0, ddof=1), spread, where=spread > 0, out=spread * 0)
+    widening = widening.clip(1, _MOST_WIDENING)
     tails = np.array([[0.5 - LEVEL / 2], [0.5 + LEVEL / 2]])
     if are_shares:
         centre = (values - bias).clip(1 / (rows + 2), 1 - 1 / (rows + 2))
-        lower, upper = stats.beta.ppf(tails, centre * (rows + 1), (1 - centre) * (rows + 1))
+        size = (rows + 1) / widening**2
+        lower, upper = stats.beta.ppf(tails, centre * size, (1 - centre) * size)
+        # A leaf of one class may be so in the population too.
+        lower[values * (rows + 2) < 1.5], upper[(1 - values) * (rows + 2) < 1.5] = 0.0, 1.0
     else:
-        lower, upper = (
-            values - bias + strays.fixed.std(axis=0) * stats.t.ppf(tails, rows.clip(2) - 1)
-        )
+        lower, upper = values - bias + spread * widening * stats.t.ppf(tails, rows.clip(2) - 1)
     return np.minimum(lower, values), np.maximum(upper, values)
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 HEADER = struct.Struct("d4i")  # the rate, the sample, the path's depth, the column and the zoom
 EVALUATE, EVERY_COLUMN = -2, -1  # in place of a column
+DENSE, DENSE_BITS = -1, 4  # in place of a zoom: the whole column, in 16 times as many bins
 RANKED = 8
 
 Result = TypeVar("Result")

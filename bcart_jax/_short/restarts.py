@@ -24,6 +24,7 @@ RESTARTS = 4
 _RESTART_JOBS, _FOLD_JOBS, _RESAMPLE_JOBS = 128, 96, 8
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
 _ROUNDS_FOR_ERROR = 4  # times as many, since the error has wide plateaus
+_FEW_ROWS = range(200, 2_000)  # where one row is much of the error, and a round is cheap
 _SHARED_TREES, _POLISHED = 16, 3
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
 _ROWS_FOR_THREADS = 2_000  # with fewer, the threads would wait for the interpreter
@@ -50,6 +51,8 @@ def search_all(
     runner.deadline = started + limit * (_SHARE_OF_TIME if n_resamples else 1)
     pooled, *restarts = runner.start([0] * (1 + RESTARTS), every_size=True, least=2)
     patience = _ROUNDS_FOR_ERROR if space.by_error else 1
+    if space.by_error and len(space.repeats.rows) in _FEW_ROWS:
+        patience *= 2
 
     def one_round(everyone: bool) -> None:
         """No restart learns from another. Those at the best score so far may rest."""
@@ -78,8 +81,9 @@ def search_all(
     runner.run([pooled], lambda search: search.adopt(chosen.values(), _SHARED_TREES))
     runner.explore([pooled], _RESTART_JOBS, pooled)
     for done in range(_LEAST_ROUNDS * patience, _MOST_ROUNDS * patience):
-        # Two restarts can share a poor tree by chance, so at first a third is asked for.
-        if agreeing() >= 2 + (done < _MOST_ROUNDS * patience // 2) or runner.was_late:
+        # Two restarts can share a poor tree by chance, so at first more are asked for.
+        is_early = done < _MOST_ROUNDS * patience // 2
+        if agreeing() >= 2 + is_early * (1 + space.by_error) or runner.was_late:
             break
         one_round(everyone=False)
     return Found(

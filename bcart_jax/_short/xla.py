@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
 from bcart_jax._model.leaves.normal import mean_and_spread
 from bcart_jax._short.drafts import SUBSET_START
-from bcart_jax._short.jobs import EVERY_COLUMN, HEADER, RANKED, Refit
+from bcart_jax._short.jobs import DENSE, DENSE_BITS, EVERY_COLUMN, HEADER, RANKED, Refit
 from bcart_jax._short.space import Space
 from bcart_jax._tree.arrays import resize_axis
 from bcart_jax._tree.padding import column_bucket, power_of_two, row_bucket
@@ -49,6 +49,7 @@ class _Form(NamedTuple):
     zoom_bits: int
     by_error: bool
     n_leaves: int = 0
+    extra_bits: int = 0
 
 
 class _Job(NamedTuple):
@@ -104,15 +105,17 @@ class Xla:
 
     def refit(self, jobs: Sequence[bytes]) -> list[Refit]:
         """Each column of each job is one item, and items of one kind share a program."""
-        kinds: dict[tuple[int, bool], list[tuple[int, _Job]]] = {}
+        kinds: dict[tuple[int, int, bool], list[tuple[int, _Job]]] = {}
         for index, job in enumerate(map(self._parse, jobs)):
             n_leaves = 2 if job.ends[job.root] - job.root == 3 else self._most_leaves + 1
+            extra_bits = DENSE_BITS * (job.zoom == DENSE)
             for column in self._columns if job.column == EVERY_COLUMN else [job.column]:
-                items = kinds.setdefault((n_leaves, self._categorical[column]), [])
+                items = kinds.setdefault((n_leaves, extra_bits, self._categorical[column]), [])
                 items.append((index, job._replace(column=column)))
         found: list[list[tuple[float, int, bytes]]] = [[] for _ in jobs]
-        for (n_leaves, categorical), items in kinds.items():
-            work = functools.partial(_refit, self._form._replace(n_leaves=n_leaves), categorical)
+        for (n_leaves, extra_bits, categorical), items in kinds.items():
+            form = self._form._replace(n_leaves=n_leaves, extra_bits=extra_bits)
+            work = functools.partial(_refit, form, categorical)
             gains, rules = self._map(work, [job for _, job in items])
             for (index, job), gain, rule in zip(items, gains.tolist(), rules, strict=True):
                 if gain > -math.inf:
@@ -279,9 +282,10 @@ def _refit(form: _Form, categorical: bool, table: _Table, job: _Job) -> tuple[Ar
 def _best_cut(
     form: _Form, table: _Table, job: _Job, fill: Callable[..., Array], value: Callable[..., Array]
 ) -> tuple[Array, Array]:
-    column, present, n_bins = job.column, job.rules[job.root], form.n_bins
+    column, present, n_bins = job.column, job.rules[job.root], form.n_bins << form.extra_bits
     code, missing = table.codes[column], table.n_codes[column]
-    shift = jnp.maximum(table.shifts[column] - job.zoom * form.zoom_bits, 0)
+    finer = form.extra_bits or job.zoom * form.zoom_bits
+    shift = jnp.maximum(table.shifts[column] - finer, 0)
     # The present cut is a border between bins, so that it is among the candidates.
     border = jnp.where(present[0] == column, present[1] + 1, 0)
     low = jnp.where(job.zoom > 0, border - (n_bins // 2 << shift), -(-border % (1 << shift)))

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 SECTIONS = (
     *("speed", "growth", "precision", "waiting", "convergence", "honesty", "moves"),
     *("accuracy", "priors", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
-    "wide",
+    *("wide", "short_classes", "short_numbers", "short_honesty", "short_new_rows", "short_speed"),
 )
 
 
