@@ -52,6 +52,14 @@ def bcart_report(*arguments):
     return CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
 
 
+def test_the_report_leads_with_the_short_tree(tmp_path):
+    page = written(sampled(steps=64), tmp_path).read_text()
+    assert page.index("Stability") < page.index("Not converged") < page.index("Support?")
+    assert "<script>" not in page and "under the model" in page
+    alone = written(REPORTS["short"][0](), tmp_path).read_text()
+    assert "Stability" in alone and "<script>" not in alone
+
+
 def written(model, folder):
     model.save(folder / "model.npz")
     result = bcart_report(folder / "model.npz", "--out", folder / "report.html")
@@ -138,7 +146,8 @@ def test_a_notebook_shows_the_short_form_once_fitted():
     short = shown(model.posterior_)
     assert "Exact." in short and percent(model.modal_tree_.probability) in short
     assert "&lt;b&gt;group" in short and "<b>" not in short and "<script" not in short
-    assert shown(model).startswith(short) and model._repr_html_().startswith(short)
+    both = model._shown_short._repr_html_() + short
+    assert shown(model).startswith(both) and model._repr_html_().startswith(both)
     assert NAMES[1] not in shown(model) and SCRIPT not in shown(model)
     assert "BayesianCARTRegressor" in shown(BayesianCARTRegressor())
     with sklearn.config_context(display="text"):

@@ -120,7 +120,7 @@ def _tidy(
 def _most_even_first(tree: Draft, below: NDArray[np.float64]) -> Draft:
     """Adjoining splits on one column have the same weight in any order, so one order is chosen.
 
-    Otherwise a table and its resamples would differ by chance. `below` is the weight up to each cut.
+    Or a table and its resamples would differ by chance. `below` is the weight up to each cut.
     """
     column = column_of(tree.rule)
 

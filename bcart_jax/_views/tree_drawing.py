@@ -23,6 +23,9 @@ from bcart_jax._views.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines
 from bcart_jax._views.tree_layout import TreeLayout, lay_out
 
 POINTS_PER_INCH = 72
+SUPPORT = "its support, under the model"
+UNCONVERGED_SUPPORT = f"{SUPPORT} (not converged)"
+STABILITY = "the share of resamples with that split"
 _LINE_HEIGHT = 1.3
 _PADDING = np.array([10.0, 7.0])
 _FORK_LABEL = np.array([31.0, 12.0])
@@ -59,7 +62,7 @@ class _ScaledText(Text):
 
 
 class TreeDrawing:
-    """`support` is by node, with question marks if `doubtful`. `marked` nodes get an edge."""
+    """`support` is by node, and has that `meaning`. The nodes in `marked` get a coloured edge."""
 
     def __init__(
         self,
@@ -67,9 +70,10 @@ class TreeDrawing:
         support: Mapping[int, float],
         marked: Collection[int] = (),
         max_depth: float = math.inf,
-        doubtful: bool = False,
+        meaning: str = SUPPORT,
     ) -> None:
-        self.tree, self.marked, self.doubt = tree, marked, "?" * doubtful
+        self.tree, self.marked, self.meaning = tree, marked, meaning
+        self.doubt = "?" * (meaning == UNCONVERGED_SUPPORT)
         self.nodes = [node for node in tree.nodes if node.depth <= max_depth]
         forks = {node.parent for node in self.nodes}
         self.support = {at: share for at, share in support.items() if at in forks}
@@ -110,7 +114,7 @@ class TreeDrawing:
                 line = _Line(percent(self.support[node.id]) + self.doubt, 7.5, "bold", "white")
                 _box(ax, layout.forks[at], _FORK_LABEL, [line], "#424a53", ("none", 0))
         if self.support:
-            ax.set_xlabel("At each fork: the share of trees with that split", color=GREY, size=8)
+            ax.set_xlabel(f"At each fork: {self.meaning}", color=GREY, size=8)
         # A small tree in large axes keeps its size.
         (width, height), middle = np.maximum(layout.extent, room), layout.extent[0] / 2
         ax.set(xlim=(middle - width / 2, middle + width / 2), ylim=(height, 0))

@@ -17,8 +17,8 @@ from bcart_jax._posterior.description import rivals_of
 from bcart_jax._posterior.markup import leaves_in_words, percent
 from bcart_jax._posterior.summaries.rivals import difference
 from bcart_jax._short.result import Rival
-from bcart_jax._views.canvas import GREY, posterior_of
-from bcart_jax._views.tree_drawing import TreeDrawing
+from bcart_jax._views.canvas import posterior_of
+from bcart_jax._views.tree_drawing import STABILITY, SUPPORT, UNCONVERGED_SUPPORT, TreeDrawing
 
 _LEAST_INCHES, _MOST_INCHES = (3.0, 0.5), 80
 _TITLE_INCHES = 0.35
@@ -43,16 +43,15 @@ def tree(
         posterior = posterior_of(support) if support else None
     depth = shown.depth if max_depth is None else whole_number(max_depth, "max_depth", 0)
     shares = {} if posterior is None else _support(posterior, shown)
-    note, doubtful = "", posterior is not None and not posterior.verdict.converged
-    if shares:
-        note = "support under the model" + ", not converged" * doubtful
-    elif support is True and isinstance(source, ShortTreeEstimator):
-        shares, note = source._result_.stability_by_node, "stability in resamples"
-    drawing = TreeDrawing(shown, shares, max_depth=depth, doubtful=doubtful)
-    ax = drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
-    if shares:
-        ax.set_title(f"%: {note}", loc="right", fontsize="x-small", color=GREY)
-    return ax
+    meaning = SUPPORT if posterior is None else meaning_of_support(posterior)
+    if support is True and isinstance(source, ShortTreeEstimator):
+        shares, meaning = source._result_.stability_by_node, STABILITY
+    drawing = TreeDrawing(shown, shares, max_depth=depth, meaning=meaning)
+    return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
+
+
+def meaning_of_support(posterior: Posterior) -> str:
+    return SUPPORT if posterior.verdict.converged else UNCONVERGED_SUPPORT
 
 
 def rivals(

@@ -1,6 +1,7 @@
 """Training accuracy against pycontree's optimal trees. A name may be a CSV file, the class last."""
 
 import math
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,9 @@ NAMES = ["Pima.te", "OJ", "hpc_data", "mlc_churn"]
 
 
 def measure(name: str, short: bool) -> cases.Rows:
+    if find_spec("pycontree") is None:
+        yield {"Table": name, "Skipped, as it is not installed": "pycontree"}
+        return
     from pycontree import ConTree
 
     X = pd.read_csv(name) if Path(name).is_file() else None

@@ -1,4 +1,4 @@
-"""The short tree's stability and leaf intervals, in samples from tables that serve as populations."""
+"""The short tree's stability and leaf intervals, in samples from tables taken as populations."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ _ATTEMPTS = [(3, 10), (4, 5), (3, 40), (4, 15), (5, 5), (3, 120), (4, 40), (5, 1
 
 
 def measure(name: str, short: bool) -> cases.Rows:
+    if find_spec("pystreed") is None:
+        yield {"Table": name, "Skipped, as it is not installed": "pystreed"}
+        return
     X, y, _ = load(name)
     X, y = as_numbers(X), y.to_numpy(float)
     for leaves in (4, 8) if short else (4, 8, 12):

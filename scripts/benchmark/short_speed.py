@@ -1,4 +1,4 @@
-"""Seconds for a default short tree, over those for scikit-learn's forest of 200 on the same cores."""
+"""Seconds for a default short tree, over scikit-learn's for 200 trees on the same cores."""
 
 import resource
 

@@ -14,6 +14,8 @@ from bcart_jax._short import ShortTree
 from bcart_jax._views import chains, columns, sizes
 from bcart_jax._views.report.pictures import chart, tree_picture
 from bcart_jax._views.survival import survival
+from bcart_jax._views.tree_drawing import STABILITY
+from bcart_jax._views.trees import meaning_of_support
 
 _RIVALS = 4
 _LISTED = 15
@@ -44,18 +46,18 @@ def _about_method(model: Any) -> dict[str, Any]:
 
 
 def _about_short(short: ShortTree) -> dict[str, Any]:
-    return {"short": short, "short_picture": tree_picture(short.tree, short.stability_by_node)}
+    return {"short": short, "short_picture": tree_picture(short.tree, short.stability_by_node, meaning=STABILITY)}
 
 
 def _about_posterior(posterior: Posterior) -> dict[str, Any]:
     support, modal = posterior.split_support(), posterior.modal_tree
-    doubtful = not posterior.verdict.converged
+    meaning = meaning_of_support(posterior)
     used = min(_LISTED, int((posterior.inclusion["probability"] > 0).sum()))
     run = posterior.run
     has_draws = run is not None and run.kept is not None
     return {
         "posterior": posterior,
-        "picture": tree_picture(modal, dict(support["support"].items()), doubtful=doubtful),
+        "picture": tree_picture(modal, dict(support["support"].items()), meaning=meaning),
         "support": by_node(support, "support"),
         "rivals": [
             (tree, change, tree_picture(tree, marked=change.added))

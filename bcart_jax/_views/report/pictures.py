@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._posterior import Posterior
-from bcart_jax._views.tree_drawing import TreeDrawing
+from bcart_jax._views.tree_drawing import SUPPORT, TreeDrawing
 from bcart_jax._views.trees import fitting_axes
 
 _PIXELS_PER_INCH = 96
@@ -38,13 +38,13 @@ def tree_picture(
     tree: FittedTree,
     support: Mapping[int, float] | None = None,
     marked: Collection[int] = (),
-    doubtful: bool = False,
+    meaning: str = SUPPORT,
 ) -> Picture:
     """Of as many levels as can be read on the page."""
     depth, figure = min(1, tree.depth), Figure()
     while depth < tree.depth and all(TreeDrawing(tree, {}, (), depth + 1).inches <= _TREE_INCHES):
         depth += 1
-    drawing = TreeDrawing(tree, support or {}, marked, depth, doubtful)
+    drawing = TreeDrawing(tree, support or {}, marked, depth, meaning)
     drawing.draw(fitting_axes(figure, [drawing])[0])
     return _embedded(figure)._replace(partial=depth < tree.depth)
 
