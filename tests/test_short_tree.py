@@ -100,7 +100,9 @@ def test_intervals_cover_leaves_that_were_chosen_from_noise():
 
 def test_splits_on_one_column_come_in_one_order():
     x = np.arange(200.0)[:, None]
-    found = ShortTreeRegressor(resamples=10, random_state=0).fit(x, np.digitize(x[:, 0], [9, 90, 190]))
+    found = ShortTreeRegressor(resamples=10, random_state=0).fit(
+        x, np.digitize(x[:, 0], [9, 90, 190])
+    )
     assert found.splits_["rule"].tolist() == ["x0 <= 89.5", "x0 <= 8.5", "x0 <= 189.5"]
 
 

@@ -97,7 +97,9 @@ class Editor:
         left = yield from self.sweep(stem + LEFT, left, rate, fine, wide)
         return join(tree.rule, left, (yield from self.sweep(stem + RIGHT, right, rate, fine, wide)))
 
-    def _zoom(self, path: bytes, tree: Draft, best: Refit, rate: float, densely: bool = False) -> Task[Refit]:
+    def _zoom(
+        self, path: bytes, tree: Draft, best: Refit, rate: float, densely: bool = False
+    ) -> Task[Refit]:
         """The better of `best`, and what lies close to the tree's own rule."""
         column = column_of(tree.rule)
         first = [DENSE] * (densely and self._dense[column])

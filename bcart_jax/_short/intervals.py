@@ -85,7 +85,9 @@ def _bounds(
     bias *= math.sqrt(2)
     spread = strays.fixed.std(axis=0, ddof=1)
     # Where the leaf's borders move from one resample to the next, so does the bias.
-    widening = np.divide(strays.chosen.std(axis=0, ddof=1), spread, where=spread > 0, out=spread * 0)
+    widening = np.divide(
+        strays.chosen.std(axis=0, ddof=1), spread, where=spread > 0, out=spread * 0
+    )
     widening = widening.clip(1, _MOST_WIDENING)
     tails = np.array([[0.5 - LEVEL / 2], [0.5 + LEVEL / 2]])
     if are_shares:

@@ -1,6 +1,5 @@
-"""Training RSS over that of the best tree that pystreed finds in ten times the short tree's time."""
+"""Training RSS over the least that pystreed finds in ten times the short tree's time."""
 
-import itertools
 import math
 from importlib.util import find_spec
 from typing import Any
@@ -38,7 +37,9 @@ def _best_of_peer(X: Any, y: Any, leaves: int, seconds: float) -> tuple[float, i
     from pystreed import STreeDRegressor
 
     found = []
-    for depth, cuts in itertools.takewhile(lambda _: seconds > 0, _ATTEMPTS):
+    for depth, cuts in _ATTEMPTS:
+        if seconds <= 0:
+            break
         peer = STreeDRegressor(
             max_depth=min(depth, leaves - 1),
             max_num_nodes=min(leaves, 2**depth) - 1,

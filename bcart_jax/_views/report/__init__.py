@@ -46,7 +46,10 @@ def _about_method(model: Any) -> dict[str, Any]:
 
 
 def _about_short(short: ShortTree) -> dict[str, Any]:
-    return {"short": short, "short_picture": tree_picture(short.tree, short.stability_by_node, meaning=STABILITY)}
+    return {
+        "short": short,
+        "short_picture": tree_picture(short.tree, short.stability_by_node, meaning=STABILITY),
+    }
 
 
 def _about_posterior(posterior: Posterior) -> dict[str, Any]:
