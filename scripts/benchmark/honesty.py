@@ -4,7 +4,9 @@ Every adaptation is on, the independence move included. A seed's first converged
 apart too, since that is where a run left to itself would stop.
 """
 
+from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,7 @@ import pandas as pd
 from bcart_jax._adaptation.trees import with_independence
 from bcart_jax._diagnostics.shares import leaves_table, root_table
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior import fit_posterior
-from bcart_jax._posterior.assessment import Assessment
+from bcart_jax._posterior import assessment, fit_posterior
 from bcart_jax._run import Settings
 from bcart_jax._run.runner import Runner
 from scripts.benchmark import cases
@@ -55,9 +56,22 @@ def measure(sampler: str, short: bool) -> cases.Rows:
         problem = case.problem()
         answer = case.answer or fit_posterior(problem, Settings("exact")).summary()
         seeds = range(1 if short else 5)
-        found.append(pd.concat([_looks(problem, answer, sampler, seed) for seed in seeds]))
+        with mock.patch.object(assessment, "allowed_mass", _once(assessment.allowed_mass)):
+            found.append(pd.concat([_looks(problem, answer, sampler, seed) for seed in seeds]))
         yield _summary(sampler, name, found[-1])
     yield _summary(sampler, "All", pd.concat(found))
+
+
+def _once(estimate: Callable[..., Any]) -> Callable[..., Any]:
+    """The prior's allowed mass is the same for every run of a problem, and slow to estimate."""
+    found = []
+
+    def first(*arguments: Any) -> Any:
+        if not found:
+            found.append(estimate(*arguments))
+        return found[0]
+
+    return first
 
 
 def _looks(problem: Problem, answer: Any, sampler: str, seed: int) -> pd.DataFrame:
@@ -66,7 +80,7 @@ def _looks(problem: Problem, answer: Any, sampler: str, seed: int) -> pd.DataFra
     run = each_group(runner.advance_to(runner.start(), _INDEPENDENCE_FROM), with_independence)
     for steps in _LENGTHS[sampler]:
         run = runner.advance_to(run, steps)
-        verdict = Assessment(runner, run).verdict
+        verdict = assessment.Assessment(runner, run).verdict
         shares = {
             "leaves": leaves_table(run.kept.leaves)["probability"],
             "root": root_table(problem.data.schema, run.kept.roots)["probability"],
