@@ -7,12 +7,12 @@ _CLOSE_TO_CERTAIN = 0.05
 _MOST_DIGITS = 17
 
 
-def probability(value: float) -> str:
-    """Two decimals, and near 0 or 1 as many more as give the rarer outcome two digits."""
+def probability(value: float, decimals: int = 2) -> str:
+    """So many decimals, and near 0 or 1 as many more as give the rarer outcome two digits."""
     rarer = min(value, 1 - value)
     if not 0 < rarer < _CLOSE_TO_CERTAIN:
-        return f"{value:.2f}"
-    return f"{value:.{1 - math.floor(math.log10(rarer))}f}"
+        return f"{value:.{decimals}f}"
+    return f"{value:.{max(decimals, 1 - math.floor(math.log10(rarer)))}f}"
 
 
 def rounded_within(value: float, tolerance: float, least_digits: int = 4) -> float:

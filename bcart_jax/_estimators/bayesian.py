@@ -57,7 +57,7 @@ _REFERENCE = """
         Names or positions of columns that hold labels, though they look like numbers or dates.
     sampler : "tempered", "restarts", "exact" or "dms1998"
     restarts : int, optional
-        Independent runs to pool. The default follows from the table's size and the device.
+        Runs to pool, in four independent groups. By default, chosen for the table and the device.
     steps : int, optional
         One chain's proposals, warm-up included. By default, until converged or out of budget.
     max_time : float, optional
@@ -193,7 +193,7 @@ class _BayesianCART(ShownInNotebooks):
 
     @property
     def converged_(self) -> bool:
-        """Whether the restarts agree. `posterior_.verdict` gives the reasons."""
+        """Whether the groups of restarts agree. `posterior_.verdict` gives the reasons."""
         return bool(self._posterior.verdict.converged)
 
     @property

@@ -29,7 +29,7 @@ def to_arviz(posterior: "Posterior", log_likelihood: bool, max_values: int) -> A
     chains, length = draws.log_prior.shape
     n_values = problem.data.n_rows * log_likelihood
     stride = _stride(chains, length, n_values, whole_number(max_values, "max_values", 1))
-    kept = np.s_[:, ::stride]
+    kept = slice(None), slice(None, None, stride)
     log_prior, log_marginal = draws.log_prior[kept], draws.log_likelihood[kept]
     places = tuple(np.indices((chains, length))[:, :, ::stride].reshape(2, -1))
     weights = np.full(log_prior.size, 1 / log_prior.size)

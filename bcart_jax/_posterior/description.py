@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bcart_jax import _formatting
 from bcart_jax._fitted import FittedTree
 from bcart_jax._posterior.summaries.rivals import Difference, difference, distinct_rivals
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
@@ -124,7 +125,9 @@ def as_text(posterior: Posterior) -> str:
 def _standing(posterior: Posterior, tree: FittedTree) -> str:
     parts = [f"{tree.n_leaves} {'leaf' if tree.n_leaves == 1 else 'leaves'}"]
     if tree.probability:
-        parts.append(f"probability {tree.probability:.3g}{_plus_or_minus(tree.error, '.1g')}")
+        chance = tree.probability
+        shown = f"{chance:.3g}" if chance < 0.5 else _formatting.probability(round(chance, 9), 3)
+        parts.append(f"probability {shown}{_plus_or_minus(tree.error, '.1g')}")
     if posterior.run is not None:
         parts.append(found_by(posterior, tree))
     return ", ".join(parts)
@@ -140,7 +143,7 @@ def _table(title: str, table: pd.DataFrame) -> str:
     table = table[table["probability"] >= 0.0005]
     width = max((len(str(label)) for label in table.index), default=0)
     rows = (
-        f"  {label!s:<{width}}  {probability:.3f}{_plus_or_minus(error, '.3f')}"
+        f"  {label!s:<{width}}  {_formatting.probability(round(probability, 9), 3)}{_plus_or_minus(error, '.3f')}"
         for label, probability, error in table[["probability", "error"]].itertuples()
     )
     return "\n".join([title, *rows])

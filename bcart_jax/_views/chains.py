@@ -54,7 +54,7 @@ def trace(
 
 
 def ladder(source: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw how often each pair of neighbouring rungs refused to trade places.
+    """Draw how often each pair of neighbouring rungs refused to swap places.
 
     A healthy ladder has bars of about one height, none near 100%, and many round trips.
     """
@@ -72,4 +72,4 @@ def ladder(source: Any, *, ax: Axes | None = None) -> Axes:
         title += f"; {trips / posterior.effort.restarts:,.1f} round trips a restart"
     ax.set_title(title, loc="left", color=GREY, fontsize="medium")
     xlabel = "Power of the likelihood, from the posterior (1) to the prior (0)"
-    return open_frame(ax, ylim=(0, 1), xlabel=xlabel, ylabel="Trades refused")
+    return open_frame(ax, ylim=(0, 1), xlabel=xlabel, ylabel="Swaps refused")

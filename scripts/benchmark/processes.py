@@ -13,13 +13,16 @@ from typing import Any
 PROGRAMS = Path(__file__).parent / "programs"
 
 
-def run_json(command: list[Any], cores: int) -> dict[str, Any]:
+def run_json(command: list[Any], cores: int, folder: str | None = None) -> dict[str, Any]:
     """The object on the last line of its output, with its `wall_seconds` and peak `gigabytes`."""
     chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     uncached = {name: value for name, value in os.environ.items() if "_CACHE_" not in name}
     started = time.perf_counter()
     with subprocess.Popen(
-        ["taskset", "-c", chosen, *map(str, command)], stdout=subprocess.PIPE, env=uncached
+        ["taskset", "-c", chosen, *map(str, command)],
+        stdout=subprocess.PIPE,
+        env=uncached,
+        cwd=folder,
     ) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
