@@ -7,6 +7,7 @@ import numpy as np
 
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._run import Settings
+from bcart_jax.methods import SoftTreeRegressor
 from scripts.benchmark import cases
 from scripts.benchmark.stepping import fit_with_early_independence
 from scripts.gpu.jobs import Result
@@ -41,3 +42,13 @@ def cpu_fit_leaves_the_device_alone(device: str) -> Result:
     _ = model.predict_proba(case.X), model.feature_importances_, str(model.posterior_)
     taken = (jax.devices(device)[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
     return {"bytes_taken_by_a_cpu_fit": taken, "passed": taken == 0}
+
+
+def soft_tree_agrees_with_the_cpu(device: str) -> Result:
+    case = cases.load("ozone")
+    trees = (
+        SoftTreeRegressor(device=where, tree_steps=256, random_state=0) for where in (device, "cpu")
+    )
+    here, there = (tree.fit(case.X, case.y).predict(case.X) for tree in trees)
+    gap = float(np.abs(here - there).mean() / case.y.std())
+    return {"soft_tree_gap": gap, "passed": gap < 0.01}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bcart_jax import ShortTreeRegressor
 from bcart_jax._groups.group import Group
 from bcart_jax._groups.plan import GROUPS
 from bcart_jax._kernels.base import SWEEP
@@ -92,6 +93,19 @@ def time_fit(name: str, device: str, max_time: float) -> Generator[None, None, R
         "seconds": round(time.perf_counter() - started, 1),
         "sampling_seconds": round(effort.sampling_seconds, 1),
         "compile_seconds": round(effort.compile_seconds, 1),
+    }
+
+
+def time_short_tree(name: str, device: str, max_time: float) -> Generator[None, None, Result]:
+    """With its stability, and with whatever it compiles."""
+    case = cases.load(name)
+    yield
+    started = time.perf_counter()
+    ShortTreeRegressor(device=device, max_time=max_time, random_state=0).fit(case.X, case.y)
+    return {
+        "short_tree": name,
+        "device": device,
+        "seconds": round(time.perf_counter() - started, 1),
     }
 
 
