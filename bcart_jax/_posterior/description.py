@@ -126,7 +126,7 @@ def _standing(posterior: Posterior, tree: FittedTree) -> str:
     parts = [f"{tree.n_leaves} {'leaf' if tree.n_leaves == 1 else 'leaves'}"]
     if tree.probability:
         chance = tree.probability
-        shown = f"{chance:.3g}" if chance < 0.5 else _formatting.probability(round(chance, 9), 3)
+        shown = f"{chance:.3g}" if chance < 0.5 else _share(chance)
         parts.append(f"probability {shown}{_plus_or_minus(tree.error, '.1g')}")
     if posterior.run is not None:
         parts.append(found_by(posterior, tree))
@@ -143,7 +143,7 @@ def _table(title: str, table: pd.DataFrame) -> str:
     table = table[table["probability"] >= 0.0005]
     width = max((len(str(label)) for label in table.index), default=0)
     rows = (
-        f"  {label!s:<{width}}  {_formatting.probability(round(probability, 9), 3)}{_plus_or_minus(error, '.3f')}"
+        f"  {label!s:<{width}}  {_share(probability)}{_plus_or_minus(error, '.3f')}"
         for label, probability, error in table[["probability", "error"]].itertuples()
     )
     return "\n".join([title, *rows])
@@ -171,6 +171,11 @@ def _footer(posterior: Posterior) -> list[str | None]:
         f"after {effort.compile_seconds:.1f} s of compiling."
     )
     return [*lines, posterior.domain.leaf.note]
+
+
+def _share(value: float) -> str:
+    """Rounded first, so that a sum of shares that should be 1 prints as 1."""
+    return _formatting.probability(round(value, 9), 3)
 
 
 def _plus_or_minus(error: float | None, form: str) -> str:
