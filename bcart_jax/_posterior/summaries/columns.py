@@ -9,6 +9,7 @@ from scipy import sparse
 from bcart_jax._data import Schema
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.ensemble import equal_tails
+from bcart_jax._host import on_host
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._tree.arrays import resize_axis
 from bcart_jax._tree.padding import power_of_two
@@ -64,7 +65,7 @@ def _falls_in_loss(ensemble: Ensemble) -> np.ndarray:
     """How far each split lowers the deviance or RSS of its own rows."""
     layout = ensemble.layout
     sums = layout.pooled(ensemble.sums)
-    with jax.enable_x64():
+    with on_host():
         padded = resize_axis(sums, power_of_two(sums.shape[1]))
         loss = np.asarray(_node_losses(ensemble.domain.leaf, padded))
     falls = np.zeros(len(layout.splits[0]))
