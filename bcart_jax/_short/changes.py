@@ -23,7 +23,7 @@ def nearby_rule(space: Space, rule: bytes, rng: Random) -> bytes:
         level = rng.randrange(n_codes + bool(space.has_missing[column]))
         flipped = int.from_bytes(subset, "little") ^ 1 << level
         return pack_rule(column, 0, 0, flipped.to_bytes(len(subset), "little"))
-    step = math.ceil(n_codes * 2 ** rng.uniform(-7, -2)) * rng.choice((-1, 1))
+    step = math.ceil(n_codes * 2 ** rng.uniform(-8, -2)) * rng.choice((-1, 1))
     return pack_rule(column, max(0, min(cut + step, n_codes - 2)), missing_left, subset)
 
 

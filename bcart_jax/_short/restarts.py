@@ -25,6 +25,7 @@ _RESTART_JOBS, _FOLD_JOBS, _RESAMPLE_JOBS = 128, 96, 8
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
 _ROUNDS_FOR_ERROR = 4  # times as many, since the error has wide plateaus
 _FEW_ROWS = range(200, 2_000)  # where one row is much of the error, and a round is cheap
+_NEGLIGIBLE = 1e-4  # of what the best tree gains over a single leaf
 _SHARED_TREES, _POLISHED = 16, 3
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
 _ROWS_FOR_THREADS = 2_000  # with fewer, the threads would wait for the interpreter
@@ -56,13 +57,13 @@ def search_all(
 
     def one_round(everyone: bool) -> None:
         """No restart learns from another. Those at the best score so far may rest."""
-        behind = [search for search in restarts if not _ties(space, search.modal, pooled.modal)]
+        behind = [search for search in restarts if not _agree(search, pooled)]
         runner.explore(restarts if everyone else behind, _RESTART_JOBS, pooled)
         trees = [found.tree for search in restarts for found in search.best.values()]
         runner.run([pooled], lambda search: search.adopt(trees, 0, always=True))
 
     def agreeing() -> int:
-        return sum(_ties(space, search.modal, pooled.modal) for search in restarts)
+        return sum(_agree(search, pooled) for search in restarts)
 
     for _ in range(_LEAST_ROUNDS * patience):
         one_round(everyone=True)
@@ -151,9 +152,15 @@ def _trees(search: Search) -> dict[int, Draft]:
     return {size: found.tree for size, found in sorted(search.best.items())}
 
 
-def _ties(space: Space, one: Scored, other: Scored) -> bool:
-    first, second = (one.gain, other.gain) if space.by_error else (one.value, other.value)
-    return first == second or abs(first - second) <= 100 * rounding(second)
+def _agree(one: Search, best: Search) -> bool:
+    """On long tables, cuts a few rows apart give scores that differ by next to nothing."""
+    own, top = one.modal, best.modal
+    if one.space.by_error:
+        return own.gain == top.gain or abs(own.gain - top.gain) <= 100 * rounding(top.gain)
+    allowed = 100 * rounding(top.value)
+    if own.tree.outline() == top.tree.outline():
+        allowed += _NEGLIGIBLE * (top.value - best.best[1].value)
+    return own.value == top.value or top.value - own.value <= allowed
 
 
 def _commonest(modal_trees: Sequence[Scored]) -> list[Draft]:

@@ -174,7 +174,7 @@ class Search:
                 return max(old.sides, key=lambda side: side.n_leaves + rng.random())
             case "nudge":  # The subtrees follow the cut before it may move back.
                 moved = join(nearby_rule(self.space, old.rule, rng), *old.sides)
-                return (yield from editor.sweep_sides(path, moved, guide))
+                return (yield from editor.sweep_sides(path, moved, guide, fine=True))
             case "insert":
                 sides = rng.sample([old, LEAF], 2)
                 found = yield from editor.refit(path, join(editor.no_rule, *sides), guide)
