@@ -121,7 +121,7 @@ class BitsetPass {
     for (int word = 0; word < Words(); ++word) rows[word] &= chosen[word] ^ flip;
   }
 
-  static constexpr int kMostWords = 64;  // as _MOST_BITSET_ROWS in _rows/kernel.py
+  static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _rows/kernel.py
 
   const Rows& table_;
   const Bitsets& bitsets_;

@@ -43,7 +43,7 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
     if library.is_cuda:
         return cuda.with_bands(rows, space.n_bins[: len(data.codes)])
     rows = replace(rows, form="grouped", instruction_set=library.functions.bcart_instruction_set())
-    if not kernel.bitsets_suit(codes.shape[1], space.n_bins):
+    if not kernel.bitsets_suit(codes.shape[1], space.n_bins, problem.most_leaves):
         return rows
     return replace(
         rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins)

@@ -14,12 +14,15 @@ from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
 
 _MOST_BITSET_ROWS = 4096
+# A bitset costs the same for every node, so it pays for longer when the nodes are few and large.
+_FEW_LEAVES = 16
 _MOST_BITSET_BYTES = 64 << 20
 _USUAL_BINS = 256
 
 
-def bitsets_suit(n_rows: int, n_bins: np.ndarray) -> bool:
-    return n_rows <= _MOST_BITSET_ROWS and int(n_bins.sum()) * n_rows // 8 <= _MOST_BITSET_BYTES
+def bitsets_suit(n_rows: int, n_bins: np.ndarray, most_leaves: int) -> bool:
+    most_rows = _MOST_BITSET_ROWS * (2 if most_leaves <= _FEW_LEAVES else 1)
+    return n_rows <= most_rows and int(n_bins.sum()) * n_rows // 8 <= _MOST_BITSET_BYTES
 
 
 def make_bitsets(codes: np.ndarray, statistics: np.ndarray, n_bins: np.ndarray) -> tuple[Any, ...]:
