@@ -12,6 +12,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from bcart_jax._estimators import interrupts
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -19,6 +21,12 @@ settings.load_profile("seeded")
 def pytest_unconfigure():
     if CACHE:
         shutil.rmtree(CACHE)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_ctrl_c(monkeypatch):
+    """All the tests of a worker are one program, which a second Ctrl-C would stop."""
+    monkeypatch.setattr(interrupts, "_interrupted", [])
 
 
 @pytest.fixture

@@ -30,7 +30,8 @@ def test_the_simulator_draws_from_the_prior_of_the_allowed_trees():
 
 
 def test_intervals_cover_and_ranks_are_uniform():
-    found = SCRIPT["simulate"]("shared", replicates=30, restarts=8, steps=1024)
+    found = SCRIPT["simulate"]("shared", replicates=200, restarts=4, steps=512)
     for kind in ("credible", "predictive"):
+        assert 3 * found[kind].sem() < 0.05, "Too few replicates to tell 90% from 85%."
         assert found[kind].mean() == pytest.approx(0.9, abs=3 * found[kind].sem())
     assert stats.kstest(found["rank"], "uniform").pvalue > 0.01

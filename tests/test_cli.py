@@ -60,9 +60,10 @@ def test_json_is_one_object_with_the_keys_of_a_reference_answer():
     model = REFERENCE_FOLDER / "kyphosis.model.json"
     result = bcart("fit", "example:kyphosis", "--model", model, "--json", *SHORT_FLAGS[:-1])
     summary = json.loads(result.stdout, parse_constant=pytest.fail)
-    keys = "leaves root log_evidence modal_tree_by_leaves best_fit_by_leaves modal_tree converged"
+    keys = "leaves root modal_tree_by_leaves best_fit_by_leaves modal_tree converged"
     assert {*keys.split(), "device", "restarts", "rungs", "steps", "seconds"} <= set(summary)
     assert summary["modal_tree"]["splits"] == {"1": ["Start", 12.5]}
+    assert ("log_evidence" in summary) == summary["converged"]
     assert summary["restarts"] == 8
     assert "Sampling: 100%" in result.stderr
     assert "Warning: " in result.stderr

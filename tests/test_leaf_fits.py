@@ -18,6 +18,7 @@ from scipy.special import logsumexp
 
 from bcart_jax import load, plots
 from bcart_jax._cli import main
+from bcart_jax._diagnostics.evidence import stepping_stones
 from bcart_jax._model.problem import in_units
 
 FRAME = table()
@@ -59,6 +60,7 @@ def fit(tmp_path_factory):
                 else ["--restarts", 16, "--steps", 2048]
             )
             flags = "--target", y.name, "--model", folder / "model.json", "--quiet", *how
+            flags += ("--no-short-tree",)
             printed = bcart("fit", folder / "table.csv", *flags, "--out", folder / "fit.npz")
             loaded = load(folder / "fit.npz")
             fits[name] = Fit(loaded, FRAME[loaded.feature_names_in_], printed, folder)
@@ -87,8 +89,11 @@ def test_the_sampler_matches_a_listing_of_all_trees(fit, name):
         assert found["error"].max() < 0.02
         gaps = found["probability"].sub(exact, fill_value=0).abs()
         assert (gaps <= 4 * found["error"] + 0.002).all(), gaps
-    gap = abs(posterior.log_evidence - logsumexp(log_weights))
-    assert gap < 4 * (posterior.log_evidence_error or 0) + 1e-6
+    if posterior.run is None:
+        assert posterior.log_evidence == pytest.approx(logsumexp(log_weights), abs=1e-6)
+    else:  # Too short a run to publish its evidence, but the ladder's part of it must be right.
+        stones, allowed = stepping_stones(posterior.run), listing.log_priors(problem, trees)
+        assert abs(stones.value + logsumexp(allowed) - logsumexp(log_weights)) < 4 * stones.error
 
 
 @every_leaf

@@ -36,10 +36,10 @@ def with_200_leaves():
 
 # By name: the model, words that the page must hold, and the fewest pictures.
 REPORTS = {
-    "converged": (lambda: altered(verdict=Verdict(True, "")), "Converged. 8 independent", 6),
+    "converged": (lambda: altered(verdict=Verdict(True, "")), "Converged. Separate groups", 6),
     "unconverged": (lambda: sampled(steps=64), "Not converged.", 3),
     "one step": (lambda: sampled(steps=1), "Not converged.", 3),
-    "exact": (exact_classes, "Every allowed tree was counted", 4),
+    "exact": (exact_classes, "presses on max_depth", 4),
     "one leaf": (lambda: exact_classes(max_depth=0), "This tree has no split", 3),
     "search": (lambda: altered(sampler="dms1998"), "A search, by the algorithm of 1998", 5),
     "short": (lambda: ShortTreeRegressor(resamples=10).fit(*table()), "What a further leaf", 1),
@@ -102,13 +102,14 @@ def test_every_kind_of_result_reads_in_a_browser(name, page, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_the_verdict_and_the_modal_tree_lead(page, tmp_path):
+def test_the_short_tree_leads_and_the_verdict_comes_before_the_modal_tree(page, tmp_path):
     model = sampled()
     page.goto(written(model, tmp_path).as_uri())
     assert page.title() == page.inner_text("h1") == f"What predicts {table()[1].name}?"
     verdict, tree = (page.locator(part).first.bounding_box() for part in (".verdict", "img"))
-    assert verdict["y"] < tree["y"] < 700
-    rules = page.locator(".rules").first.locator("td.rule").all_inner_texts()
+    modal = page.locator(".verdict ~ .rules, .verdict ~ * .rules").first
+    assert tree["y"] < 700 and tree["y"] < verdict["y"] < modal.bounding_box()["y"]
+    rules = modal.locator("td.rule").all_inner_texts()
     assert rules == [str(node.condition) for node in model.modal_tree_.nodes[1:]]
     assert any(NAMES[1] in rule and SCRIPT in rule for rule in rules)
     r_hat = page.get_by_role("columnheader", name="R-hat")

@@ -41,12 +41,12 @@ def limits_pressed(posterior: Posterior) -> list[str]:
         ("max_leaves", problem.max_leaves, MAX_LEAVES, at_leaves),
         ("max_depth", problem.max_depth, MAX_DEPTH, deepest.mean()),
     )
-    # A lower cap is the user's own choice.
+    # A lower cap is the user's own choice, so it draws no advice.
     return [
-        f"The posterior presses on {name}: {share:.0%} of the draws are at its limit of {limit}. "
-        "Raise min_samples_leaf."
+        f"The posterior presses on {name}: {share:.0%} of the draws are at its limit of {limit}."
+        + " Raise min_samples_leaf." * (limit == most)
         for name, limit, most, share in limits
-        if share > _PRESSING and limit == most
+        if share > _PRESSING
     ]
 
 
