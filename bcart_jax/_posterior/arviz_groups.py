@@ -33,7 +33,8 @@ def to_arviz(posterior: "Posterior", log_likelihood: bool, max_values: int) -> A
     log_prior, log_marginal = draws.log_prior[kept], draws.log_likelihood[kept]
     places = tuple(np.indices((chains, length))[:, :, ::stride].reshape(2, -1))
     weights = np.full(log_prior.size, 1 / log_prior.size)
-    trees = Ensemble(posterior.domain, take(draws.trees, places), draws.sums[:, *places], weights)
+    sums = draws.sums[:, places[0], places[1]]
+    trees = Ensemble(posterior.domain, take(draws.trees, places), sums, weights)
 
     def group(**variables: tuple[np.ndarray, *tuple[str, ...]]) -> Any:
         arrays = {
