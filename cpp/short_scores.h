@@ -9,12 +9,13 @@ namespace bcart::short_tree {
 
 // As `_Table` in _short/kernel.py, which documents the fields.
 struct Table {
-  int64_t n_rows, n_columns, words, n_bins, zoom_bits, min_count, n_classes, plug_in, by_error, n_tabulated;
-  double weight_unit, value_unit, shrinkage;
+  int64_t n_rows, n_columns, words, n_bins, zoom_bits, min_count, n_classes, plug_in, by_error, n_tabulated,
+      n_costs;
+  double weight_unit, value_unit, shrinkage, concentration;
   const int32_t *codes, *n_codes, *categorical, *has_missing, *shifts, *counts, *labels;
   const uint16_t* bins;
   const int64_t *weights, *values;
-  const double *log_priors, *log_densities, *tabulated;
+  const double *log_priors, *log_densities, *tabulated, *costs;
 };
 
 // A leaf is worth `score + rate * gain`, at the job's rate.
@@ -22,8 +23,8 @@ struct Terms {
   double score, gain;
 };
 
-inline double LogFactorial(double count) {
-  double x = count + 1, rising = 1;
+inline double LogGamma(double x) {
+  double rising = 1;
   for (; x < 12; ++x) rising *= x;
   const double inverse = 1 / (x * x);
   const double series = (1. / 12 - inverse * (1. / 360 - inverse * (1. / 1260 - inverse / 1680))) / x;
@@ -34,8 +35,8 @@ inline double LogFactorial(double count) {
 template <int kClasses>
 struct Classes {
   const Table& table;
-  const double constant = table.plug_in ? 0 : LogFactorial(table.n_classes - 1);
-  const int64_t prior_rows = table.plug_in ? 0 : table.n_classes - 1;
+  const double prior_rows = table.plug_in ? 0 : table.concentration;
+  const double constant = table.plug_in ? 0 : LogGamma(width() * prior_rows) - width() * LogGamma(prior_rows);
 
   int width() const { return kClasses ? kClasses : table.n_classes; }
   int64_t Payload(int row, int64_t) const { return table.labels[row]; }
@@ -47,16 +48,32 @@ struct Classes {
     return total;
   }
 
-  double Term(int64_t weight, int64_t added) const {
-    if (weight + added < table.n_tabulated) return table.tabulated[weight + added];
-    const double count = weight * table.weight_unit + added;
-    return !table.plug_in ? LogFactorial(count) : count > 0 ? count * std::log(count) : 0;
+  // Of one class's weight, or of all classes' together, whose table comes second.
+  double Term(int64_t weight, bool of_all) const {
+    if (weight < table.n_tabulated) return table.tabulated[of_all * table.n_tabulated + weight];
+    const double count = weight * table.weight_unit + (of_all ? width() : 1) * prior_rows;
+    return !table.plug_in ? LogGamma(count) : count > 0 ? count * std::log(count) : 0;
+  }
+
+  // What the rows cost under the label that the leaf will have.
+  double Cost(const int64_t* sums) const {
+    double least = INFINITY, cost = 0;
+    for (int label = 0; label < width(); ++label) {
+      double own = 0, prior = 0;
+      for (int c = 0; c < width(); ++c) {
+        own += sums[c] * table.weight_unit * table.costs[c * width() + label];
+        prior += prior_rows * table.costs[c * width() + label];
+      }
+      if (own + prior < least) least = own + prior, cost = own;
+    }
+    return cost;
   }
 
   Terms Of(const int64_t* sums, int64_t weight) const {
-    double score = constant - Term(weight, prior_rows);
+    double score = constant - Term(weight, true);
     int64_t most = 0;
-    for (int c = 0; c < width(); ++c) score += Term(sums[c], 0), most = std::max(most, sums[c]);
+    for (int c = 0; c < width(); ++c) score += Term(sums[c], false), most = std::max(most, sums[c]);
+    if (table.n_costs) return {score, -Cost(sums)};
     return {score, table.by_error ? (most - weight) * table.weight_unit : 0};
   }
 };

@@ -3,16 +3,23 @@
 python scripts/describe_format.py
 """
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from bcart_jax._io.estimators import Parameters
 from bcart_jax._io.files import KINDS
-from bcart_jax._io.records import Choice, Record, Type
+from bcart_jax._io.records import REQUIRED, Choice, Key, Record, Type
 from bcart_jax._io.trees import trees
 
 PAGE = Path(__file__).parents[1] / "docs" / "file-format.md"
 HEADING = "## Records\n"
+
+
+def meaning(key: Key) -> str:
+    if key.default is REQUIRED:
+        return key.meaning
+    return f"{key.meaning}; if absent, `{json.dumps(key.default)}`".removeprefix("; ")
 
 
 def tables(type_: Type, done: set[str]) -> Iterator[str]:
@@ -28,7 +35,7 @@ def tables(type_: Type, done: set[str]) -> Iterator[str]:
             yield "\n".join([f"### {name}\n\n| `kind` | Its other keys |\n|---|---|", *rows])
         else:
             keys = trees("...").keys if name == "trees" else type_.keys
-            rows = [f"| `{key.name}` | {key.type} | {key.meaning} |" for key in keys]
+            rows = [f"| `{key.name}` | {key.type} | {meaning(key)} |" for key in keys]
             yield "\n".join([f"### {name}\n\n| Key | Type | Meaning |\n|---|---|---|", *rows])
     for part in parts:
         yield from tables(part, done)

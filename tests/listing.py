@@ -224,8 +224,10 @@ def _categorical_leaf(problem, rows):
         counts[problem.data.y[row]] += problem.data.weights[row]
     if problem.model.leaf.plug_in:
         return sum(count * math.log(count / sum(counts)) for count in counts if count)
-    by_class = sum(math.lgamma(count + 1) for count in counts)
-    return math.lgamma(len(counts)) - math.lgamma(len(counts) + sum(counts)) + by_class
+    each = problem.model.leaf.concentration
+    by_class = sum(math.lgamma(count + each) - math.lgamma(each) for count in counts)
+    prior = each * len(counts)
+    return math.lgamma(prior) - math.lgamma(prior + sum(counts)) + by_class
 
 
 def _normal(problem, leaves):

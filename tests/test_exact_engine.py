@@ -100,6 +100,11 @@ def test_agrees_with_a_listing_of_all_trees(seed):
     assert_matches_listing(random_problem(seed))
 
 
+def test_a_dirichlet_prior_of_another_concentration_agrees_with_the_listing():
+    data = prepare(*tiny_table("classification"), "classification")
+    assert_matches_listing(make_problem(data, leaf={"concentration": 0.2}, max_leaves=3))
+
+
 @pytest.mark.parametrize("kind", ["poisson", "linear"])
 def test_other_leaf_models_agree_with_the_listing(kind):
     X, y = tiny_table()

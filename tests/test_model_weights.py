@@ -24,6 +24,7 @@ LEAVES = [
     ("regression", {"plug_in": True}),
     ("regression", {"plug_in": True, "variance": "leaf"}),
     ("classification", {}),
+    ("classification", {"concentration": 0.05}),
     ("classification", {"plug_in": True}),
 ]
 

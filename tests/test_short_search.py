@@ -40,6 +40,7 @@ def mixed_table(rows, seed, values=7):
         (0, {"leaf": {"variance": "leaf"}, "max_leaves": 4}),
         (2, {}),
         (3, {"max_depth": 3}),
+        (3, {"max_depth": 3, "leaf": {"concentration": 0.2}}),
     ],
 )
 def test_each_sizes_tree_is_the_exact_engines(classes, settings):

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bcart_jax._data import Schema, select_columns
 from bcart_jax._data.text import NUMBER
-from bcart_jax._estimators.base import choose_classes
 
 
 def matching_columns(frame: pd.DataFrame, schema: Schema, has_header: bool) -> pd.DataFrame:
@@ -35,7 +34,7 @@ def prediction_table(
     if hasattr(model, "classes_"):
         probabilities = source.predict_proba(X, **options)
         labels = np.array([_as_cell(label) for label in model.classes_], object)
-        columns = {"prediction": choose_classes(probabilities, labels, _read_costs(costs))}
+        columns = {"prediction": labels[model._choose(probabilities, _read_costs(costs))]}
         suffixes = [f"_{label}" for label in model.classes_]
         for suffix, values in zip(suffixes, probabilities.T, strict=True):
             columns[f"probability{suffix}"] = values

@@ -1,6 +1,7 @@
 """A user's table to binned integer columns, and cuts back to the user's terms."""
 
 from bcart_jax._data.column import Column
+from bcart_jax._data.decision import Decision
 from bcart_jax._data.example_files import EXAMPLES, example_path
 from bcart_jax._data.files import read_table
 from bcart_jax._data.learning import learn_schema
@@ -18,6 +19,7 @@ __all__ = [
     "MAX_ROWS",
     "MISSING",
     "Column",
+    "Decision",
     "Schema",
     "TrainingData",
     "example_path",

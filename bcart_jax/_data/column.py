@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Column:
     levels: tuple[Level, ...] = ()
     timezone: str | None = None
     terms: Terms = ()
+    zero_or_one: bool = field(default=False, compare=False)  # the only numbers that training saw
 
     @property
     def categorical(self) -> bool:

@@ -85,7 +85,9 @@ def _learn_column(
         levels = tuple(vector.labels[index] for index in seen)
         vector = replace(vector, values=np.searchsorted(seen, vector.values))
     edges = learn_edges(vector, weights, quantiles_only=as_format_1)
-    return Column(vector.name, vector.kind, has_missing, edges, levels, vector.timezone)
+    column = Column(vector.name, vector.kind, has_missing, edges, levels, vector.timezone)
+    is_flag = column.is_numeric and len(edges) == 1 and np.isin(vector.present(), (0, 1)).all()
+    return replace(column, zero_or_one=bool(is_flag))
 
 
 def _interpret_text(vector: Vector) -> Vector:

@@ -1,13 +1,14 @@
 """A user's table, target and weights, checked and ready to sample on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from bcart_jax._data import target
+from bcart_jax._data.decision import Decision
 from bcart_jax._data.learning import learn_schema
 from bcart_jax._data.limits import check_training_size
 from bcart_jax._data.schema import Schema
@@ -29,6 +30,7 @@ class TrainingData:
     classes: np.ndarray | None
     target_name: str
     X: Any  # The user's own table, for leaves that need raw numbers.
+    decision: Decision = field(default_factory=Decision)
 
     @cached_property
     def n_rows(self) -> int:
@@ -38,6 +40,21 @@ class TrainingData:
     def total_weight(self) -> float:
         # Sorted, so that the order of the rows cannot change the rounding.
         return float(np.sort(self.weights).sum())
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """How often each row was observed: its weight, without its class's."""
+        by_class = self.decision.class_weights
+        return self.weights if by_class is None else self.weights / by_class[self.y]
+
+    def with_decision(self, settings: Mapping[str, Any]) -> "TrainingData":
+        """Under a classifier's `event`, `costs` and `class_weight`."""
+        if self.classes is None:
+            return self
+        decision = Decision.read(settings, self.classes, np.bincount(self.y, self.weights))
+        by_class = decision.class_weights
+        weights = self.weights if by_class is None else self.weights * by_class[self.y]
+        return replace(self, weights=read_weights(weights, self.n_rows), decision=decision)
 
 
 def prepare(

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bcart_jax._data import Schema, TrainingData, prepare
+from bcart_jax._data import Decision, Schema, TrainingData, prepare
 from bcart_jax._data.cautions import warn_of_light_weights
+from bcart_jax._data.decision import read_costs
 from bcart_jax._data.tables import Table
 from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._fitted import Domain
@@ -71,7 +71,7 @@ class TreeEstimator(BaseEstimator):
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
         data = prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
         warn_of_light_weights(data.weights, getattr(self, "min_samples_leaf", 0))
-        return data
+        return data.with_decision(self.get_params())
 
     def _remember_table(self, data: TrainingData | Domain) -> None:
         names = _own_names(data.schema)
@@ -140,27 +140,21 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         """Each row's most probable class or, given `costs`, its class of least expected cost.
 
         `costs[i][j]` is the cost of predicting class `j` when the truth is class `i`, in the order
-        of `classes_`. A dataframe is matched by its labels instead.
+        of `classes_`. A dataframe is matched by its labels instead, and a dict gives the cost of
+        missing each class. By default they are the estimator's own.
         """
-        return choose_classes(self.predict_proba(X), self.classes_, costs)
+        chosen = self._choose(self.predict_proba(X), costs)
+        return self.classes_[chosen]
+
+    def _choose(self, probabilities: np.ndarray, costs: Any = None) -> np.ndarray:
+        if costs is None:
+            return self._decision.choose(probabilities)
+        return Decision(costs=read_costs(costs, self.classes_)).choose(probabilities)
+
+    @property
+    def _decision(self) -> Decision:
+        return Decision()
 
 
 def _own_names(schema: Schema) -> tuple[str, ...]:
     return tuple(column.name for column in schema.own_columns)
-
-
-def choose_classes(probabilities: np.ndarray, classes: np.ndarray, costs: Any = None) -> np.ndarray:
-    if costs is None:
-        return classes[probabilities.argmax(axis=1)]
-    if isinstance(costs, pd.DataFrame):
-        costs = costs.reindex(index=classes, columns=classes)
-    try:
-        matrix = np.asarray(costs, np.float64)
-    except (TypeError, ValueError):
-        matrix = np.empty(0)
-    if matrix.shape != (len(classes),) * 2 or not np.isfinite(matrix).all():
-        raise ValueError(
-            f"costs must be a {len(classes)} x {len(classes)} table of finite numbers, with a row "
-            f"for each true class and a column for each predicted one: {classes.tolist()}."
-        )
-    return classes[(probabilities @ matrix).argmin(axis=1)]

@@ -15,16 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from bcart_jax._data import n_rows, prepare, target
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.weights import read_weights
-from bcart_jax._estimators import resuming
-from bcart_jax._estimators.base import (
-    ShownInNotebooks,
-    TreeClassifier,
-    TreeRegressor,
-)
+from bcart_jax._estimators import decisions, resuming
+from bcart_jax._estimators.base import ShownInNotebooks, TreeRegressor, parameters
 from bcart_jax._estimators.interrupts import after_interrupt
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
 from bcart_jax._estimators.watching import watch
-from bcart_jax._fitted import MISSING_STRATEGIES, Ensemble, FittedTree
+from bcart_jax._fitted import MISSING_STRATEGIES, Domain, Ensemble, FittedTree
 from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
@@ -81,52 +77,35 @@ _REFERENCE = """
     """
 
 
-class _BayesianCART(ShownInNotebooks):
+class _Sampled(ShownInNotebooks):
+    """What a fit sets, apart from the parameters."""
+
     posterior_: Posterior
     seed_: int
     _settings_: dict[str, Any]
     _short_: ShortTreeEstimator | None = None  # as `bcart fit` found it, from the raw values
 
-    def __init__(
-        self,
-        *,
-        prior: str | Mapping[str, Any] = "poisson",
-        leaf: str | Mapping[str, Any] | None = None,
-        splits: str = "axis",
-        min_samples_leaf: float = 5,
-        max_depth: int = 30,
-        max_leaves: int | None = None,
-        cuts: Mapping[Any, Sequence[Any]] | None = None,
-        categorical: Sequence[str | int] | None = None,
-        sampler: str = "tempered",
-        restarts: int | None = None,
-        steps: int | None = None,
-        max_time: float | None = None,
-        device: str | None = None,
-        back_end: str = "auto",
-        missing: str = "learned",
-        checkpoint: PathLike | None = None,
-        verbose: bool = False,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.prior = prior
-        self.leaf = leaf
-        self.splits = splits
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.max_leaves = max_leaves
-        self.cuts = cuts
-        self.categorical = categorical
-        self.sampler = sampler
-        self.restarts = restarts
-        self.steps = steps
-        self.max_time = max_time
-        self.device = device
-        self.back_end = back_end
-        self.missing = missing
-        self.checkpoint = checkpoint
-        self.verbose = verbose
-        self.random_state = random_state
+
+@parameters
+class _BayesianCART(_Sampled):
+    prior: str | Mapping[str, Any] = "poisson"
+    leaf: str | Mapping[str, Any] | None = None
+    splits: str = "axis"
+    min_samples_leaf: float = 5
+    max_depth: int = 30
+    max_leaves: int | None = None
+    cuts: Mapping[Any, Sequence[Any]] | None = None
+    categorical: Sequence[str | int] | None = None
+    sampler: str = "tempered"
+    restarts: int | None = None
+    steps: int | None = None
+    max_time: float | None = None
+    device: str | None = None
+    back_end: str = "auto"
+    missing: str = "learned"
+    checkpoint: PathLike | None = None
+    verbose: bool = False
+    random_state: int | np.random.RandomState | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, resume: PathLike | None = None
@@ -144,10 +123,11 @@ class _BayesianCART(ShownInNotebooks):
     def _fit_after(
         self, earlier: Checkpoint | None, X: Any, y: Any, weights: Any, **overrides: Any
     ) -> Self:
-        given = {name: getattr(self, name) for name in _DEFAULTS} | overrides
+        given = {name: getattr(self, name, None) for name in _DEFAULTS} | overrides
         seed = self._choose_seed(earlier)
         settings = self._settings(given["sampler"], seed, self.steps, self.max_time)
         data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"])
+        data = data.with_decision(given)
         problem = resuming.problem_for(data, given, earlier)
         warn_of_light_weights(data.weights, problem.min_samples_leaf)
         kept = resuming.settings_to_keep(problem, given, weights)
@@ -188,7 +168,8 @@ class _BayesianCART(ShownInNotebooks):
         given = {
             k: v for k, v in with_defaults(settings, free, "short_tree").items() if v is not None
         }
-        kept = {k: v for k, v in self._settings_.items() if k not in ("max_leaves", "weights")}
+        known = short().get_params().keys() - {"max_leaves"}
+        kept = {name: value for name, value in self._settings_.items() if name in known}
         return short(max_leaves=max_leaves, **kept, **given)._fit_binned(problem)
 
     @property
@@ -253,7 +234,7 @@ class _BayesianCART(ShownInNotebooks):
         return self._shown_short._repr_html_() + self.posterior_._repr_html_()
 
     def _is_default(self, name: str) -> bool:
-        value = getattr(self, name)
+        value = getattr(self, name, None)
         return isinstance(value, str | int | float | None) and value == _DEFAULTS[name]
 
     def _choose_seed(self, earlier: Checkpoint | None) -> int:
@@ -295,6 +276,10 @@ class _BayesianCART(ShownInNotebooks):
         return self.posterior_
 
     @property
+    def _domain(self) -> Domain:
+        return self._posterior.domain
+
+    @property
     def _ensemble(self) -> Ensemble:
         return self._surrogate_ensemble if self.missing == "surrogate" else self._posterior.ensemble
 
@@ -305,9 +290,6 @@ class _BayesianCART(ShownInNotebooks):
     def _with_surrogates_if_chosen(self, tree: FittedTree) -> FittedTree:
         data = self.posterior_.problem.data
         return tree.with_surrogates(data) if self.missing == "surrogate" else tree
-
-
-_DEFAULTS = _BayesianCART().get_params()
 
 
 class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
@@ -336,5 +318,12 @@ class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
         return curve_bands(self._ensemble, codes, times, level, self.missing)
 
 
-class BayesianCARTClassifier(TreeClassifier, _BayesianCART):
-    __doc__ = f"The posterior over classification trees. It predicts by their average.{_REFERENCE}"
+@parameters
+class BayesianCARTClassifier(_BayesianCART, decisions.DecidingClassifier):
+    __doc__ = (
+        f"The posterior over classification trees. It predicts by their average.{_REFERENCE}"
+        + decisions.REFERENCE
+    )
+
+
+_DEFAULTS = BayesianCARTClassifier().get_params()

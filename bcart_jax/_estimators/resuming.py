@@ -80,6 +80,7 @@ def settings_to_keep(
     return (
         {key: parameters[key] for key in ("leaf", "splits", "cuts", "categorical")}
         | {key: getattr(problem, key) for key in ("prior", *_LIMITS)}
+        | {key: parameters.get(key) for key in ("event", "costs", "class_weight")}
         | {"weights": name if isinstance(name, str) else None}
     )
 

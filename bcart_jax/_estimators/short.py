@@ -15,8 +15,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data.cautions import warn_of_light_weights
-from bcart_jax._estimators.base import ShownInNotebooks, TreeClassifier, TreeRegressor, parameters
-from bcart_jax._fitted import FittedTree
+from bcart_jax._estimators import decisions
+from bcart_jax._estimators.base import ShownInNotebooks, TreeRegressor, parameters
+from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.leaves import CategoricalLeaf
 from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
@@ -164,6 +165,10 @@ class ShortTreeEstimator(ShownInNotebooks):
         check_is_fitted(self)
         return self._result_
 
+    @property
+    def _domain(self) -> Domain:
+        return self.tree_.domain
+
     def _outputs(self, X: Any) -> NDArray[np.float64]:
         return self.tree_.as_ensemble.average(X)
 
@@ -182,9 +187,10 @@ class ShortTreeRegressor(TreeRegressor, ShortTreeEstimator):
 
 
 @parameters
-class ShortTreeClassifier(TreeClassifier, ShortTreeEstimator):
+class ShortTreeClassifier(ShortTreeEstimator, decisions.DecidingClassifier):
     __doc__ = f"""The best classification tree of a few leaves, and how far its splits hold.
 
-    With `loss="error"` it is the tree that misclassifies least.{_REFERENCE}"""
+    With `loss="error"` it is the tree whose mistakes cost least.{_REFERENCE}"""
+    __doc__ += decisions.REFERENCE
 
     loss: str = "posterior"

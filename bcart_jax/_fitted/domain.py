@@ -1,11 +1,11 @@
 """What a tree's arrays mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bcart_jax._data import Schema
+from bcart_jax._data import Decision, Schema
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Problem
 
@@ -16,11 +16,12 @@ class Domain:
     leaf: LeafModel
     classes: np.ndarray | None
     target_name: str
+    decision: Decision = field(default_factory=Decision)
 
     @classmethod
     def of(cls, problem: Problem) -> "Domain":
         data = problem.data
-        return cls(data.schema, problem.model.leaf, data.classes, data.target_name)
+        return cls(data.schema, problem.model.leaf, data.classes, data.target_name, data.decision)
 
     def encode(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """A table's codes, and what the leaves need of it."""

@@ -66,9 +66,9 @@ class FittedTree:
         return self._list_nodes(self.merged)
 
     def predict(self, X: Any, missing: str = "learned") -> np.ndarray:
-        """Each row's mean, or its likeliest class."""
+        """Each row's mean, or its likeliest class, or under costs its cheapest."""
         outputs, classes = self.as_ensemble.average(X, missing), self.domain.classes
-        return outputs[:, 0] if classes is None else classes[outputs.argmax(axis=1)]
+        return outputs[:, 0] if classes is None else classes[self.domain.decision.choose(outputs)]
 
     def predict_proba(self, X: Any, missing: str = "learned") -> np.ndarray:
         """`[rows, classes]`."""
@@ -104,7 +104,12 @@ class FittedTree:
         found[leaf.loss_name] = self.loss
         if isinstance(leaf, CategoricalLeaf):
             counts = leaf.class_counts(self.sums[:, : self.n_leaves])
-            found["misclassified"] = whole_if_possible((counts.sum(0) - counts.max(0)).sum())
+            decision = self.domain.decision
+            labels = decision.choose(leaf.parameters(self.sums[:, : self.n_leaves]).T)
+            right = counts[labels, np.arange(self.n_leaves)]
+            found["misclassified"] = whole_if_possible((counts.sum(0) - right).sum())
+            if decision.costs is not None:
+                found["cost"] = float((counts * decision.costs[:, labels]).sum())
         lefts = {n.position // 2: n.condition for n in self._list_nodes(()) if n.position % 2 == 0}
         splits = {str(at): left.as_split() for at, left in sorted(lefts.items()) if left}
         return found | {"leaf_sizes": sorted(self.leaf_sizes), "splits": splits}

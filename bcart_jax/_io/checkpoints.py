@@ -66,6 +66,7 @@ SETTINGS = Record(
     Key("cuts", ANY, "as given"),
     Key("categorical", ANY, "as given"),
     Key("weights", Maybe(TEXT), "the name of their column, if known"),
+    *(Key(name, ANY, "as given", default=None) for name in ("event", "costs", "class_weight")),
 )
 _TABLE = Choice(
     "training table",

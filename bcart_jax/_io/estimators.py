@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from bcart_jax._data import Decision
 from bcart_jax._fitted import Domain
 from bcart_jax._io.checkpoints import SETTINGS
 from bcart_jax._io.leaves import DOMAIN
@@ -12,6 +13,7 @@ from bcart_jax._io.records import (
     ANY,
     INTEGER,
     NUMBER,
+    REQUIRED,
     TEXT,
     Apart,
     Array,
@@ -29,6 +31,9 @@ from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, SOFT_TREE
 # What `_remember_table` sets from the domain.
 _REBUILT = ("schema_", "n_features_in_", "feature_names_in_", "classes_")
 _COMMON = "min_samples_leaf max_depth max_leaves cuts categorical random_state"
+_DECISION = "event costs class_weight"
+# Parameters that earlier files lack, with the value that such a fit had.
+_LATER: dict[str, Any] = dict.fromkeys(_DECISION.split())
 
 
 class _Method(NamedTuple):
@@ -42,7 +47,7 @@ class _Method(NamedTuple):
 def _soft_domain(estimator: Any) -> Any:
     tree = estimator.tree_
     names = {"schema": tree.design.schema, "classes": tree.classes, "target_name": tree.target_name}
-    return names | {"leaf": None}
+    return names | {"leaf": None, "decision": Decision()}
 
 
 _TREE = Key("tree", FITTED_TREE, at="tree_")
@@ -82,13 +87,14 @@ _METHODS = {
             Key("settings", SETTINGS, "as used, which a resumed fit may inherit", "_settings_"),
             Key("short_tree", Maybe(Apart(_SHORT)), "the one that `bcart fit` found", "_short_"),
         ),
+        _DECISION,
     ),
     "short": _Method(
         "bcart_jax:ShortTree",
         "resamples prior leaf splits max_time device",
         "tree_.domain",
         (Key("short_tree", SHORT_TREE, at="_result_"), Key("seed", INTEGER, at="seed_")),
-        "loss",
+        f"loss {_DECISION}",
     ),
     "cart": _Method(
         "bcart_jax.methods:CART",
@@ -160,9 +166,8 @@ _CLASSES = {
 
 class Parameters(Record):
     def __init__(self, names: str) -> None:
-        super().__init__(
-            ", ".join(names.split()), dict, *(Key(name, ANY) for name in names.split())
-        )
+        keys = (Key(name, ANY, default=_LATER.get(name, REQUIRED)) for name in names.split())
+        super().__init__(", ".join(names.split()), dict, *keys)
 
 
 def _record(kind: str) -> Record:

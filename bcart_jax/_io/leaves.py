@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bcart_jax._data import Column, Schema
+from bcart_jax._data import Column, Decision, Schema
 from bcart_jax._fitted import Domain
 from bcart_jax._io.records import (
     FLAG,
@@ -50,6 +50,7 @@ COLUMN = Record(
     Key("levels", List(LABEL)),
     Key("timezone", Maybe(TEXT)),
     Key("terms", List(List(LABEL)), "a combination's pairs of a name and a coefficient"),
+    Key("zero_or_one", FLAG, "whether training saw no other number", default=False),
 )
 SCHEMA = Record(
     "schema",
@@ -104,6 +105,7 @@ _BUILT_IN = {
         CategoricalLeaf,
         Key("n_classes", INTEGER),
         Key("table_size", INTEGER, "of its table of log factorials"),
+        Key("concentration", NUMBER, "of the Dirichlet prior, for each class", default=1.0),
         _PLUG_IN,
     ),
     "poisson": Record(
@@ -216,7 +218,18 @@ _EMBEDDABLE: dict[type, Type] = {
 }
 
 
-def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, target_name: str) -> Domain:
+_DECISION = Record(
+    "decision",
+    Decision,
+    Key("event", Maybe(INTEGER), "the index of the class that the user named"),
+    Key("costs", Maybe(Array("float64", "class class")), "by true, then predicted class"),
+    Key("class_weights", Maybe(Array("float64", "class")), "which the sums include"),
+    inline=True,
+)
+
+
+def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, **rest: Any) -> Domain:
+    require(rest["decision"].event in (None, *range(np.size(classes))), "has an unknown event")
     require(schema.columns, "has no columns")
     words = subset_words(max(column.n_bins * column.categorical for column in schema.columns))
     scope.shared.update(column=len(schema.columns), word=words)
@@ -227,7 +240,7 @@ def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, target_name: 
     if type(leaf) is CategoricalLeaf:
         scope.shared["statistic"] = leaf.n_classes
         require(np.size(classes) == leaf.n_classes, f"needs {leaf.n_classes} classes for its leaf")
-    return scope.shared.setdefault("domain", Domain(schema, leaf, classes, target_name))
+    return scope.shared.setdefault("domain", Domain(schema, leaf, classes, **rest))
 
 
 DOMAIN = Record(
@@ -237,5 +250,6 @@ DOMAIN = Record(
     Key("leaf", Maybe(LEAF), "null in a soft tree"),
     Key("classes", Maybe(Array("any", "class")), "null in a regression"),
     Key("target_name", TEXT),
+    Key("decision", _DECISION, default=dict.fromkeys(key.name for key in _DECISION.keys)),
     scoped=True,
 )

@@ -50,7 +50,8 @@ def _problem(scope: Scope, codes: Any, y: Any, weights: Any, **rest: Any) -> Pro
     require((y.dtype == "int32") == (domain.classes is not None), "has the wrong type of target")
     has_rows = rest["features"] is None or np.shape(rest["features"])[-1:] == y.shape
     require(has_rows, "has features whose last axis is not the rows")
-    data = TrainingData(domain.schema, codes, weights, y, domain.classes, domain.target_name, None)
+    target = y, domain.classes, domain.target_name
+    data = TrainingData(domain.schema, codes, weights, *target, None, domain.decision)
     return assemble_problem(data, domain.leaf, **rest)
 
 

@@ -219,13 +219,20 @@ class Table(Type):
         return f"table by {self.index} of {', '.join(self.columns)}{optional}"
 
 
+REQUIRED = object()
+
+
 class Key(NamedTuple):
-    """`at` is the attribute that holds the value, where that is not named as the key is."""
+    """`at` is the attribute that holds the value, where that is not named as the key is.
+
+    `default` is what a file that lacks the key is read as if it held.
+    """
 
     name: str
     type: Type
     meaning: str = ""
     at: str | Callable[[Any], Any] | None = None
+    default: Any = REQUIRED
 
     def of(self, value: Any) -> Any:
         if callable(self.at):
@@ -265,7 +272,10 @@ class Record(Type):
 
     def read(self, data: Any, scope: Scope) -> Any:
         self._expect(data, dict)
-        require_keys(data, [key.name for key in self.keys])
+        names = [key.name for key in self.keys]
+        if data.keys() < set(names):  # Beside an unknown key, a missing one is damage.
+            data = {k.name: k.default for k in self.keys if k.default is not REQUIRED} | data
+        require_keys(data, names)
         scope, values = scope if self.inline else Scope(scope.shared, {}), {}
         for key in self.keys:
             with under(key.name):

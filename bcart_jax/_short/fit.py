@@ -66,12 +66,18 @@ def fit_short_tree(
         sizes=_sizes(space, by_size, by_fold),
         rivals=rivals,
         share=share,
-        loss_name="misclassified" if by_error else space.leaf.loss_name,
+        loss_name=_loss_name(space),
         resamples=len(resampled),
         restarts=RESTARTS,
         agreeing=found.agreeing,
         is_cut_short=found.is_cut_short,
     )
+
+
+def _loss_name(space: Space) -> str:
+    if not space.by_error:
+        return space.leaf.loss_name
+    return "misclassified" if space.costs is None else "cost"
 
 
 def _stability(
@@ -92,7 +98,7 @@ def _sizes(
 ) -> pd.DataFrame:
     rows = [
         (
-            float(tree.summary()["misclassified"]) if space.by_error else tree.loss,
+            float(tree.summary()[_loss_name(space)]) if space.by_error else tree.loss,
             *held_out_loss(space, folds, tree.n_leaves),
         )
         for tree, _ in by_size

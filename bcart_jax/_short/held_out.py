@@ -44,7 +44,9 @@ def _row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDAr
         return -2 * leaf.log_density(parameters, features, y)[0]
     outputs = leaf.predict(parameters, features)[:, 0]
     if space.by_error:
-        return (outputs.argmax(axis=0) != y).astype(float)
+        decision = problem.data.decision
+        labels = decision.choose(outputs.T)
+        return (labels != y).astype(float) if decision.costs is None else decision.costs[y, labels]
     if problem.data.classes is not None:
         # A plug-in leaf gives 0 to a class that it has not seen.
         least = 1 / (problem.data.total_weight + len(outputs))

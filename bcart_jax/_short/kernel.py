@@ -15,8 +15,11 @@ from bcart_jax._short.jobs import RANKED, Refit
 from bcart_jax._short.space import Space
 
 _MOST_TABULATED = 1 << 21
-_WHOLE = "n_rows n_columns words n_bins zoom_bits min_count n_classes plug_in by_error n_tabulated"
-_REAL = "weight_unit value_unit shrinkage"
+_WHOLE = (
+    "n_rows n_columns words n_bins zoom_bits min_count n_classes plug_in by_error n_tabulated "
+    "n_costs"
+)
+_REAL = "weight_unit value_unit shrinkage concentration"
 _ARRAYS = {
     **dict.fromkeys(("codes", "n_codes", "categorical", "has_missing", "shifts"), "int32"),
     "counts": "int32",  # [sample, rows]
@@ -27,6 +30,7 @@ _ARRAYS = {
     "log_priors": "float64",
     "log_densities": "float64",
     "tabulated": "float64",  # by whole weight: the part of a leaf's score that needs a logarithm
+    "costs": "float64",  # as `Space.costs`, or none
 }
 
 
@@ -65,6 +69,7 @@ class Kernel:
             "log_priors": space.log_priors,
             "log_densities": space.log_densities,
             "tabulated": _tabulate(leaf, space),
+            "costs": () if space.costs is None else space.costs,
         }
         # Kept here, since the table holds only their addresses.
         self._arrays = {name: np.ascontiguousarray(arrays[name], _ARRAYS[name]) for name in arrays}
@@ -78,10 +83,12 @@ class Kernel:
             n_classes=getattr(leaf, "n_classes", 0),
             plug_in=leaf.plug_in,
             by_error=space.by_error,
-            n_tabulated=len(self._arrays["tabulated"]),
+            n_tabulated=self._arrays["tabulated"].shape[-1],
+            n_costs=len(self._arrays["costs"]),
             weight_unit=repeats.units[0],
             value_unit=repeats.units[-1],
             shrinkage=getattr(leaf, "shrinkage", 0.0),
+            concentration=getattr(leaf, "concentration", 0.0),
             **{name: array.ctypes.data for name, array in self._arrays.items()},
         )
         self._table, self._library = ctypes.pointer(table), library
@@ -114,7 +121,9 @@ def _tabulate(leaf: CategoricalLeaf | NormalLeaf, space: Space) -> NDArray[np.fl
         return np.empty(0)
     weights = np.arange(min(_MOST_TABULATED, space.problem.data.total_weight + 2))
     if isinstance(leaf, CategoricalLeaf):
-        return xlogy(weights, weights) if leaf.plug_in else gammaln(weights + 1)
+        if leaf.plug_in:
+            return np.tile(xlogy(weights, weights), (2, 1))
+        return gammaln(weights + leaf.concentration * np.array([[1], [leaf.n_classes]]))
     if leaf.plug_in:
         return np.zeros(len(weights))
     return np.log(leaf.shrinkage / (weights + leaf.shrinkage)) / 2

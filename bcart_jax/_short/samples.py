@@ -34,7 +34,7 @@ class Repeats:
     @classmethod
     def of(cls, problem: Problem, ranks: Ranks) -> Self:
         data, whole = problem.data, problem.statistics
-        counts = np.rint(data.weights * min(1, _MOST_REPEATS / data.total_weight)).clip(1)
+        counts = np.rint(data.repeats * min(1, _MOST_REPEATS / np.sort(data.repeats).sum())).clip(1)
         unweighted = whole[:, 1:] // np.maximum(whole[:, :1], 1)
         content = [*ranks.codes, data.weights / counts, data.y, *unweighted.T]
         keys = row_keys(np.array([_bits(values) for values in content]))

@@ -21,7 +21,7 @@ class Objective:
     """A tree's worth on one sample, from its leaves' and splits' total `score` and `gain`.
 
     The gain is half the sum of squares explained where the leaves share a variance, minus the
-    misclassified weight where that is the loss, and otherwise 0. Near any one tree, the worth is
+    cost of the mistakes where that is the loss, and otherwise 0. Near any one tree, the worth is
     `score + rate * gain` and a constant, so it is a sum over nodes, and a recursion can choose.
     """
 
@@ -57,6 +57,15 @@ class Space:
     @cached_property
     def shares_variance(self) -> bool:
         return isinstance(self.leaf, ConjugateNormal) and self.leaf.shared_variance
+
+    @cached_property
+    def costs(self) -> NDArray[np.float64] | None:
+        """If the loss is the user's costs: each mistake's excess, in units of the smallest."""
+        costs = self.problem.data.decision.costs
+        if costs is None or not self.by_error:
+            return None
+        excess = costs - costs.min(axis=1, keepdims=True)
+        return excess / excess[excess > 0].min(initial=np.inf)
 
     @cached_property
     def n_bins(self) -> int:

@@ -40,6 +40,7 @@ class _Table(NamedTuple):
     statistics: Int64[Array, "rows statistics"]
     units: Float64[Array, " leaf_statistics"]
     min_count: Int64[Array, ""]
+    costs: Float64[Array, "classes classes"] | None
 
 
 class _Form(NamedTuple):
@@ -85,6 +86,7 @@ class Xla:
             resize_axis(statistics, n_rows, 0),
             repeats.units,
             np.int64(space.min_count),
+            space.costs,
         ]
         with jax.enable_x64():
             self._table = _Table._make(jax.device_put([space.leaf, *arrays], device))
@@ -204,7 +206,13 @@ def _terms(form: _Form, table: _Table, sums: Array) -> tuple[Array, Array]:
     gain = explained[0] / 2 if explained else jnp.zeros_like(score)
     if form.by_error:
         assert isinstance(table.leaf, CategoricalLeaf)
-        gain = table.leaf.class_counts(values).max(axis=0) - values[0]
+        counts = table.leaf.class_counts(values)
+        gain = counts.max(axis=0) - values[0]
+        if table.costs is not None:  # What the rows cost under the label that the leaf will have.
+            by_label = jnp.moveaxis(counts, 0, -1) @ table.costs
+            prior = (not table.leaf.plug_in) * table.leaf.concentration * table.costs.sum(axis=0)
+            label = (by_label + prior).argmin(axis=-1, keepdims=True)
+            gain = -jnp.take_along_axis(by_label, label, -1)[..., 0]
     return jnp.where(allowed, score, -jnp.inf), jnp.where(allowed, gain, 0.0)
 
 
