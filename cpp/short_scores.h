@@ -12,7 +12,7 @@ struct Table {
   int64_t n_rows, n_columns, words, n_bins, zoom_bits, min_count, n_classes, plug_in, by_error, n_tabulated,
       n_costs;
   double weight_unit, value_unit, shrinkage, concentration;
-  const int32_t *codes, *n_codes, *categorical, *has_missing, *shifts, *counts, *labels;
+  const int32_t *codes, *n_codes, *categorical, *has_missing, *shifts, *directions, *counts, *labels;
   const uint16_t* bins;
   const int64_t *weights, *values;
   const double *log_priors, *log_densities, *tabulated, *costs;
@@ -69,6 +69,11 @@ struct Classes {
     return cost;
   }
 
+  // What a monotone tree keeps in order: here the last class's probability.
+  double Prediction(const int64_t* sums, int64_t weight) const {
+    return (sums[width() - 1] * table.weight_unit + prior_rows) / (weight * table.weight_unit + width() * prior_rows);
+  }
+
   Terms Of(const int64_t* sums, int64_t weight) const {
     double score = constant - Term(weight, true);
     int64_t most = 0;
@@ -86,6 +91,10 @@ struct Normal {
   int64_t Payload(int row, int64_t count) const { return table.values[row] * count; }
   void Add(int64_t* sums, int64_t weight, int64_t value) const { sums[0] += weight, sums[1] += value; }
   int64_t Weight(const int64_t* sums) const { return sums[0]; }
+
+  double Prediction(const int64_t* sums, int64_t weight) const {
+    return sums[1] * table.value_unit / (weight * table.weight_unit + table.shrinkage);
+  }
 
   Terms Of(const int64_t* sums, int64_t weight) const {
     const double precision = weight * table.weight_unit + table.shrinkage, total = sums[1] * table.value_unit;

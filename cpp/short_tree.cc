@@ -45,7 +45,7 @@ class Worker {
     s_.weights.resize(n), s_.payloads.resize(n);
   }
 
-  // Writes three numbers for each node, and returns the next job.
+  // Writes four numbers for each node, and returns the next job.
   const int32_t* Evaluate(const int32_t* job, double* out) {
     const int32_t* node = SelectRows(job);
     std::vector<int64_t> sums(64 * model_.width());
@@ -56,7 +56,7 @@ class Worker {
       const int64_t* own = &sums[top * model_.width()];
       const int64_t weight = model_.Weight(own);
       const Terms found = weight >= t_.min_count ? model_.Of(own, weight) : Terms{kNever, 0};
-      terms[0] = found.score, terms[1] = found.gain;
+      terms[0] = found.score, terms[1] = found.gain, terms[3] = model_.Prediction(own, weight);
     };
     return Walk(
         node,
@@ -64,10 +64,10 @@ class Worker {
           int64_t* own = &sums[top * model_.width()];
           std::fill_n(own, model_.width(), 0);
           for (int i = 0; i < n; ++i) model_.Add(own, s_.weights[begin[i]], s_.payloads[begin[i]]);
-          finish(out), out[2] = 0, out += 3, ++top;
+          finish(out), out[2] = 0, out += 4, ++top;
         },
         [&](const int32_t* rule, const int32_t* begin, int n_left, int n) {
-          parents.push_back(out), out[2] = LogPrior(rule, begin, n_left, n), out += 3;
+          parents.push_back(out), out[2] = LogPrior(rule, begin, n_left, n), out += 4;
         },
         [&] {
           top -= 2;
@@ -314,6 +314,15 @@ class Worker {
     return true;
   }
 
+  // Whether the two sides, each taken as one leaf, are in the column's order.
+  bool KeepsDirection(int column) const {
+    if (!t_.directions[column] || model_.width() != 2) return true;
+    int64_t sides[2][2] = {};  // Only leaves of two sums can have a direction.
+    for (int i = 0; i < 2 * n_leaves_; ++i) sides[i / 2 >= n_left_][i % 2] += s_.sums[i];
+    const auto of = [&](const int64_t* sums) { return model_.Prediction(sums, model_.Weight(sums)); };
+    return t_.directions[column] * (of(sides[1]) - of(sides[0])) >= 0;
+  }
+
   double BestCut(int column) {
     const int extra_bits = job_.zoom == kDense ? kDenseBits : 0, zoom = std::max(job_.zoom, 0);
     const int missing = t_.n_codes[column], n_bins = std::min<int>(t_.n_bins << extra_bits, missing);
@@ -341,7 +350,8 @@ class Worker {
         double value = Move(held[place], 1);
         const int gap = (place + 1 < n_held ? held[place + 1] : missing + held[0]) - held[place];
         if (counts_gaps && gap > 1) value += LogCuts(column, gap);
-        if (value > best) best = value, best_place = place, best_side = side;
+        if (value > best && (place + 1 == n_held || KeepsDirection(column)))
+          best = value, best_place = place, best_side = side;
       }
     }
     best += t_.log_priors[column] + kLogTwo * (t_.has_missing[column] && !meets_missing);

@@ -114,7 +114,7 @@ def test_the_kernel_and_xla_answer_every_job_alike(task):
             for job, own, other in zip(jobs, found, xla.evaluate(jobs), strict=True):
                 steps = int.from_bytes(job[12:16], "little")
                 n_splits = (len(job) - 28 - 20 * steps) // 20
-                own, other = (np.reshape(t[: 6 * n_splits + 3], (-1, 3)) for t in (own, other))
+                own, other = (np.reshape(t[: 8 * n_splits + 4], (-1, 4)) for t in (own, other))
                 np.testing.assert_allclose(own[:, :2], other[:, :2], 1e-8, 1e-8)
                 allowed = (own[:, 2] != 0) & np.isfinite(own[:, 0]).all()
                 np.testing.assert_allclose(own[allowed, 2], other[allowed, 2], 1e-8)

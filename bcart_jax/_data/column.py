@@ -41,6 +41,7 @@ class Column:
     levels: tuple[Level, ...] = ()
     timezone: str | None = None
     terms: Terms = ()
+    direction: int = 0  # 1 if a tree's last output never falls with it, and -1 if it never rises
     zero_or_one: bool = field(default=False, compare=False)  # the only numbers that training saw
 
     @property

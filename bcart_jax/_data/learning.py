@@ -55,7 +55,7 @@ def learn_schema(
         if column.is_numeric and vector.kind == "number" and width > 1 and position not in given:
             cautions.warn_of_row_numbers(vector)
         if position in given and column.kind != "unused":
-            column = replace(column, edges=_given_edges(column, given[position]))
+            column = replace(column, edges=given_edges(column, given[position]))
         columns.append(column)
     return Schema(tuple(columns), named)
 
@@ -131,7 +131,7 @@ def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) 
     return Column(vector.name, "category", bool(vector.missing.any()), levels=levels)
 
 
-def _given_edges(column: Column, cuts: Any) -> tuple[Edge, ...]:
+def given_edges(column: Column, cuts: Any) -> tuple[Edge, ...]:
     where = f"The cuts of column {column.name!r}"
     if column.categorical:
         raise ValueError(f"{where} cannot be used: it is categorical. Remove them.")

@@ -4,13 +4,15 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from scipy.special import logsumexp
 
 from bcart_jax._diagnostics.errors import standard_error
 from bcart_jax._groups.records import count_by_restart, joined_by_ladder
 from bcart_jax._groups.rounds import FIRST_ROUND
-from bcart_jax._model.problem import Model
+from bcart_jax._host import on_host
+from bcart_jax._model.problem import Model, log_prior
 from bcart_jax._moves.streams import mix
 from bcart_jax._run import Run
 from bcart_jax._run.engine import Job
@@ -71,14 +73,17 @@ def stepping_stones(run: Run) -> Estimate | None:
 
 
 def allowed_mass(runner: Runner, run: Run) -> Estimate:
-    """Lowers a cap on the leaves by stages, down to the one-leaf tree, whose prior is known.
+    """Lowers a cap on the leaves by stages, down to the smallest tree, whose prior is known.
 
     At each stage, chains on the prior alone measure the share that the next cap keeps.
     """
     model, cap = runner.problem.model, runner.problem.most_leaves
-    by_leaves = model.shape.by_leaves
-    mass = Estimate(float(by_leaves[1]), 0.0)
-    while cap > 1:
+    by_leaves, smallest = model.shape.by_leaves, float(model.shape.by_leaves[1])
+    if top := runner.problem.top:
+        with on_host():
+            smallest = float(log_prior(*jax.device_put((model, top))))
+    mass = Estimate(smallest, 0.0)
+    while cap > runner.problem.fewest_leaves:
         capped = np.where(np.arange(len(by_leaves)) <= cap, by_leaves, -np.inf)
         smaller = model._replace(shape=model.shape._replace(by_leaves=capped))
         counts = _prior_sizes(runner, run, smaller, cap).cumsum(axis=1)

@@ -21,6 +21,7 @@ from bcart_jax._estimators.interrupts import after_interrupt
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Domain, Ensemble, FittedTree
+from bcart_jax._fitted.routing import check_strategy
 from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
@@ -51,6 +52,11 @@ _REFERENCE = """
         The cuts allowed on each named column. By default, up to 255 from the data.
     categorical : list, optional
         Names or positions of columns that hold labels, though they look like numbers or dates.
+    monotonic_cst : dict or list, optional
+        By column: 1 if the prediction may never fall as it rises, -1 if it may never rise, or 0.
+        For two classes, that is the probability of the `event` if one is named, else of the second.
+    top_splits : dict, optional
+        Splits that every tree has, by position, as in {1: "age <= 30", 3: "region = north"}.
     sampler : "tempered", "restarts", "exact" or "dms1998"
     restarts : int, optional
         Runs to pool, in four independent groups. By default, chosen for the table and the device.
@@ -96,6 +102,8 @@ class _BayesianCART(_Sampled):
     max_leaves: int | None = None
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None
+    monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
+    top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
     sampler: str = "tempered"
     restarts: int | None = None
     steps: int | None = None
@@ -129,6 +137,7 @@ class _BayesianCART(_Sampled):
         data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"])
         data = data.with_decision(given)
         problem = resuming.problem_for(data, given, earlier)
+        check_strategy(self.missing, problem.data.schema.columns)
         warn_of_light_weights(data.weights, problem.min_samples_leaf)
         kept = resuming.settings_to_keep(problem, given, weights)
         self._sample(problem, kept, settings, earlier.run if earlier else None)
@@ -224,7 +233,8 @@ class _BayesianCART(_Sampled):
         """What a report or a notebook leads with."""
         if self._short_:
             return self._short_._result_
-        leaves = min(ShortTreeRegressor.max_leaves, self.posterior_.problem.max_leaves)
+        problem = self.posterior_.problem
+        leaves = max(problem.fewest_leaves, min(ShortTreeRegressor.max_leaves, problem.max_leaves))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # The page itself says so.
             # On a CPU, since the model may come from a machine with other devices.

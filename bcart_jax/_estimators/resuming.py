@@ -17,10 +17,12 @@ from bcart_jax._io.leaves import LEAF
 from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._model.oblique import with_combinations
 from bcart_jax._model.problem import Problem, make_problem
+from bcart_jax._model.top_splits import read_top
 from bcart_jax._run import Run, Settings
 
 _LIMITS = "min_samples_leaf", "max_depth", "max_leaves"
-_PROBLEM_SETTINGS = "prior", "leaf", "splits", *_LIMITS
+_CONSTRAINTS = "monotonic_cst", "top_splits"
+_PROBLEM_SETTINGS = "prior", "leaf", "splits", *_LIMITS, *_CONSTRAINTS
 _OTHER_DATA = "other data, weights, cuts or splits"
 
 
@@ -78,7 +80,7 @@ def settings_to_keep(
     """What a file says about how its problem was made."""
     name = getattr(weights, "name", None)
     return (
-        {key: parameters[key] for key in ("leaf", "splits", "cuts", "categorical")}
+        {key: parameters[key] for key in ("leaf", "splits", "cuts", "categorical", *_CONSTRAINTS)}
         | {key: getattr(problem, key) for key in ("prior", *_LIMITS)}
         | {key: parameters.get(key) for key in ("event", "costs", "class_weight")}
         | {"weights": name if isinstance(name, str) else None}
@@ -95,6 +97,7 @@ def problem_for(
     table = earlier.table
     if isinstance(table, Digests):
         problem = _problem_of_format_1(data, parameters, settings)
+        _require(problem.model.constraints is None, "no monotonic_cst or top_splits")
         digests = digests_of(problem)
         _require(digests.data == table.data, _OTHER_DATA)
         _require(digests.leaf == table.leaf, "other leaf settings")
@@ -110,6 +113,8 @@ def problem_for(
         settings["splits"] = "axis"
         problem = make_problem(data, **settings)
         found = Fingerprint.of(problem)
+        is_alike = _same_constraints(problem, data, earlier.settings)
+        _require(is_alike, "other monotonic_cst or top_splits")
         _require(found.rows == table.rows, _OTHER_DATA)
         leaves = LEAF.write(found.domain.leaf), LEAF.write(table.domain.leaf)
         _require(_close(*leaves) and _close(found.totals, table.totals), "other leaf settings")
@@ -133,6 +138,12 @@ def _require(holds: bool, difference: str) -> None:
             f"The run to continue was made with {difference}. Use the same again, or start a new "
             "run with another file."
         )
+
+
+def _same_constraints(problem: Problem, earlier: TrainingData, given: Mapping[str, Any]) -> bool:
+    """`earlier` has the run's own columns, and so its directions and cuts."""
+    top, tree = read_top(given["top_splits"], earlier)[1], problem.top
+    return problem.data.schema.columns == earlier.schema.columns and _close(top, tree)
 
 
 def _data_of_format_1(data: TrainingData, parameters: Mapping[str, Any]) -> TrainingData:

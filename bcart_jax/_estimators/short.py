@@ -36,7 +36,8 @@ _REFERENCE = """
         models that are slow to score. 0 gives the tree alone.
     max_time : float, optional
         Seconds after which the searches stop, and what they found is summarised.
-    prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, device, random_state
+    prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, monotonic_cst, top_splits,
+    device, random_state
         As for the Bayesian estimators.
 
     Attributes
@@ -64,6 +65,8 @@ class ShortTreeEstimator(ShownInNotebooks):
     splits: str = "axis"
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None
+    monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
+    top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
     max_time: float | None = None
     device: str | None = None
     random_state: int | np.random.RandomState | None = None
@@ -73,10 +76,11 @@ class ShortTreeEstimator(ShownInNotebooks):
         self._check_settings()
         data = self._prepare(X, y, sample_weight)
         names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
-        problem = make_problem(data, **{name: getattr(self, name) for name in names})
+        given = {name: getattr(self, name) for name in (*names, "monotonic_cst", "top_splits")}
+        problem = make_problem(data, **given)
         warn_of_light_weights(data.weights, problem.min_samples_leaf)
-        given = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
-        return self._search(problem, Ranks.of(replace(problem.data, X=data.X), given))
+        cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
+        return self._search(problem, Ranks.of(replace(problem.data, X=data.X), cut))
 
     @property
     def tree_(self) -> FittedTree:

@@ -23,6 +23,19 @@ class Domain:
         data = problem.data
         return cls(data.schema, problem.model.leaf, data.classes, data.target_name, data.decision)
 
+    @property
+    def directions_in_words(self) -> str:
+        """Empty if no column has a direction."""
+        subject, sign = f"predicted {self.target_name}", -1 if self.decision.event == 0 else 1
+        if self.classes is not None:
+            subject = f"rate of {self.classes[0 if sign < 0 else -1]}"
+        parts = [
+            f"never {verb} with a rise in {' or '.join(names)}"
+            for verb, wanted in (("falls", sign), ("rises", -sign))
+            if (names := [c.name for c in self.schema.columns if c.direction == wanted])
+        ]
+        return f"By constraint, the {subject} {', and '.join(parts)}." if parts else ""
+
     def encode(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """A table's codes, and what the leaves need of it."""
         return self.schema.encode(X), self.leaf.features(self.schema, X)

@@ -32,6 +32,14 @@ class Surrogates(NamedTuple):
     agreement: Float32[AnyArray, "*batch slots ranks"]  # the share of rows sent alike; 0 for none
 
 
+def check_strategy(missing: str, columns: Sequence[Column]) -> None:
+    if missing != "learned" and any(column.direction for column in columns):
+        raise ValueError(
+            f"missing={missing!r} could break monotonic_cst for a row with a missing value. Use "
+            '"learned", or fill in the gaps before predicting.'
+        )
+
+
 def level_flags(subset: np.ndarray) -> np.ndarray:
     """`bool[..., words * 32]`: the levels that a subset holds."""
     as_bytes = np.ascontiguousarray(subset).view(np.uint8)
@@ -86,6 +94,7 @@ class Router:
         self, columns: Sequence[Column], trees: Tree, missing: str, surrogates: Surrogates | None
     ) -> None:
         self.missing = one_of(missing, MISSING_STRATEGIES, "strategy for missing values")
+        check_strategy(missing, columns)
         splits = np.nonzero(trees.positions)
         self.table = RuleTable(take(trees.rules, splits), columns)
         self.stand_ins = []

@@ -67,4 +67,5 @@ def affordable_trees(problem: Problem) -> int:
 
 def first_padding(problem: Problem) -> int:
     """A guess at the largest tree, to spare a compilation. It changes no draw."""
-    return padding_for(min(problem.most_leaves, 16 if problem.data.n_rows <= 256 else 32))
+    usual = min(problem.most_leaves, 16 if problem.data.n_rows <= 256 else 32)
+    return padding_for(max(usual, problem.fewest_leaves))

@@ -65,6 +65,7 @@ SETTINGS = Record(
     Key("splits", Maybe(TEXT)),
     Key("cuts", ANY, "as given"),
     Key("categorical", ANY, "as given"),
+    *(Key(name, ANY, "as given", default=None) for name in ("monotonic_cst", "top_splits")),
     Key("weights", Maybe(TEXT), "the name of their column, if known"),
     *(Key(name, ANY, "as given", default=None) for name in ("event", "costs", "class_weight")),
 )

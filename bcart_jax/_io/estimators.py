@@ -32,8 +32,9 @@ from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, SOFT_TREE
 _REBUILT = ("schema_", "n_features_in_", "feature_names_in_", "classes_")
 _COMMON = "min_samples_leaf max_depth max_leaves cuts categorical random_state"
 _DECISION = "event costs class_weight"
+_CONSTRAINTS = "monotonic_cst top_splits"
 # Parameters that earlier files lack, with the value that such a fit had.
-_LATER: dict[str, Any] = dict.fromkeys(_DECISION.split())
+_LATER: dict[str, Any] = dict.fromkeys(f"{_DECISION} {_CONSTRAINTS}".split())
 
 
 class _Method(NamedTuple):
@@ -79,7 +80,7 @@ _METHODS = {
     "bayesian": _Method(
         "bcart_jax:BayesianCART",
         "prior leaf splits sampler restarts steps max_time device back_end missing "
-        "checkpoint verbose",
+        f"checkpoint verbose {_CONSTRAINTS}",
         "posterior_.domain",
         (
             Key("posterior", POSTERIOR, at="posterior_"),
@@ -91,7 +92,7 @@ _METHODS = {
     ),
     "short": _Method(
         "bcart_jax:ShortTree",
-        "resamples prior leaf splits max_time device",
+        f"resamples prior leaf splits max_time device {_CONSTRAINTS}",
         "tree_.domain",
         (Key("short_tree", SHORT_TREE, at="_result_"), Key("seed", INTEGER, at="seed_")),
         f"loss {_DECISION}",

@@ -65,6 +65,7 @@ _PROBLEM = Record(
     Key("statistics", Array("int64", "row statistic"), "the weight, then the leaf model's"),
     Key("units", Array("float64", "statistic"), "what 1 stands for in those", "model.units"),
     *PRIOR_AND_LIMITS,
+    Key("top", Maybe(trees("")), "the splits that the user fixed", default=None),
     scoped=True,
 )
 

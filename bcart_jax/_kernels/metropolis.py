@@ -11,6 +11,7 @@ from bcart_jax._model.problem import Model, log_likelihood, log_prior
 from bcart_jax._moves import Proposal
 from bcart_jax._moves.proposal import unit_interval
 from bcart_jax._rows import Rows, RowState
+from bcart_jax._rows.monotone import is_monotone
 from bcart_jax._tree.arrays import Tree
 from bcart_jax._tree.edits import select
 
@@ -30,7 +31,16 @@ class StepInfo(NamedTuple):
 
 def start_chain(model: Model, rows: Rows, tree: Tree) -> Chain:
     state = row_pass.start(rows, tree)
-    return Chain(tree, state, log_prior(model, tree), log_likelihood(model, state.sums))
+    prior = log_prior(model, tree)
+    if model.constraints:
+        is_allowed = _is_monotone(model, rows, tree, state.sums, state.sums[0, 0] > 0)
+        prior = jnp.where(is_allowed, prior, -jnp.inf)
+    return Chain(tree, state, prior, log_likelihood(model, state.sums))
+
+
+def _is_monotone(model: Model, rows: Rows, tree: Tree, sums: Array, wanted: Array) -> Array:
+    """It counts as a part of the prior, and so holds at every beta."""
+    return is_monotone(model, tree, sums, wanted, on_kernel=rows.form in ("bitset", "grouped"))
 
 
 def accept_or_reject(
@@ -46,7 +56,7 @@ def accept_or_reject(
     likelihood = log_likelihood(model, sums)
     log_ratio = prior - chain.log_prior + beta * (likelihood - chain.log_likelihood)
     log_ratio = jnp.where(sums[0, 0] > 0, log_ratio + proposal.log_hastings, -jnp.inf)
-    accepted = jnp.log(unit_interval(word)) < log_ratio
+    accepted = _is_monotone(model, rows, tree, sums, jnp.log(unit_interval(word)) < log_ratio)
 
     state = row_pass.commit(rows, chain.rows, tree, jnp.where(accepted, node, 0), sums)
     tree, prior, likelihood = select(

@@ -11,12 +11,19 @@ from jaxtyping import Float64
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._data import TrainingData
+from bcart_jax._model.constraints import (
+    Constraints,
+    constraints_of,
+    holds_top,
+    with_directions,
+)
 from bcart_jax._model.fixed_point import to_fixed_point
 from bcart_jax._model.leaves import LeafModel, make_leaf
 from bcart_jax._model.oblique import column_shares, with_combinations
 from bcart_jax._model.rule_prior import RuleSpace, log_rule_prior, lookup, rule_space
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._model.shape_priors import ShapePrior, prior_settings, shape_prior
+from bcart_jax._model.top_splits import check_room, check_top, read_top
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, Tree, depth
 
 MAX_STATISTICS = 1024
@@ -29,6 +36,7 @@ class Model(NamedTuple):
     shape: ShapePrior
     leaf: LeafModel
     units: Float64[AnyArray, "statistics"]  # what one integer step of each is worth
+    constraints: Constraints | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,20 @@ class Problem:
     prior: dict[str, Any]
 
     @property
+    def top(self) -> Tree | None:
+        """The splits that the user fixed."""
+        constraints = self.model.constraints
+        return constraints.top if constraints and constraints.top.n_leaves > 1 else None
+
+    @property
+    def is_monotone(self) -> bool:
+        return any(column.direction for column in self.data.schema.columns)
+
+    @property
+    def fewest_leaves(self) -> int:
+        return int(self.top.n_leaves) if self.top else 1
+
+    @property
     def most_leaves(self) -> int:
         """No allowed tree has more."""
         by_rows = int(self.statistics[:, 0].sum()) // self.min_count
@@ -56,7 +78,8 @@ def with_max_leaves(problem: Problem, max_leaves: int) -> Problem:
     """The same problem under another cap. One with nothing to explain keeps its single leaf."""
     statistics = problem.statistics
     unweighted = statistics[:, 1:] // np.maximum(statistics[:, :1], 1)
-    max_leaves = 1 if np.all(unweighted == unweighted[0]) else max_leaves
+    check_room(problem.top, max_leaves, problem.max_depth)
+    max_leaves = problem.fewest_leaves if np.all(unweighted == unweighted[0]) else max_leaves
     shape = shape_prior(problem.prior, max_leaves, problem.max_depth)
     return replace(problem, model=problem.model._replace(shape=shape), max_leaves=max_leaves)
 
@@ -70,6 +93,8 @@ def make_problem(
     min_samples_leaf: float = 5,
     max_depth: int = MAX_DEPTH,
     max_leaves: int | None = None,
+    monotonic_cst: Any = None,
+    top_splits: Any = None,
 ) -> Problem:
     min_samples_leaf = number(min_samples_leaf, "min_samples_leaf", above=0)
     max_depth = whole_number(max_depth, "max_depth", 0, MAX_DEPTH)
@@ -85,15 +110,22 @@ def make_problem(
     leaf_model = make_leaf(leaf, data)
     row_statistics = leaf_model.row_statistics(data)
     statistics, units = to_fixed_point(row_statistics, data.weights)
+    data, top = read_top(top_splits, with_directions(data, monotonic_cst, leaf_model))
+    if top:
+        check_room(top, max_leaves, max_depth)
+        check_top(top, data, leaf_model, statistics * units, min_samples_leaf)
     if np.all(row_statistics == row_statistics[0]):
-        max_leaves = 1  # With nothing to explain, a split would show only the prior's taste.
+        # With nothing to explain, a split would show only the prior's taste.
+        max_leaves = int(top.n_leaves) if top else 1
     optional = tuple(data.schema.names[position] for position in leaf_model.outcome_columns)
     data = replace(data, schema=replace(data.schema, optional=optional))
     if one_of(splits, ("axis", "oblique"), "splits") == "oblique":
+        if any(column.direction for column in data.schema.columns):
+            raise ValueError('Oblique splits cannot honour monotonic_cst. Use splits="axis".')
         data = with_combinations(data, leaf_model.reserved_columns)
     features = leaf_model.features(data.schema, data.X)
     limits = min_samples_leaf, max_depth, max_leaves
-    return assemble_problem(data, leaf_model, features, statistics, units, prior, *limits)
+    return assemble_problem(data, leaf_model, features, statistics, units, prior, *limits, top)
 
 
 def assemble_problem(
@@ -106,12 +138,14 @@ def assemble_problem(
     min_samples_leaf: float,
     max_depth: int,
     max_leaves: int,
+    top: Tree | None = None,
 ) -> Problem:
     """From checked settings and what was read from the user's table: all that a file keeps."""
     rules = rule_space(
         data.schema.columns, column_shares(data.schema.columns, leaf.reserved_columns)
     )
-    model = Model(rules, shape_prior(prior, max_leaves, max_depth), leaf, units)
+    shape = shape_prior(prior, max_leaves, max_depth)
+    model = Model(rules, shape, leaf, units, constraints_of(data, top, rules.words))
     # The one-leaf tree is allowed even on a table too small for it.
     min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
     limits = min_count, min_samples_leaf, max_depth, max_leaves
@@ -119,10 +153,12 @@ def assemble_problem(
 
 
 def log_prior(model: Model, tree: Tree) -> Array:
-    """The shape prior times the rule priors; minus infinity past `max_leaves` or `max_depth`."""
+    """The shape prior times the rule priors; minus infinity past a limit, or under another top."""
     by_split = lookup(model.shape.by_split_depth, depth(tree.positions))
     by_split += log_rule_prior(model.rules, tree.rules)
     by_leaves = lookup(model.shape.by_leaves, tree.n_leaves)
+    if model.constraints:
+        by_leaves = jnp.where(holds_top(model.constraints.top, tree), by_leaves, -jnp.inf)
     return by_leaves + jnp.where(tree.positions > 0, by_split, 0.0).sum()
 
 

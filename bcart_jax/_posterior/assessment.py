@@ -52,6 +52,8 @@ class Assessment:
     @property
     def normaliser(self) -> Estimate | None:
         """What a tree's weight is divided by: the more precise of the estimates."""
+        if self._problem.is_monotone:  # Its weight is then an estimate too, of unstated error.
+            return None
         estimates = filter(None, (self.evidence, self._by_matches))
         return min(estimates, key=lambda estimate: estimate.error, default=None)
 

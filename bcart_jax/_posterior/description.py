@@ -108,6 +108,7 @@ def as_text(posterior: Posterior) -> str:
     found = "Most probable tree" if posterior.verdict.converged else "Best tree found"
     sections = [
         wrapped(str(posterior.verdict)),
+        *map(wrapped, filter(None, [posterior.domain.directions_in_words])),
         f"{found}: {_standing(posterior, modal)}\n{_indented(modal)}",
         *(
             f"Rival {rank}: {_standing(posterior, rival)}\n{wrapped(f'It {change}.')}"

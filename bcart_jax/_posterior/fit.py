@@ -28,6 +28,11 @@ def fit_posterior(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Posterior:
     """Ctrl-C ends the sampling, and what was drawn until then is pooled."""
+    if problem.model.constraints and settings.sampler in ("exact", "dms1998"):
+        raise ValueError(
+            f"The sampler {settings.sampler!r} cannot honour monotonic_cst or top_splits. Use "
+            '"tempered" or "restarts".'
+        )
     with jax.default_device(local_device(settings.device)):
         if settings.sampler == "exact":
             return exact_posterior(problem, settings.seed)

@@ -16,7 +16,9 @@ from bcart_jax._host import on_host
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
 from bcart_jax._model.rule_prior import RuleSpace, lookup
 from bcart_jax._moves.streams import fold, mix
+from bcart_jax._posterior.constrained import under_constraints
 from bcart_jax._posterior.occupancy import Occupancy, occupancy
+from bcart_jax._rows.library import load_library
 from bcart_jax._rows.xla import sums_by_group
 from bcart_jax._tree.arrays import Tree, first_leaf, last_leaf, resize_axis, slots, take
 from bcart_jax._tree.padding import pad_codes, power_of_two
@@ -47,14 +49,14 @@ def identify(problem: Problem, trees: Tree) -> Identity:
     tags = fold(np.zeros(1, np.uint64), np.arange(problem.data.n_rows)).view(np.int64)
     statistics = resize_axis(np.column_stack([problem.statistics, tags]), codes.shape[1], 0)
     size = power_of_two(max(1, _ROWS_PER_BATCH // codes.shape[1]))
-    n_trees = len(trees.n_leaves)
+    n_trees, on_kernel = len(trees.n_leaves), problem.is_monotone and load_library() is not None
     with on_host():
         shared = jax.device_put((problem.model, codes, statistics))
 
     def identify_from(start: int) -> Identity:
         batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
         with on_host():
-            return jax.tree.map(np.asarray, _identify_batch(*shared, batch))
+            return jax.tree.map(np.asarray, _identify_batch(on_kernel, *shared, batch))
 
     first = identify_from(0)  # Compiles once, before the threads start.
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
@@ -62,7 +64,9 @@ def identify(problem: Problem, trees: Tree) -> Identity:
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], first, *rest)
 
 
-def _identify(model: Model, codes: Array, statistics: Array, tree: Tree) -> Identity:
+def _identify(
+    on_kernel: bool, model: Model, codes: Array, statistics: Array, tree: Tree
+) -> Identity:
     leaf = leaf_of_rows(tree, codes)
     tagged = sums_by_group(statistics, leaf, tree.padding)
     sums, tags = tagged[:-1], tagged[-1].astype(jnp.uint64)
@@ -77,6 +81,10 @@ def _identify(model: Model, codes: Array, statistics: Array, tree: Tree) -> Iden
         return jax.tree.map(lambda value: jnp.where(position > 0, value, 0), found)
 
     drawn, shown, log_counts, keys = jax.vmap(visit)(slots(tree), tree.positions, tree.rules, met)
+    log_count = log_counts.sum()
+    if model.constraints:
+        tidied = drawn, shown, log_counts
+        drawn, shown, log_count = under_constraints(model, tree, sums, met, *tidied, on_kernel)
     prior, likelihood = log_prior(model, tree), log_likelihood(model, sums)
     return Identity(
         drawn=tree._replace(rules=drawn),
@@ -84,14 +92,14 @@ def _identify(model: Model, codes: Array, statistics: Array, tree: Tree) -> Iden
         sums=in_units(model, sums),
         log_prior=prior,
         log_likelihood=likelihood,
-        log_weight=prior + likelihood + log_counts.sum(),
+        log_weight=prior + likelihood + log_count,
         loss=loss(model, sums),
         tree_key=keys.sum(),
         partition_key=mix(tags).sum(),
     )
 
 
-_identify_batch = jax.jit(jax.vmap(_identify, (None, None, None, 0)))
+_identify_batch = jax.jit(jax.vmap(_identify, (None, None, None, None, 0)), static_argnums=0)
 
 
 def _tidy(

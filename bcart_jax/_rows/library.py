@@ -69,7 +69,7 @@ def _load(platform: str) -> Library | str:
         if version not in ("", bcart_jax.__version__):
             return f"is from version {version} of the package, not {bcart_jax.__version__}"
         if not is_cuda:
-            register(functions, _CPU_HANDLERS, "cpu")
+            register(functions, [*_CPU_HANDLERS, "bcart_monotone"], "cpu")
             return Library(functions, is_cuda)
         register(functions, ["bcart_cuda_sums"], "CUDA")
         with suppress(RuntimeError):

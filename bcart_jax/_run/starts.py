@@ -20,6 +20,7 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
     padding = plan.first_padding(problem)
     trees = one_leaf_trees(problem, (size, 1), padding)
     growable = type(problem.model.leaf) in (NormalLeaf, CategoricalLeaf)
+    growable &= problem.model.constraints is None
     if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
         grown = random_trees(problem, size, seed)
         # Chains seldom end more than a fifth larger than they start.
@@ -31,5 +32,6 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
 
 
 def one_leaf_trees(problem: Problem, shape: tuple[int, ...], padding: int) -> Tree:
-    one_leaf = from_splits({}, padding, problem.model.rules.words)
-    return take(stack([one_leaf]), np.zeros(shape, int))
+    """Or, if the user fixed some splits, the tree of those alone."""
+    smallest = problem.top or from_splits({}, padding, problem.model.rules.words)
+    return take(stack([with_padding(smallest, padding)]), np.zeros(shape, int))

@@ -13,6 +13,7 @@ from bcart_jax._model.problem import Problem
 from bcart_jax._short.drafts import Draft, column_of, join, unpack_rule
 from bcart_jax._short.space import Space
 from bcart_jax._tree.arrays import from_splits, padding_for
+from bcart_jax._tree.regions import as_bits, cut_bits
 from bcart_jax._tree.rules import make_rule
 
 
@@ -34,12 +35,12 @@ def convert(
 
     The problem that is returned has the trees' cuts among its columns' own.
     """
-    tidied = [_tidy(space, draft, space.samples[sample]) for draft, sample, _ in drafts]
+    statistics = (space.repeats.statistics * space.repeats.units).T.copy()
+    tidied = [_settled(space, draft, space.samples[at], statistics) for draft, at, _ in drafts]
     cuts = {(split.column, split.cut) for splits, _ in tidied for split in splits.values()}
     data, indices = space.ranks.with_cuts(space.problem.data, cuts)
     problem = replace(space.problem, data=data)
-    domain, repeats, converted = Domain.of(problem), space.repeats, []
-    statistics = (repeats.statistics * repeats.units).T.copy()
+    domain, converted = Domain.of(problem), []
     for (splits, leaves), (*_, sample) in zip(tidied, drafts, strict=True):
         rules = {}
         for position, (column, cut, goes_left) in splits.items():
@@ -68,8 +69,24 @@ def sums_by_leaf(
     return np.array([np.bincount(places, row * counts, n_leaves) for row in statistics])
 
 
+def _settled(
+    space: Space, draft: Draft, counts: NDArray[np.int32], statistics: NDArray[np.float64]
+) -> tuple[dict[int, _Split], NDArray[np.uint8]]:
+    """Tidied, unless that would bring together leaves that are out of order."""
+    splits, leaves = _tidy(space, draft, counts)
+    if not space.constraints.is_monotone:
+        return splits, leaves
+    values = space.leaf.parameters(sums_by_leaf(statistics, counts, leaves, draft.n_leaves))[-1]
+    sides = {
+        position: (column, as_bits(left) if space.categorical[column] else cut_bits(cut, left[-1]))
+        for position, (column, cut, left) in splits.items()
+    }
+    is_broken = any(space.constraints.order.violations(sides, values.tolist()))
+    return _tidy(space, draft, counts, moves_rules=False) if is_broken else (splits, leaves)
+
+
 def _tidy(
-    space: Space, draft: Draft, counts: NDArray[np.int32]
+    space: Space, draft: Draft, counts: NDArray[np.int32], moves_rules: bool = True
 ) -> tuple[dict[int, _Split], NDArray[np.uint8]]:
     """The splits by position, and each row's leaf.
 
@@ -88,22 +105,29 @@ def _tidy(
         column = column_of(draft.rule)
         codes, missing = space.repeats.codes[column, rows], int(space.ranks.n_codes[column])
         by_code = np.bincount(codes, weights[rows], missing + 1)
-        if depth_is_free and not space.categorical[column] and not by_code[-1]:
+        may_move = moves_rules and position not in space.constraints.fixed_positions
+        if may_move and depth_is_free and not space.categorical[column] and not by_code[-1]:
             draft = _most_even_first(draft, np.cumsum(by_code))
         (_, cut, missing_left, subset), sides = unpack_rule(draft.rule), draft.sides
         if space.categorical[column]:
             goes_left = level_flags(np.frombuffer(subset, np.uint32))[: missing + 1].copy()
         else:
             goes_left = np.append(np.arange(missing) <= cut, bool(missing_left))
-        goes_left[by_code == 0] = 2 * by_code[goes_left].sum() >= by_code.sum()
+        is_open = (by_code == 0) & may_move
+        is_open[-1] |= not space.has_missing[column]
+        goes_left[is_open] = 2 * by_code[goes_left].sum() >= by_code.sum()
         held = np.flatnonzero(by_code[:-1])
         if space.categorical[column]:
             cut, turns = 0, not goes_left[0]
+        elif not may_move:
+            cut, turns = cut if 0 <= cut < missing else missing - 1, cut < 0
         else:
             below = int(np.searchsorted(held, cut, "right"))
             two_sided, turns = 0 < below < len(held), below == 0
             cut = int(held[below - 1] + held[below] - 1) // 2 if two_sided else missing - 1
             goes_left[:-1] = (np.arange(missing) <= cut) ^ turns
+        if space.constraints.is_monotone and not space.has_missing[column]:
+            goes_left[-1] = goes_left[space.constraints.stand_ins[column]]
         if turns:
             goes_left, sides = ~goes_left, sides[::-1]
         splits[position] = _Split(

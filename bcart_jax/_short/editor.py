@@ -25,6 +25,7 @@ class Editor:
         self._zooms = (space.categorical - space.shifts // -space.zoom_bits).tolist()
         # A dense scan pays only where scores are cheap, and bins hold several ranks.
         self._dense = ((space.shifts > 0) & (space.leaf.step_cost <= 2)).tolist()
+        self._fixed = space.constraints.fixed
         self._refits: dict[bytes, Refit] = {}
 
     def evaluate(self, path: bytes, tree: Draft) -> Task[list[float]]:
@@ -75,6 +76,8 @@ class Editor:
         """
         if not tree.rule:
             return tree
+        if path in self._fixed:
+            return (yield from self.sweep_sides(path, tree, rate, fine, wide))
         if tree.n_leaves == 2:
             found = yield from self.refit(path, self.stump, rate)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._fitted.monotone import keeps_directions
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.summaries.rivals import difference, group_alike
 from bcart_jax._posterior.summaries.support import Support, find_support
@@ -90,7 +91,11 @@ def _stability(
     trees = stack([each.tree for each in resampled])
     sums = np.stack([resize_axis(each.sums, trees.padding) for each in resampled], axis=1)
     draws = Ensemble(tree.domain, trees, sums, np.full(len(resampled), 1 / len(resampled)))
-    return find_support(problem, draws, tree, LEVEL, twins)
+    found = find_support(problem, draws, tree, LEVEL, twins)
+    if problem.top:  # No resample had a say in these.
+        fixed = np.isin(tree.tree.positions[: len(twins)], problem.top.positions)
+        found.shares[fixed], found.exact[fixed], found.cuts[fixed] = math.nan, math.nan, -1
+    return found
 
 
 def _sizes(
@@ -113,6 +118,8 @@ def _rivals(
     """The share of the resamples that chose a tree like the best, and the others most chosen."""
     trees, rivals = [best, *resampled], []
     own, *groups = group_alike(problem, trees)
+    # A rival shows the table's values, which may be out of order where its resample's were not.
+    groups = [group for group in groups if keeps_directions(trees[group[0]])]
     for group in sorted(groups, key=len, reverse=True)[:_RIVALS]:
         change = difference(problem, best, trees[group[0]])
         share = len(group) / len(resampled)

@@ -1,13 +1,15 @@
 """The recursion that chooses: the best subtree of each size at every node that a search has met."""
 
+import itertools
 import math
 from typing import NamedTuple
 
-from bcart_jax._short.drafts import LEAF, LEFT, RIGHT, Draft, join, unpack_rule
+from bcart_jax._short.drafts import LEAF, LEFT, RIGHT, Draft, column_of, join, unpack_rule
 from bcart_jax._short.space import Objective, Space
 
 _NEVER = -math.inf
 _PARTS = 3  # of a column's range: cuts in one part are rules of one kind
+_RUNNERS_UP = 3  # of each side, that are paired if the two best are out of order
 
 
 class Scored(NamedTuple):
@@ -20,7 +22,8 @@ class Scored(NamedTuple):
 class Graph:
     """Nodes are known by their paths. Every mix of the subtrees added so far is considered.
 
-    A node also keeps the best subtree under each kind of rule, which may yet catch up.
+    A node also keeps the best subtree under each kind of rule, which may yet catch up. All that it
+    keeps are monotone in themselves.
     """
 
     def __init__(self, space: Space, objective: Objective, rate: float, step: int) -> None:
@@ -32,6 +35,17 @@ class Graph:
         self._nodes: dict[bytes, dict[int, Scored]] = {}  # by path, and then by size
         self._kinds: dict[bytes, dict[tuple[int, int], dict[int, Scored]]] = {}
         self._priors: dict[bytes, float] = {}  # by a path and a rule
+        self._constraints = space.constraints
+        self._predictions: dict[bytes, float] = {}  # by path
+        self._violations: dict[tuple[bytes, bytes], list[tuple[bytes, bytes]]] = {}
+
+    def violations(self, path: bytes, tree: Draft) -> list[tuple[bytes, bytes]]:
+        """The paths to the pairs of an added subtree's leaves that break a direction."""
+        if not self._constraints.is_monotone:
+            return []
+        if (key := (path, tree.code)) not in self._violations:
+            self._violations[key] = [*self._constraints.violations(path, tree, self._predictions)]
+        return self._violations[key]
 
     def value(self, path: bytes, n_leaves: int) -> float:
         """Of the best subtree of a size at a node."""
@@ -80,8 +94,12 @@ class Graph:
 
     def _add(self, path: bytes, tree: Draft, terms: list[float]) -> tuple[float, float, bool]:
         """The subtree's score and gain, and whether the node has a better subtree now."""
-        score, gain, prior = terms.pop(), terms.pop(), terms.pop()
+        score, gain, prior, prediction = terms.pop(), terms.pop(), terms.pop(), terms.pop()
+        if fixed := self._constraints.fixed.get(path):
+            score, prior = _NEVER, prior if tree.rule == fixed else _NEVER
         if path not in self._nodes:
+            if self._constraints.is_monotone:
+                self._predictions[path] = prediction
             own = Scored(score + self.rate * gain, score, gain, LEAF)
             self._nodes[path] = {1: own} if score > _NEVER else {}
             if not path:
@@ -94,37 +112,72 @@ class Graph:
         left = self._add(stem + LEFT, tree.sides[0], terms)
         right = self._add(stem + RIGHT, tree.sides[1], terms)
         improves = (is_new or left[2] or right[2]) and self._combine(path, tree.rule)
-        return prior + left[0] + right[0], left[1] + right[1], improves
+        score, gain = prior + left[0] + right[0], left[1] + right[1]
+        if self._constraints.is_monotone:  # It may be in order where its sides' best are not.
+            improves |= self._offer(path, Scored(score + self.rate * gain, score, gain, tree))
+        return score, gain, improves
 
     def _combine(self, path: bytes, rule: bytes) -> bool:
         """Whether a rule, over the best subtrees of its sides, improves on a node's best."""
-        stem, own, improves = path + rule, self._nodes[path], False
+        stem, improves = path + rule, False
         prior, room = self._priors[stem], self.most_leaves - len(path) // self._step
         if prior == _NEVER:
             return False
-        column, cut, *_ = unpack_rule(rule)
-        key = column, _PARTS * cut // self._n_codes[column]
-        kind = self._kinds.setdefault(path, {}).setdefault(key, {})
+        kind, is_free = self._kind(path, rule), not self._constraints.directions[column_of(rule)]
         rights = self._nodes[stem + RIGHT].items()
         for left_size, left in self._nodes[stem + LEFT].items():
             for right_size, right in rights:
                 size, value = left_size + right_size, prior + left[0] + right[0]
                 if size > room or (size in kind and value <= kind[size][0]):
                     continue
-                score, gain = prior + left.score + right.score, left.gain + right.gain
-                kind[size] = found = Scored(value, score, gain, join(rule, left.tree, right.tree))
-                if size not in own or value > own[size][0]:
-                    own[size], improves = found, True
-                    if not path:
-                        self._consider(score, gain, found.tree)
+                found = _joined(rule, prior, left, right)
+                if is_free or not self.violations(path, found.tree):
+                    improves |= self._keep(path, kind, found)
+                    continue
+                lefts = self.contenders(stem + LEFT, left_size)[:_RUNNERS_UP] or [left]
+                others = self.contenders(stem + RIGHT, right_size)[:_RUNNERS_UP] or [right]
+                for pair in itertools.product(lefts, others):
+                    improves |= self._offer(path, _joined(rule, prior, *pair))
         return improves
+
+    def _kind(self, path: bytes, rule: bytes) -> dict[int, Scored]:
+        column, cut, *_ = unpack_rule(rule)
+        key = column, _PARTS * cut // self._n_codes[column]
+        return self._kinds.setdefault(path, {}).setdefault(key, {})
+
+    def _offer(self, path: bytes, found: Scored) -> bool:
+        """Keep a subtree if it is allowed, and the best of its kind."""
+        kind, size = self._kind(path, found.tree.rule), found.tree.n_leaves
+        has_room = size <= self.most_leaves - len(path) // self._step
+        leads = found.value > (kind[size].value + rounding(found.value) if size in kind else _NEVER)
+        is_kept = has_room and leads and not self.violations(path, found.tree)
+        return is_kept and self._keep(path, kind, found)
+
+    def _keep(self, path: bytes, kind: dict[int, Scored], found: Scored) -> bool:
+        """Whether it is the node's best too."""
+        own, size = self._nodes[path], found.tree.n_leaves
+        kind[size] = found
+        if size in own and found.value <= own[size].value:
+            return False
+        own[size] = found
+        if not path:
+            self._consider(found.score, found.gain, found.tree)
+        return True
 
     def _consider(self, score: float, gain: float, tree: Draft) -> None:
         size = tree.n_leaves
-        if size <= self.most_leaves and (score > _NEVER or size == 1):
+        if size <= self.most_leaves and (
+            score > _NEVER or size == 1 == self._constraints.top.n_leaves
+        ):
             worth = self.objective.worth(size, score, gain)
-            if size not in self.best or worth > self.best[size].value + rounding(worth):
+            leads = size not in self.best or worth > self.best[size].value + rounding(worth)
+            if leads and not self.violations(b"", tree):
                 self.best[size] = Scored(worth, score, gain, tree)
+
+
+def _joined(rule: bytes, prior: float, left: Scored, right: Scored) -> Scored:
+    value, score = prior + left.value + right.value, prior + left.score + right.score
+    return Scored(value, score, left.gain + right.gain, join(rule, left.tree, right.tree))
 
 
 def rounding(value: float) -> float:

@@ -2,10 +2,12 @@
 
 A job is a header, a path and a tree. The tree is applied to one sample's rows at the path's end.
 
-- To **evaluate** is to give each node, in preorder, its score and gain as a leaf, and the log prior
-  of its split. A node of too few rows has a score of minus infinity.
+- To **evaluate** is to give each node, in preorder, its score and gain as a leaf, the log prior of
+  its split and, if a column has a direction, a number that rises with its prediction. A node of too
+  few rows has a score of minus infinity.
 - To **refit** is to find the best rule for the tree's root, with both of its subtrees held. All
   cuts are scored at once, from histograms. With a zoom, only cuts near the present one are tried.
+  On a column with a direction, the two sides as wholes must be in order.
 """
 
 import struct
@@ -30,7 +32,7 @@ class Refit(NamedTuple):
 
 class BackEnd(Protocol):
     def evaluate(self, jobs: Sequence[bytes]) -> list[list[float]]:
-        """For each job, a list that starts with three numbers for each node."""
+        """For each job, a list that starts with four numbers for each node."""
 
     def refit(self, jobs: Sequence[bytes]) -> list[Refit]: ...
 

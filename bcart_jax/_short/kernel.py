@@ -22,6 +22,7 @@ _WHOLE = (
 _REAL = "weight_unit value_unit shrinkage concentration"
 _ARRAYS = {
     **dict.fromkeys(("codes", "n_codes", "categorical", "has_missing", "shifts"), "int32"),
+    "directions": "int32",
     "counts": "int32",  # [sample, rows]
     "labels": "int32",  # each row's class
     "bins": "uint16",  # of the codes, before any zoom
@@ -61,6 +62,7 @@ class Kernel:
             "categorical": space.categorical,
             "has_missing": space.has_missing,
             "shifts": space.shifts,
+            "directions": space.constraints.directions,
             "counts": space.samples,
             "labels": () if is_normal else space.problem.data.y[repeats.rows],
             "bins": _bins(space),
@@ -96,8 +98,8 @@ class Kernel:
         self._rule_size = SUBSET_START + space.words
 
     def evaluate(self, jobs: Sequence[bytes]) -> list[list[float]]:
-        # Each node has three numbers, and each pair of nodes takes up a rule and a leaf's mark.
-        room = 6 * max(map(len, jobs)) // (4 * self._rule_size + 4) + 3
+        # Each node has four numbers, and each pair of nodes takes up a rule and a leaf's mark.
+        room = 8 * max(map(len, jobs)) // (4 * self._rule_size + 4) + 4
         terms = np.empty((len(jobs), room))
         address = ctypes.c_void_p(terms.ctypes.data)
         self._library.bcart_short_evaluate(self._table, b"".join(jobs), len(jobs), address, room)

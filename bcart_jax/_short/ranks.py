@@ -53,7 +53,13 @@ class Ranks:
         indices = {(position, cut): cut for position, cut in cuts}
         for position in self.distinct.keys() & {position for position, _ in cuts}:
             values, own = self.distinct[position], [cut for at, cut in cuts if at == position]
-            added = {cut: _edge(values, cut) for cut in own if cut + 1 < len(values.values)}
+            bins, old = columns[position].encode(values), columns[position].edges
+            # A cut that the column has in the same gap may be the user's.
+            added = {
+                cut: old[bins[cut]] if bins[cut] < bins[cut + 1] else _edge(values, cut)
+                for cut in own
+                if cut + 1 < len(values.values)
+            }
             edges = tuple(sorted({*columns[position].edges, *added.values()}))
             columns[position] = replace(columns[position], edges=edges)
             by_rank = np.append(columns[position].encode(values), MISSING)

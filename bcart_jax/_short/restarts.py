@@ -149,7 +149,11 @@ class _Runner:
 
 
 def _trees(search: Search) -> dict[int, Draft]:
-    return {size: found.tree for size, found in sorted(search.best.items())}
+    """Up to the first size that has none. Parts of the fixed top stand in for the smallest."""
+    trees = dict(enumerate(search.space.constraints.smaller, 1))
+    while found := search.best.get(len(trees) + 1):
+        trees[len(trees) + 1] = found.tree
+    return trees
 
 
 def _agree(one: Search, best: Search) -> bool:
@@ -159,7 +163,7 @@ def _agree(one: Search, best: Search) -> bool:
         return own.gain == top.gain or abs(own.gain - top.gain) <= 100 * rounding(top.gain)
     allowed = 100 * rounding(top.value)
     if own.tree.outline() == top.tree.outline():
-        allowed += _NEGLIGIBLE * (top.value - best.best[1].value)
+        allowed += _NEGLIGIBLE * (top.value - best.best[min(best.best)].value)
     return own.value == top.value or top.value - own.value <= allowed
 
 

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Iterable
 
 from bcart_jax._short.changes import any_rule, nearby_rule, rotated
-from bcart_jax._short.drafts import LEAF, Draft, column_of, join
+from bcart_jax._short.drafts import LEAF, Draft, column_of, grafted, join
 from bcart_jax._short.editor import Editor
 from bcart_jax._short.graph import Graph, Scored, rounding
 from bcart_jax._short.jobs import Task
@@ -20,6 +20,8 @@ _EXTRA_LEAF = 0.3  # the chance that a regrown subtree gets one
 _RANK_TAIL = 2.0  # a rule is passed over for those behind it with the chance 2 ** -this
 _STAY, _TWIG = 2.0, 0.2  # the odds of changing a node, and of a last split, to each split below
 _LEAST_JOBS_PER_TRIAL = 4
+_STAY_IF_FIXED = 0.01
+_MOST_REPAIRS, _OTHER_COLUMNS = 4, 3
 # The odds of each change, which follow how often it improved on a tree for the jobs that it took.
 _CHANGES = {"nudge": 2, "insert": 2, "good column": 3, "any column": 1, "used column": 2}
 _CHANGES_OF_ORDER = {"rotate": 3, "lift": 3, "lift and regrow": 2, "drop": 2}
@@ -56,11 +58,13 @@ class Search:
         if not always and self.is_late():
             return
         guide = 0.0 if self.space.by_error else self._graph.rate
-        tree = yield from self._editor.grow(b"", LEAF, self._graph.most_leaves, guide)
-        yield from self._add(b"", tree)
-        if self._objective.shape:
+        tree = yield from self._editor.grow(
+            b"", self.space.constraints.top, self._graph.most_leaves, guide
+        )
+        yield from self._add_with_top(tree)
+        if self._objective.shape and self.best:
             self._reset(self.modal.gain)
-            yield from self._add(b"", tree)
+            yield from self._add_with_top(tree)
 
     def explore(self, jobs: int) -> Task[None]:
         """A trial that was made before needs no jobs, so a small problem takes fewer."""
@@ -80,7 +84,12 @@ class Search:
             if not always and self.is_late():
                 return
             value, size = (yield from self._add(b"", tree)), tree.n_leaves
-            if value > _NEVER and size > 1 and tree.outline() not in self._outlines:
+            if (
+                value > _NEVER
+                and size > 1
+                and size in self.best
+                and tree.outline() not in self._outlines
+            ):
                 lag = self.modal.value - self.best[size].value
                 behind.append((self._graph.value(b"", size) - value + lag, tree))
         for _, tree in heapq.nsmallest(polished, behind):
@@ -99,6 +108,12 @@ class Search:
             self._values[key] = self._graph.add(path, tree, terms)
         return self._values[key]
 
+    def _add_with_top(self, tree: Draft) -> Task[None]:
+        """The fixed splits may be in order only by themselves."""
+        yield from self._add(b"", tree)
+        if self.space.constraints.fixed:
+            yield from self._add(b"", self.space.constraints.top)
+
     def _finish(self) -> Task[None]:
         while not self.is_late():
             sizes = self.best if self.every_size else [self.modal.tree.n_leaves]
@@ -115,9 +130,14 @@ class Search:
             rate = self._objective.rate(found.gain)
             tree = yield from self._editor.sweep(b"", found.tree, rate, fine=True, wide=True)
             yield from self._add(b"", tree)
+            yield from self._mend(b"", tree)
             # With every leaf split once more, the recursion can trade any split for a better one.
             tree = yield from self._editor.split_leaves(b"", tree, self._graph.rate)
             yield from self._add(b"", tree)
+            for leaves in (
+                (size, size + 1) if tree.rule and self.space.constraints.is_monotone else ()
+            ):
+                yield from self._mend(b"", self._graph.best_under(b"", tree.rule, leaves)[1])
 
     def _choose_size(self) -> int:
         modal, sizes = self.modal.tree.n_leaves, sorted(self.best)[1:]
@@ -138,7 +158,9 @@ class Search:
                 self._polished.add((path, tree.code))
                 yield from self._polish(path, tree)
             odds = [_TWIG if side.n_leaves == 2 else side.n_leaves - 1 for side in tree.sides]
-            [branch] = rng.choices([*tree.branches(path), None], [*odds, _STAY / (1 + bool(rank))])
+            is_fixed = path in self.space.constraints.fixed
+            stay = _STAY_IF_FIXED if is_fixed else _STAY / (1 + bool(rank))
+            [branch] = rng.choices([*tree.branches(path), None], [*odds, stay])
             if branch is None:
                 return tree, path
             size, path = branch[0].n_leaves, branch[1]
@@ -160,6 +182,8 @@ class Search:
             yield from self._polish(path, (yield from self._editor.grow(path, tree, size, guide)))
 
     def _change_root(self, path: bytes, old: Draft, guide: float) -> Task[Draft]:
+        if path in self.space.constraints.fixed:
+            return old
         rng, editor = self._random, self._editor
         rules = [tree.rule for tree, _ in old.nodes() if tree.rule]
         odds = _CHANGES | _CHANGES_OF_ORDER if len(rules) > 1 else _CHANGES
@@ -204,4 +228,36 @@ class Search:
             behind, progress = graph.value(path, size) - value, value - before
             is_done = sweep > 0 and progress <= rounding(value)
             if value == _NEVER or is_done or behind > progress + hope:
+                break
+        yield from self._mend(path, tree)
+
+    def _mend(self, path: bytes, tree: Draft) -> Task[None]:
+        """While a tree would be its size's best but for a direction, try to put it in order."""
+        graph, constraints = self._graph, self.space.constraints
+        for _ in range(_MOST_REPAIRS * constraints.is_monotone):
+            value, size = (yield from self._add(path, tree)), tree.n_leaves
+            is_allowed = size <= graph.most_leaves - len(path) // self._editor.step
+            if not is_allowed or value <= graph.value(path, size) or self.is_late():
                 return
+            if not (pairs := graph.violations(path, tree)):
+                return
+            pair, closer = self._random.choice(pairs), []
+            others = yield from self._other_twigs(path, tree, pair)
+            for other in (*constraints.repairs(path, tree, pair, self._random), *others):
+                value = yield from self._add(path, other)
+                if value > _NEVER and 0 < len(graph.violations(path, other)) < len(pairs):
+                    closer.append((value, other))
+            if not closer:
+                return
+            tree = max(closer)[1]
+
+    def _other_twigs(self, path: bytes, tree: Draft, leaves: Iterable[bytes]) -> Task[list[Draft]]:
+        """The tree with the last split above one of the leaves on each of the next best columns."""
+        editor, rate, found = self._editor, self._graph.rate, []
+        parents = {leaf[: -editor.step] for leaf in leaves} - self.space.constraints.fixed.keys()
+        for at in [at for node, at in tree.nodes(path) if at in parents and node.n_leaves == 2]:
+            ranked = (yield from editor.refit(at, editor.stump, rate)).columns
+            for column in [column for column in ranked[: 1 + _OTHER_COLUMNS] if column >= 0]:
+                rule = (yield from editor.refit(at, editor.stump, rate, column)).rule
+                found.append(grafted(tree, at[len(path) :], join(rule, LEAF, LEAF)))
+        return found

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.leaves.normal import ConjugateNormal
 from bcart_jax._model.problem import Problem
+from bcart_jax._short.constraints import DraftConstraints
 from bcart_jax._short.ranks import Ranks
 from bcart_jax._short.samples import Repeats
 
@@ -53,6 +54,10 @@ class Space:
     @property
     def leaf(self) -> LeafModel:
         return self.problem.model.leaf
+
+    @cached_property
+    def constraints(self) -> DraftConstraints:
+        return DraftConstraints(self.problem, self.ranks)
 
     @cached_property
     def shares_variance(self) -> bool:

@@ -41,6 +41,7 @@ class _Table(NamedTuple):
     units: Float64[Array, " leaf_statistics"]
     min_count: Int64[Array, ""]
     costs: Float64[Array, "classes classes"] | None
+    directions: Int32[Array, " columns"] | None
 
 
 class _Form(NamedTuple):
@@ -77,6 +78,7 @@ class Xla:
             outcome = (data.y[repeats.rows] - mean) / spread * statistics[:, 0]
             outcome *= 2.0**50 / max(1.0, repeats.counts @ np.abs(outcome))
             statistics = np.column_stack([statistics, outcome.astype(np.int64)])
+        constraints = space.problem.model.constraints
         by_column = space.ranks.n_codes, space.categorical, space.has_missing, space.shifts
         arrays = [
             resize_axis(resize_axis(repeats.codes, n_rows), n_columns, 0),
@@ -87,6 +89,7 @@ class Xla:
             repeats.units,
             np.int64(space.min_count),
             space.costs,
+            constraints.directions if constraints else None,
         ]
         with jax.enable_x64():
             self._table = _Table._make(jax.device_put([space.leaf, *arrays], device))
@@ -216,6 +219,14 @@ def _terms(form: _Form, table: _Table, sums: Array) -> tuple[Array, Array]:
     return jnp.where(allowed, score, -jnp.inf), jnp.where(allowed, gain, 0.0)
 
 
+def _prediction(table: _Table, sums: Array) -> Array:
+    if table.directions is None:
+        return jnp.zeros(sums.shape[:-1])
+    return table.leaf.parameters(jnp.moveaxis(sums[..., : len(table.units)] * table.units, -1, 0))[
+        -1
+    ]
+
+
 def _log_cuts(table: _Table, column: Array, gap: Array) -> Array:
     return jnp.maximum(jnp.log(jnp.maximum(gap, 1.0)) + table.log_densities[column], 0.0)
 
@@ -250,7 +261,7 @@ def _evaluate(form: _Form, table: _Table, job: _Job) -> tuple[Array]:
     unseen = table.has_missing[columns] + categorical * missing - seen.sum(axis=1)
     prior = table.log_priors[columns] + math.log(2) * unseen
     prior += jnp.where(categorical, 0.0, _log_cuts(table, columns, gap))
-    return (jnp.stack([*_terms(form, table, sums), prior], axis=1),)
+    return (jnp.stack([*_terms(form, table, sums), prior, _prediction(table, sums)], axis=1),)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -274,9 +285,14 @@ def _refit(form: _Form, categorical: bool, table: _Table, job: _Job) -> tuple[Ar
     places = jnp.arange(form.n_leaves)
     is_left, exists = places < job.leaves[right], 2 * places <= job.ends[job.root] - job.root
 
-    def value(moved: Array, total: Array, wanted: Array) -> Array:
-        """Of sending `moved[..., leaf, statistic]` left."""
+    def value(moved: Array, total: Array, wanted: Array, parts_values: Any = None) -> Array:
+        """Of sending `moved[..., leaf, statistic]` left, with values on both sides or not."""
         sums = jnp.where(is_left[:, None], moved, total - moved)
+        if table.directions is not None and parts_values is not None:
+            low, high = (
+                _prediction(table, (sums * s[:, None]).sum(-2)) for s in (is_left, ~is_left)
+            )
+            wanted &= ~parts_values | (table.directions[job.column] * (high - low) >= 0)
         score, gain = _terms(form, table, jnp.where(wanted[..., None, None], sums, 0))
         return jnp.where(exists, score + job.rate * gain, 0.0).sum(axis=-1)
 
@@ -302,10 +318,10 @@ def _best_cut(
     held, meets_missing = cells[:-1, :, 0].any(axis=1), cells[-1, :, 0].any()
     below = jnp.cumsum(cells[:-1], axis=0)
     wanted = jnp.stack([held, held & meets_missing])
-    values = value(jnp.stack([below, below + cells[-1]]), cells.sum(axis=0), wanted)
-
     places = jnp.arange(n_bins)
     later = lax.cummin(jnp.append(jnp.where(held, places, n_bins)[1:], n_bins), reverse=True)
+    values = value(jnp.stack([below, below + cells[-1]]), cells.sum(axis=0), wanted, later < n_bins)
+
     gaps = jnp.where(later < n_bins, later, missing + jnp.argmax(held)) - places
     values += jnp.where(table.shifts[column] == 0, _log_cuts(table, column, gaps), 0.0)
     side, last = jnp.divmod(jnp.argmax(values), n_bins)

@@ -70,7 +70,7 @@ class CategoricalLeaf(LeafModel):
 
     def parameters(self, sums: np.ndarray) -> np.ndarray:
         counts = self.class_counts(sums) + (0 if self.plug_in else self.concentration)
-        return counts / np.maximum(counts.sum(axis=0), np.finfo(float).tiny)
+        return counts / counts.sum(axis=0).clip(np.finfo(float).tiny)
 
     def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.plug_in:

@@ -121,7 +121,7 @@ class NormalLeaf(ConjugateNormal):
         return -(sums[1] ** 2) / sums[0]
 
     def _precision(self, sums: np.ndarray) -> np.ndarray:
-        return np.maximum(sums[0] + self.shrinkage, np.finfo(float).tiny)
+        return (sums[0] + self.shrinkage).clip(np.finfo(float).tiny)
 
     def parameters(self, sums: np.ndarray) -> np.ndarray:
         return (self.mean + self.scale * (sums[1] / self._precision(sums)))[None]

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def percent(share: float) -> str:
-    """Never rounded to a certainty that it is not."""
+    """Never rounded to a certainty that it is not. Only a fixed split has no share."""
+    if pd.isna(share):
+        return "fixed"
     if 0 < share < 0.0001:
         return "<0.01%"
     if 0.995 <= share < 1 - 1e-9:
