@@ -36,7 +36,7 @@ DIRECTIONS = {"dose": 1, "age": -1}
 LIMITS = {"min_samples_leaf": 3, "max_depth": 3, "max_leaves": 4}
 
 
-def table(rows, seed=0, values=3):
+def table(rows, seed=3, values=3):
     """The data go against both directions in places. Two columns have gaps."""
     rng = np.random.default_rng(seed)
     dose, age = rng.integers(values, size=(2, rows)) / (values - 1)
