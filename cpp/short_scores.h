@@ -10,7 +10,7 @@ namespace bcart::short_tree {
 // As `_Table` in _short/kernel.py, which documents the fields.
 struct Table {
   int64_t n_rows, n_columns, words, n_bins, zoom_bits, min_count, n_classes, plug_in, by_error, n_tabulated,
-      n_costs;
+      n_costs, min_samples_arm;
   double weight_unit, value_unit, shrinkage, concentration;
   const int32_t *codes, *n_codes, *categorical, *has_missing, *shifts, *directions, *counts, *labels;
   const uint16_t* bins;
@@ -102,6 +102,27 @@ struct Normal {
                          : table.plug_in            ? 0
                                                     : std::log(table.shrinkage / precision) / 2;
     return {occam, total * total / (2 * precision)};
+  }
+};
+
+// Sums are the information and the departure, then each arm's rows. A row's label is its arm.
+struct Effects {
+  const Table& table;
+
+  int width() const { return 4; }
+  int64_t Payload(int row, int64_t count) const { return count << 32 | row; }
+  int64_t Weight(const int64_t* sums) const { return sums[0]; }
+  double Prediction(const int64_t*, int64_t) const { return 0; }  // Effects are kept in no order.
+
+  void Add(int64_t* sums, int64_t weight, int64_t payload) const {
+    const int64_t count = payload >> 32, row = uint32_t(payload), treated = table.labels[row] * count;
+    sums[0] += weight, sums[1] += table.values[row] * count, sums[2] += count - treated, sums[3] += treated;
+  }
+
+  Terms Of(const int64_t* sums, int64_t weight) const {
+    if (std::min(sums[2], sums[3]) < table.min_samples_arm) return {-INFINITY, 0};
+    const double precision = 1 + weight * table.weight_unit, departure = sums[1] * table.value_unit;
+    return {(departure * departure / precision - std::log(precision)) / 2, 0};
   }
 };
 

@@ -403,13 +403,13 @@ class Worker {
 
   // Each level's means, projected on those of the level that stands out most.
   void KeysByMeans() {
-    const int width = model_.width();
+    const int width = model_.width(), n_means = t_.n_classes ? width : 2;
     const int64_t* whole = &s_.all_right[n_leaves_ * width];
     const double weight = model_.Weight(whole);
     const auto product = [&](int a, int b) {
       const double weight_a = LevelWeight(a), weight_b = LevelWeight(b);
       double total = 0;
-      for (int c = 1; c < width; ++c)
+      for (int c = 1; c < n_means; ++c)
         total += (s_.level_sums[a * width + c] / weight_a - whole[c] / weight) *
                  (s_.level_sums[b * width + c] / weight_b - whole[c] / weight);
       return total;
@@ -442,6 +442,7 @@ void WithWorker(const Table& table, Work work) {
 #endif
     work(worker);
   };
+  if (table.min_samples_arm) return run(Worker<Effects>(table, scratch));
   if (table.n_classes == 0) return run(Worker<Normal>(table, scratch));
   if (table.n_classes == 2) return run(Worker<Classes<2>>(table, scratch));
   run(Worker<Classes<0>>(table, scratch));

@@ -112,10 +112,12 @@ class Schema:
         table = Table(X)
         names = tuple(self._own_positions())
         required = tuple(name for name in names if name not in self.optional)
+        if self.named and table.named and set(required) < set(table.names) < set(names):
+            required = tuple(name for name in names if name in table.names)
         if table.n_columns == len(required) < len(names):
             if self.named and table.named and table.names != required:
                 raise ValueError(_names_differ(required, table.names))
-            table.absent = tuple(map(names.index, self.optional))
+            table.absent = tuple(at for at, name in enumerate(names) if name not in required)
             return table
         if self.named and table.named and table.names != names:
             raise ValueError(_names_differ(names, table.names))

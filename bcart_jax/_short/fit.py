@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,9 @@ from bcart_jax._posterior.summaries.support import Support, find_support
 from bcart_jax._posterior.summaries.twins import find_twins
 from bcart_jax._short.conversion import Converted, convert
 from bcart_jax._short.held_out import held_out_loss
-from bcart_jax._short.intervals import LEVEL, leaf_values
+from bcart_jax._short.intervals import LEVEL, LeafValues, leaf_values
 from bcart_jax._short.ranks import Ranks
-from bcart_jax._short.restarts import RESTARTS, search_all
+from bcart_jax._short.restarts import RESTARTS, Found, search_all
 from bcart_jax._short.result import Rival, ShortTree
 from bcart_jax._short.samples import Repeats
 from bcart_jax._short.space import Space
@@ -25,6 +26,16 @@ from bcart_jax._tree.arrays import resize_axis, stack
 
 _FOLDS = 5
 _RIVALS = 5
+
+
+class Trees(NamedTuple):
+    """What the searches found, as fitted trees."""
+
+    found: Found
+    problem: Problem  # with their cuts among its columns' own
+    by_size: list[Converted]
+    resampled: dict[int, Converted]  # by sample
+    by_fold: dict[int, dict[int, Converted]]  # by sample, and then by size
 
 
 def default_resamples(problem: Problem) -> int:
@@ -41,13 +52,25 @@ def fit_short_tree(
     device: str | None,
     max_time: float | None,
 ) -> ShortTree:
-    repeats, rng = Repeats.of(problem, ranks), np.random.default_rng(seed)
-    folds = repeats.counts - repeats.folds(_FOLDS, rng) if resamples else ()
-    samples = [repeats.counts, *(repeats.resample(rng) for _ in range(resamples)), *folds]
-    space = Space(problem, ranks, repeats, np.array(samples), by_error)
-    del samples, folds
-    found = search_all(space, resamples, seed, device, max_time)
+    space = sample_space(problem, ranks, by_error, resamples, resamples > 0, seed)
+    trees = search_trees(space, resamples, seed, device, max_time)
+    best = trees.by_size[trees.found.modal_size - 1]
+    return describe_trees(space, trees, best, leaf_values(space, best, trees.resampled))
 
+
+def sample_space(
+    problem: Problem, ranks: Ranks, by_error: bool, resamples: int, with_folds: bool, seed: int
+) -> Space:
+    repeats, rng = Repeats.of(problem, ranks), np.random.default_rng(seed)
+    folds = repeats.counts - repeats.folds(_FOLDS, rng) if with_folds else ()
+    samples = [repeats.counts, *(repeats.resample(rng) for _ in range(resamples)), *folds]
+    return Space(problem, ranks, repeats, np.array(samples), by_error)
+
+
+def search_trees(
+    space: Space, resamples: int, seed: int, device: str | None, max_time: float | None
+) -> Trees:
+    found = search_all(space, resamples, seed, device, max_time)
     drafts = [(draft, 0, 0) for draft in found.by_size.values()]
     drafts += [(draft, sample, 0) for sample, draft in found.resamples.items()]
     drafts += [(draft, at, at) for at, by_size in found.folds.items() for draft in by_size.values()]
@@ -56,14 +79,18 @@ def fit_short_tree(
     by_size = list(itertools.islice(converted, len(found.by_size)))
     resampled = {sample: next(converted) for sample in found.resamples}
     by_fold = {at: {size: next(converted) for size in sizes} for at, sizes in found.folds.items()}
+    return Trees(found, problem, by_size, resampled, by_fold)
 
-    best, others = by_size[found.modal_size - 1], [each.tree for each in resampled.values()]
+
+def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValues) -> ShortTree:
+    found, problem, by_size, resampled, by_fold = trees
+    others = [each.tree for each in resampled.values()]
     share, rivals = _rivals(problem, best.tree, others)
     return ShortTree(
-        n_leaves=found.modal_size,
+        n_leaves=best.tree.n_leaves,
         by_size=[each.tree for each in by_size],
-        stability=_stability(problem, ranks, best.tree, others),
-        leaf_values=leaf_values(space, best, resampled),
+        stability=_stability(problem, space.ranks, best.tree, others),
+        leaf_values=values,
         sizes=_sizes(space, by_size, by_fold),
         rivals=rivals,
         share=share,

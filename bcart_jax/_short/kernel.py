@@ -1,4 +1,4 @@
-"""The search's jobs in C++, for classes and for normal leaves that share a variance."""
+"""The search's jobs in C++, for classes, effects, and normal leaves that share a variance."""
 
 import ctypes
 import struct
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
 from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
+from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION, TREATED, EffectLeaf
 from bcart_jax._rows.library import library_for, load_library
 from bcart_jax._short.drafts import SUBSET_START
 from bcart_jax._short.jobs import RANKED, Refit
@@ -17,14 +18,14 @@ from bcart_jax._short.space import Space
 _MOST_TABULATED = 1 << 21
 _WHOLE = (
     "n_rows n_columns words n_bins zoom_bits min_count n_classes plug_in by_error n_tabulated "
-    "n_costs"
+    "n_costs min_samples_arm"
 )
 _REAL = "weight_unit value_unit shrinkage concentration"
 _ARRAYS = {
     **dict.fromkeys(("codes", "n_codes", "categorical", "has_missing", "shifts"), "int32"),
     "directions": "int32",
     "counts": "int32",  # [sample, rows]
-    "labels": "int32",  # each row's class
+    "labels": "int32",  # each row's class, or its arm
     "bins": "uint16",  # of the codes, before any zoom
     "weights": "int64",  # of one repeat of each row
     "values": "int64",  # its weighted target
@@ -45,7 +46,7 @@ class _Table(ctypes.Structure):
 
 def kernel_suits(space: Space) -> bool:
     is_plain = isinstance(space.leaf, NormalLeaf) and space.shares_variance
-    if not (is_plain or isinstance(space.leaf, CategoricalLeaf)):
+    if not (is_plain or isinstance(space.leaf, CategoricalLeaf | EffectLeaf)):
         return False
     library = library_for("cpu")
     return library is not None and hasattr(library.functions, "bcart_short_refit")
@@ -55,7 +56,11 @@ class Kernel:
     def __init__(self, space: Space) -> None:
         library, leaf, repeats = load_library(), space.leaf, space.repeats
         assert library is not None and isinstance(leaf, CategoricalLeaf | NormalLeaf)
-        is_normal = isinstance(leaf, NormalLeaf)
+        labels = () if isinstance(leaf, NormalLeaf) else space.problem.data.y[repeats.rows]
+        weight, value, min_count = 0, -1, space.min_count
+        if isinstance(leaf, EffectLeaf):  # It has a minimum of its own, for each arm.
+            weight, value, min_count = INFORMATION, DEPARTURE, 1
+            labels = repeats.statistics[:, TREATED]
         arrays = {
             "codes": repeats.codes,
             "n_codes": space.ranks.n_codes,
@@ -64,10 +69,10 @@ class Kernel:
             "shifts": space.shifts,
             "directions": space.constraints.directions,
             "counts": space.samples,
-            "labels": () if is_normal else space.problem.data.y[repeats.rows],
+            "labels": labels,
             "bins": _bins(space),
-            "weights": repeats.statistics[:, 0],
-            "values": repeats.statistics[:, -1],
+            "weights": repeats.statistics[:, weight],
+            "values": repeats.statistics[:, value],
             "log_priors": space.log_priors,
             "log_densities": space.log_densities,
             "tabulated": _tabulate(leaf, space),
@@ -81,14 +86,15 @@ class Kernel:
             words=space.words,
             n_bins=space.n_bins,
             zoom_bits=space.zoom_bits,
-            min_count=space.min_count,
+            min_count=min_count,
+            min_samples_arm=getattr(leaf, "min_samples_arm", 0),
             n_classes=getattr(leaf, "n_classes", 0),
             plug_in=leaf.plug_in,
             by_error=space.by_error,
             n_tabulated=self._arrays["tabulated"].shape[-1],
             n_costs=len(self._arrays["costs"]),
-            weight_unit=repeats.units[0],
-            value_unit=repeats.units[-1],
+            weight_unit=repeats.units[weight],
+            value_unit=repeats.units[value],
             shrinkage=getattr(leaf, "shrinkage", 0.0),
             concentration=getattr(leaf, "concentration", 0.0),
             **{name: array.ctypes.data for name, array in self._arrays.items()},

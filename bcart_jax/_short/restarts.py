@@ -97,11 +97,14 @@ def search_all(
     )
 
 
+def back_end_for(space: Space, device: str | None) -> BackEnd:
+    first = find_devices(device)[0]
+    return Kernel(space) if first.platform == "cpu" and kernel_suits(space) else Xla(space, first)
+
+
 class _Runner:
     def __init__(self, space: Space, seed: int, device: str | None) -> None:
-        devices = find_devices(device)
-        on_kernel = devices[0].platform == "cpu" and kernel_suits(space)
-        self.back_end: BackEnd = Kernel(space) if on_kernel else Xla(space, devices[0])
+        devices, self.back_end = find_devices(device), back_end_for(space, device)
         n_rows = len(space.repeats.rows)
         self.threads = host_threads(devices) if n_rows >= _ROWS_FOR_THREADS else 1
         # Long jobs gain nothing from a batch, and a time limit then leaves whole searches.
@@ -117,6 +120,7 @@ class _Runner:
 
     def explore(self, searches: Sequence[Search], jobs_per_leaf: int, guide: Search) -> None:
         problem = self.space.problem
+        jobs_per_leaf = max(_RESAMPLE_JOBS, round(jobs_per_leaf * self.space.effort))
         leaves = min(problem.most_leaves, guide.modal.tree.n_leaves + 2)
         jobs = math.ceil(jobs_per_leaf * leaves / math.sqrt(problem.model.leaf.step_cost))
         self.run(searches, lambda search: search.explore(jobs))

@@ -50,6 +50,7 @@ class Space:
     repeats: Repeats
     samples: NDArray[np.int32]  # [sample, distinct row]: its repeats there. The first is the table
     by_error: bool
+    effort: float = 1.0  # scales a round of the longer searches
 
     @property
     def leaf(self) -> LeafModel:
