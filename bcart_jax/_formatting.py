@@ -5,6 +5,7 @@ import re
 
 _CLOSE_TO_CERTAIN = 0.05
 _MOST_DIGITS = 17
+_UNITS = (3600, "hours"), (60, "minutes"), (1, "seconds")
 
 
 def probability(value: float, decimals: int = 2) -> str:
@@ -13,6 +14,17 @@ def probability(value: float, decimals: int = 2) -> str:
     if not 0 < rarer < _CLOSE_TO_CERTAIN:
         return f"{value:.{decimals}f}"
     return f"{value:.{max(decimals, 1 - math.floor(math.log10(rarer)))}f}"
+
+
+def rate(share: float) -> str:
+    """A percentage with one decimal, or as many as `probability` needs."""
+    return f"{share:.{len(probability(round(share, 12), 3)) - len('0.00')}%}"
+
+
+def duration(seconds: float) -> str:
+    """Rounded up, in the largest unit of which there are two."""
+    size, unit = next(pair for pair in _UNITS if seconds >= 2 * pair[0] or pair[0] == 1)
+    return f"{max(2, math.ceil(seconds / size))} {unit}"
 
 
 def rounded_within(value: float, tolerance: float, least_digits: int = 4) -> float:

@@ -11,6 +11,7 @@ from bcart_jax._views.partition_map import partition
 from bcart_jax._views.sizes import fit_by_size, leaf_count
 from bcart_jax._views.survival import survival
 from bcart_jax._views.trees import rivals, tree
+from bcart_jax._views.validation import validation
 
 __all__ = [
     "comparison",
@@ -24,4 +25,5 @@ __all__ = [
     "survival",
     "trace",
     "tree",
+    "validation",
 ]

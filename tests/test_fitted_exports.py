@@ -161,14 +161,15 @@ def test_rules_print_in_the_users_terms():
     )
     problem = problem_of(X, list("aabbbbbb"), "classification")
     assert str(tree_of(problem, {1: cut(0, 0), 2: cut(2, 0), 3: cut(1, 0)})).splitlines() == [
-        "day <= 2024-01-02",
-        "|   flag = False: a (0.75)  [2 rows]",
-        "|   flag = True: b (0.75)  [2 rows]",
-        "day > 2024-01-02",
-        "|   size <= small: b (0.75)  [2 rows]",
-        "|   size > small: b (0.75)  [2 rows]",
+        "every row  [8 rows, 25.0% a]",
+        "day <= 2024-01-02  [4 rows, 50.0% a]",
+        "|   flag = False: a (0.75)  [2 rows, 100.0% a]",
+        "|   flag = True: b (0.75)  [2 rows, 0.0% a]",
+        "day > 2024-01-02  [4 rows, 0.0% a]",
+        "|   size <= small: b (0.75)  [2 rows, 0.0% a]",
+        "|   size > small: b (0.75)  [2 rows, 0.0% a]",
     ]
-    assert str(tree_of(problem, {})) == "every row: b (0.70)  [8 rows]"
+    assert str(tree_of(problem, {})) == "every row: b (0.70)  [8 rows, 25.0% a]"
 
 
 def test_a_subset_lists_only_levels_that_can_arrive_and_quotes_the_ambiguous():

@@ -10,7 +10,7 @@ import click
 from bcart_jax import __version__
 
 # Each is a function of that name, in a module of that name.
-_COMMANDS = ("fit", "predict", "report", "compare")
+_COMMANDS = ("fit", "predict", "report", "export", "compare")
 
 
 class _Commands(click.Group):

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from bcart_jax._cli.fitting_options import run_options, target_options
+from bcart_jax._cli.flags import COSTS, by_class
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 from bcart_jax._errors import suggest
@@ -43,6 +44,21 @@ _BAYESIAN, _SHORT = "bayesian", "short"
 @click.option("--max-depth", type=int, metavar="N", help="The most splits above a leaf.")
 @click.option("--min-samples-leaf", type=float, metavar="N", help="The fewest rows in a leaf: 5.")
 @click.option("--resamples", type=int, metavar="N", help="For the short tree's stability: 100.")
+@click.option("--event", metavar="CLASS", help="Whose rate to show. Of two, by default the rarer.")
+@click.option("--costs", metavar="COSTS", callback=by_class, help=COSTS)
+@click.option(
+    "--class-weight",
+    metavar="WEIGHTS",
+    callback=by_class,
+    help="Multiply the weights of each class's rows: balanced, or as in bad=5,good=1.",
+)
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="FRACTION",
+    help="Keep this share of the rows out of the fit, and validate on them.",
+)
+@click.option("--test", "test_file", metavar="FILE", help="Validate on this table of new rows.")
 @run_options
 @click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
 @click.option(
@@ -62,6 +78,8 @@ def fit(
     method: str,
     no_short_tree: bool,
     drop: tuple[str, ...],
+    holdout: float | None,
+    test_file: str | None,
     resume: str | None,
     out: str | None,
     as_json: bool,
@@ -73,6 +91,7 @@ def fit(
     DATA is a CSV, TSV or Parquet file, or one of example:kyphosis, example:ozone,
     example:five_leaf and example:biopsy. A flag overrides the same key in the model file.
     """
+    from bcart_jax._cli.held_out import hold_out, read_test_for
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
     from bcart_jax._estimators import resuming
     from bcart_jax._estimators.short import check_resamples
@@ -80,13 +99,15 @@ def fit(
 
     # A run may be continued in its own file. `--checkpoint` replaces nothing but a checkpoint.
     outputs = {"--checkpoint": flags["checkpoint"], "--out": out}
-    check_outputs(outputs, {"the input": data, "the model file": model_file})
+    check_outputs(outputs, {"the input": data, "the model file": model_file, "--test": test_file})
     check_outputs({}, {"the run": resume, "the checkpoint": flags["checkpoint"]})
     estimators = estimators_for(method)
     parameters = {name for estimator in estimators for name in estimator().get_params()}
     adds_short = method == _BAYESIAN and not no_short_tree
     if no_short_tree and method != _BAYESIAN:
         raise ValueError(f"--no-short-tree does not apply to --method {method}.")
+    if (holdout or test_file) and method not in (_BAYESIAN, _SHORT):
+        raise ValueError(f"Held-out rows do not apply to --method {method}. Use `bcart compare`.")
     parameters |= {"resamples"} if adds_short else set()
     flags["predictors"] = list(flags["predictors"]) or None
     unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
@@ -107,6 +128,15 @@ def fit(
     training = read_training_input(data, table, model, drop_missing_target, drop)
 
     model.setdefault("random_state", 0)
+    for name in "event", "costs", "class_weight":
+        if name in model and training.task == "regression":
+            raise ValueError(f"--{name.replace('_', '-')} needs classes, and this is a regression.")
+    held_out = None
+    if holdout:
+        training, held_out = hold_out(training, holdout, model["random_state"])
+    test = held_out
+    if test_file:
+        test = read_test_for(training, test_file, table, model, drop_missing_target)
     model["categorical"] = training.categorical or None
     if method == _BAYESIAN:
         model["verbose"] = not quiet
@@ -117,8 +147,12 @@ def fit(
         estimator.fit(training.X, training.y, training.weights)
     try:
         try:
-            if adds_short and estimator.posterior_.effort.stopped_by != "interrupt":
-                _add_short_tree(estimator, training, model)
+            if method != _BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":
+                if adds_short:
+                    _add_short_tree(estimator, training, model)
+                if test:
+                    with_short = getattr(estimator, "_short_", None) is not None
+                    estimator._validate(test.X, test.y, test.weights, with_short)
         finally:
             if out is not None:
                 estimator.save(out)

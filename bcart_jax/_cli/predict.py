@@ -1,9 +1,11 @@
 """`bcart predict`."""
 
 import sys
+from typing import Any
 
 import click
 
+from bcart_jax._cli.flags import COSTS, by_class
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 
@@ -29,11 +31,7 @@ from bcart_jax._cli.table_options import TableOptions, table_options
     metavar="NAME",
     help="What a missing predictor does at a split: learned, surrogate or stop.",
 )
-@click.option(
-    "--costs",
-    metavar="MATRIX",
-    help="Predict the class of least expected cost. Rows are true classes, as in [[0,1],[5,0]].",
-)
+@click.option("--costs", metavar="COSTS", callback=by_class, help=COSTS)
 @click.option(
     "--time",
     "times",
@@ -50,7 +48,7 @@ def predict(
     level: float,
     modal_tree: bool,
     missing_strategy: str | None,
-    costs: str | None,
+    costs: Any,
     times: tuple[float, ...],
 ) -> None:
     """Print a saved model's predictions for a table, as CSV.

@@ -1,6 +1,5 @@
 """The table that `bcart predict` prints."""
 
-import json
 import re
 from typing import Any
 
@@ -25,7 +24,7 @@ def prediction_table(
     model: Any,
     X: pd.DataFrame,
     modal_tree: bool,
-    costs: str | None,
+    costs: Any,
     interval: str | None,
     level: float,
 ) -> pd.DataFrame:
@@ -33,8 +32,8 @@ def prediction_table(
     source = model.modal_tree_ if modal_tree else model
     if hasattr(model, "classes_"):
         probabilities = source.predict_proba(X, **options)
-        labels = np.array([_as_cell(label) for label in model.classes_], object)
-        columns = {"prediction": labels[model._choose(probabilities, _read_costs(costs))]}
+        labels = np.array([as_cell(label) for label in model.classes_], object)
+        columns = {"prediction": labels[model._choose(probabilities, costs)]}
         suffixes = [f"_{label}" for label in model.classes_]
         for suffix, values in zip(suffixes, probabilities.T, strict=True):
             columns[f"probability{suffix}"] = values
@@ -61,14 +60,7 @@ def survival_columns(
     }
 
 
-def _read_costs(text: str | None) -> Any:
-    try:
-        return text and json.loads(text)
-    except ValueError as error:
-        raise ValueError(f"--costs takes a matrix such as [[0,1],[5,0]], not {text!r}.") from error
-
-
-def _as_cell(label: object) -> str:
+def as_cell(label: object) -> str:
     """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
     text = str(label)
     is_formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(NUMBER, text)

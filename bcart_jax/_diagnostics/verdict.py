@@ -8,6 +8,7 @@ import numpy as np
 from bcart_jax._data import Schema
 from bcart_jax._diagnostics import shares
 from bcart_jax._diagnostics.errors import distance_bound, expected_distance, standard_error
+from bcart_jax._formatting import duration
 from bcart_jax._groups.plan import GROUPS, restarts_by_group
 from bcart_jax._groups.records import Sample, root_columns
 from bcart_jax._run import Run
@@ -24,6 +25,7 @@ _FEWEST_DRAWS = 8
 _RARE = 0.02  # R-hat says little of an event rarer than this
 _MOST_COLUMNS_CHECKED = 16
 _OUT_OF_REACH = 100  # times the steps so far
+_LONGEST_WAIT = 12 * 3600  # seconds
 _NOT_CONVERGED = (
     "Not converged: the trees are the best found, but their probabilities are not reliable."
 )
@@ -31,6 +33,7 @@ _SIMPLIFY = (
     "A simpler model converges sooner: use fewer columns, a larger min_samples_leaf or a smaller "
     "max_leaves."
 )
+_HOPELESS = "The averaged predictions are usually good all the same.", _SIMPLIFY
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,26 @@ class Verdict:
     leaves_error: float | None = None  # the expected distance from the truth, in total variation
     root_error: float | None = None
     bound: float | None = None  # on both of those distances, 95% of the time
+    advised_steps: int | None = None  # of one chain, if the advice is to run longer
 
     def __str__(self) -> str:
         return " ".join((self.headline, *self.reasons, *self.advice))
 
-    def overruled(self, reason: str) -> "Verdict":
-        advice = ("Run longer, or with more restarts.", _SIMPLIFY)
-        return replace(
-            self, converged=False, headline=_NOT_CONVERGED, reasons=(reason,), advice=advice
-        )
+    def overruled(self, reason: str, steps: int) -> "Verdict":
+        """`steps` is how many each chain has made."""
+        longer = _rounded(2 * steps)
+        verdict = replace(self, converged=False, headline=_NOT_CONVERGED, reasons=(reason,))
+        return replace(verdict, advice=(_run_longer(longer), _SIMPLIFY), advised_steps=longer)
+
+    def timed(self, seconds_a_step: float, steps: int) -> "Verdict":
+        """With the time that running longer would take, which no two runs share."""
+        if self.advised_steps is None:
+            return self
+        seconds, others = (self.advised_steps - steps) * seconds_a_step, self.advice[1:]
+        if seconds > _LONGEST_WAIT:
+            return replace(self, advice=others or _HOPELESS, advised_steps=None)
+        longer = f"{self.advice[0]} That would take about {duration(seconds)} more."
+        return replace(self, advice=(longer, *others))
 
 
 def distributions(schema: Schema, kept: Sample) -> dict[str, np.ndarray]:
@@ -97,17 +111,19 @@ def judge(schema: Schema, run: Run) -> Verdict:
         f"the root, to within {_rounded_up(max(bound, 0.001))} with 95% confidence. Agreement "
         "cannot rule out a better tree that none of them reached."
     )
+    advised_steps, advice = _advice(run, bound, r_hat) if reasons else (None, ())
     return Verdict(
         not reasons,
         _NOT_CONVERGED if reasons else agreed,
         reasons,
-        _advice(run, bound, r_hat) if reasons else (),
+        advice,
         r_hat,
         ess,
         int(kept.round_trips.sum()) if run.n_rungs > 1 else None,
         leaves_error,
         root_error,
         bound,
+        advised_steps,
     )
 
 
@@ -212,16 +228,22 @@ def _rounded_up(value: float) -> str:
     return f"{np.ceil(value * 1000) / 1000:.3f}"
 
 
-def _advice(run: Run, bound: float, r_hat: dict[str, float]) -> tuple[str, ...]:
+def _advice(run: Run, bound: float, r_hat: dict[str, float]) -> tuple[int | None, tuple[str, ...]]:
     """Squared errors, and R-hat's excess, both fall in proportion to the run's length."""
     excesses = ((value - 1) / (_most_r_hat(name) - 1) for name, value in r_hat.items())
     factor = 2 * max(1.0, (bound / MOST_BOUND) ** 2, *excesses)
-    longer = f"Run longer: try about {_rounded(min(factor, _OUT_OF_REACH) * run.step):,} steps."
+    is_hopeless = factor > _OUT_OF_REACH and run.step > 10_000
+    others: tuple[str, ...] = ()
     if run.n_rungs == 1:
-        return longer, 'The default sampler, "tempered", moves between rival trees more freely.'
-    if not _reaches_the_prior(run) or (factor > _OUT_OF_REACH and run.step > 10_000):
-        return "The averaged predictions are usually good all the same.", _SIMPLIFY
-    return (longer,)
+        others = ('The default sampler, "tempered", moves between rival trees more freely.',)
+    if is_hopeless or not (others or _reaches_the_prior(run)):
+        return None, others or _HOPELESS
+    steps = _rounded(min(factor, _OUT_OF_REACH) * run.step)
+    return steps, (_run_longer(steps), *others)
+
+
+def _run_longer(steps: int) -> str:
+    return f"Run longer: try about {steps:,} steps."
 
 
 def _rounded(steps: float) -> int:

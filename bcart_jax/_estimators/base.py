@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -46,6 +47,34 @@ class TreeEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         write_or_rescue(path, "model", self)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        units: Mapping[str, str] | None = None,
+        formats: Mapping[str, str] | None = None,
+        tree: str | int | None = None,
+        sections: Sequence[str] | None = None,
+    ) -> str | None:
+        """Write one HTML page that needs no network. Without a `path`, return its text.
+
+        `labels`, `units` and `formats` are by column, the target included: "Income", "$", ",.0f".
+        `tree` is "short", "modal", "nearest" or a number of leaves. `sections` are some of "tree",
+        "leaves", "validation", "stability" and "appendix".
+        """
+        from bcart_jax._views.report import as_html  # Slow to import, and rarely needed.
+        from bcart_jax._views.wording import ReaderWording
+
+        check_is_fitted(self)
+        wording = ReaderWording(labels or {}, units or {}, formats or {})
+        page = as_html(self, title, wording, tree, sections)
+        if path is None:
+            return page
+        Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
+        return None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

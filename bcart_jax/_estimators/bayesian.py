@@ -4,21 +4,23 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from bcart_jax._data import n_rows, prepare, target
+from bcart_jax._data import TrainingData, n_rows, prepare, target
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
-from bcart_jax._estimators.base import ShownInNotebooks, TreeRegressor, parameters
+from bcart_jax._estimators.base import TreeRegressor, parameters
 from bcart_jax._estimators.interrupts import after_interrupt
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
+from bcart_jax._estimators.validating import Validated
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Domain, Ensemble, FittedTree
 from bcart_jax._fitted.routing import check_strategy
@@ -30,6 +32,10 @@ from bcart_jax._model.settings import one_of, whole_number, with_defaults
 from bcart_jax._posterior import Posterior, fit_posterior
 from bcart_jax._run import Run, Settings
 from bcart_jax._short import ShortTree
+from bcart_jax._validation.description import AVERAGE
+
+if TYPE_CHECKING:
+    from bcart_jax._validation.thinning import ThinnedAverage
 
 _SECONDS_TO_SHOW = 20
 _POSTERIOR_HEADING = (
@@ -79,17 +85,17 @@ _REFERENCE = """
     posterior_ : the pooled summaries, draws and diagnostics; printing it gives a report
     modal_tree_, nearest_tree_ : single trees, which print as rules, predict and export
     converged_ : bool
+    validation_ : what `validate` last found, or None
     seed_ : the `random_state` that repeats the fit
     """
 
 
-class _Sampled(ShownInNotebooks):
+class _Sampled(Validated):
     """What a fit sets, apart from the parameters."""
 
     posterior_: Posterior
-    seed_: int
     _settings_: dict[str, Any]
-    _short_: ShortTreeEstimator | None = None  # as `bcart fit` found it, from the raw values
+    _short_: ShortTreeEstimator | None = None  # as `bcart fit` or `validate` found it
 
 
 @parameters
@@ -142,7 +148,7 @@ class _BayesianCART(_Sampled):
         kept = resuming.settings_to_keep(problem, given, weights)
         self._sample(problem, kept, settings, earlier.run if earlier else None)
         self._remember_table(problem.data)
-        for stale in "_short_", "_shown_short":
+        for stale in "_short_", "_quick_short":
             self.__dict__.pop(stale, None)
         return self
 
@@ -180,6 +186,22 @@ class _BayesianCART(_Sampled):
         known = short().get_params().keys() - {"max_leaves"}
         kept = {name: value for name, value in self._settings_.items() if name in known}
         return short(max_leaves=max_leaves, **kept, **given)._fit_binned(problem)
+
+    def thinned_average(
+        self, n_trees: int = 20, X: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> "ThinnedAverage":
+        """At most so many weighted trees that predict most like the average, and that export.
+
+        Printing the result says what that costs: on new rows, if `X` and `y` are given.
+        """
+        from bcart_jax._validation.rows import Rows
+        from bcart_jax._validation.thinning import MOST_TREES, thin
+
+        posterior, n_trees = self._posterior, whole_number(n_trees, "n_trees", 1, MOST_TREES)
+        if (X is None) != (y is None):
+            raise ValueError("To measure the cost on new rows, give both X and y.")
+        rows = None if X is None else Rows.read(self._domain, self._checked(X), y, sample_weight)
+        return thin(posterior.ensemble, posterior.problem, n_trees, rows)
 
     @property
     def converged_(self) -> bool:
@@ -222,23 +244,43 @@ class _BayesianCART(_Sampled):
 
     def _summary(self) -> dict[str, Any]:
         short = {"short_tree": self._short_._result_.summary()} if self._short_ else {}
-        return short | self.posterior_.summary()
+        return short | self._validation_summary | self.posterior_.summary()
 
     def _describe(self) -> str:
-        short = f"{self._short_._describe()}\n\n{_POSTERIOR_HEADING}\n\n" if self._short_ else ""
-        return f"{short}{self.posterior_}"
+        first = [
+            str(part) for part in (self._short_ and self._shown_short, self.validation_) if part
+        ]
+        return "\n\n".join([*first, *[_POSTERIOR_HEADING] * bool(first), str(self.posterior_)])
 
-    @cached_property
+    @property
+    def _training(self) -> TrainingData:
+        return self.posterior_.problem.data
+
+    def _entries(self, with_short: bool) -> dict[str, Any]:
+        from bcart_jax._validation.judging import Entry, with_training_values
+
+        entries, problem = {}, self.posterior_.problem
+        if with_short:  # It is kept, so that a later report shows the tree that was judged.
+            self._short_ = self._short_ or self._quick_short
+            entries = self._short_._entries(with_short)
+        for name in "modal", "nearest":
+            tree = getattr(self.posterior_, f"{name}_tree")
+            entries[f"{name} tree"] = with_training_values(tree, problem)
+        return entries | {AVERAGE: Entry(self._ensemble, self.missing)}
+
+    @property
     def _shown_short(self) -> ShortTree:
         """What a report or a notebook leads with."""
-        if self._short_:
-            return self._short_._result_
+        return (self._short_ or self._quick_short)._result_
+
+    @cached_property
+    def _quick_short(self) -> ShortTreeEstimator:
         problem = self.posterior_.problem
         leaves = max(problem.fewest_leaves, min(ShortTreeRegressor.max_leaves, problem.max_leaves))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # The page itself says so.
             # On a CPU, since the model may come from a machine with other devices.
-            return self.short_tree(leaves, max_time=_SECONDS_TO_SHOW, device="cpu")._result_
+            return self.short_tree(leaves, max_time=_SECONDS_TO_SHOW, device="cpu")
 
     def _as_html(self) -> str:
         return self._shown_short._repr_html_() + self.posterior_._repr_html_()
@@ -271,7 +313,8 @@ class _BayesianCART(_Sampled):
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
             watcher.keep(posterior.run, is_last=True)
         self.posterior_, self.seed_, self._settings_ = posterior, settings.seed, kept
-        self.__dict__.pop("_surrogate_ensemble", None)
+        for stale in "_surrogate_ensemble", "validation_":
+            self.__dict__.pop(stale, None)
 
     def _warn(self) -> Self:
         if self.posterior_.effort.stopped_by == "interrupt":
@@ -330,10 +373,13 @@ class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
 
 @parameters
 class BayesianCARTClassifier(_BayesianCART, decisions.DecidingClassifier):
-    __doc__ = (
+    __doc__ = decisions.with_parameters(
         f"The posterior over classification trees. It predicts by their average.{_REFERENCE}"
-        + decisions.REFERENCE
     )
+
+    def leaf_table(self) -> pd.DataFrame:
+        """That of `modal_tree_`: by leaf, the event's rate with its interval, and its lift."""
+        return self.modal_tree_.leaf_table()
 
 
 _DEFAULTS = BayesianCARTClassifier().get_params()

@@ -7,9 +7,7 @@ from bcart_jax._data import Decision
 from bcart_jax._estimators.base import TreeClassifier, parameters
 from bcart_jax._fitted import Domain
 
-REFERENCE = """
-    Parameters for classes
-    ----------------------
+_PARAMETERS = """\
     event : a class, optional
         The class whose rate every node shows. With two classes, by default the rarer.
     costs : matrix, dataframe or dict, optional
@@ -17,7 +15,11 @@ REFERENCE = """
         missing each class. They decide the labels, in `predict` and in every export.
     class_weight : "balanced" or dict, optional
         Multiplies `sample_weight`, as in scikit-learn, and so tilts the probabilities too.
-    """
+"""
+
+
+def with_parameters(docstring: str) -> str:
+    return docstring.replace("\n    Attributes\n", f"{_PARAMETERS}\n    Attributes\n")
 
 
 @parameters

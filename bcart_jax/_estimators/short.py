@@ -14,15 +14,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from bcart_jax._data import TrainingData
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._estimators import decisions
-from bcart_jax._estimators.base import ShownInNotebooks, TreeRegressor, parameters
+from bcart_jax._estimators.base import TreeRegressor, parameters
+from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.leaves import CategoricalLeaf
 from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._posterior.summaries import importance
 from bcart_jax._short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
+from bcart_jax._validation.description import SHORT
 
 _MOST_RESAMPLES = 1000
 _REFERENCE = """
@@ -45,6 +48,7 @@ _REFERENCE = """
     tree_ : the tree, which prints as rules, predicts and exports
     splits_, leaves_, sizes_, rivals_ : tables of how far it holds
     settled_ : bool
+    validation_ : what `validate` last found, or None
     seed_ : the `random_state` that repeats the fit
     """
 
@@ -55,7 +59,7 @@ def check_resamples(resamples: Any) -> None:
 
 
 @parameters
-class ShortTreeEstimator(ShownInNotebooks):
+class ShortTreeEstimator(Validated):
     max_leaves: int = 8
     max_depth: int = 30
     min_samples_leaf: float = 5
@@ -158,7 +162,7 @@ class ShortTreeEstimator(ShownInNotebooks):
             device=self.device,
             max_time=self.max_time,
         )
-        self.seed_ = seed
+        self.seed_, self._rows, self.validation_ = seed, problem.data, None
         self._remember_table(self._result_.tree.domain)
         for message in self._result_.warnings:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -173,14 +177,28 @@ class ShortTreeEstimator(ShownInNotebooks):
     def _domain(self) -> Domain:
         return self.tree_.domain
 
+    @property
+    def _shown_short(self) -> ShortTree:
+        return self._fitted
+
+    @property
+    def _training(self) -> TrainingData | None:
+        """The binned rows, which a file does not keep."""
+        return getattr(self, "_rows", None)
+
+    def _entries(self, with_short: bool) -> dict[str, Any]:
+        from bcart_jax._validation.judging import Entry
+
+        return {SHORT: Entry(self.tree_.as_ensemble, leaves=self._fitted.shown_values)}
+
     def _outputs(self, X: Any) -> NDArray[np.float64]:
         return self.tree_.as_ensemble.average(X)
 
     def _summary(self) -> dict[str, Any]:
-        return {"method": "short", "short_tree": self._result_.summary()}
+        return {"method": "short", "short_tree": self._result_.summary()} | self._validation_summary
 
     def _describe(self) -> str:
-        return str(self._result_)
+        return "\n\n".join(str(part) for part in (self._result_, self.validation_) if part)
 
     def _as_html(self) -> str:
         return self._result_._repr_html_()
@@ -195,6 +213,10 @@ class ShortTreeClassifier(ShortTreeEstimator, decisions.DecidingClassifier):
     __doc__ = f"""The best classification tree of a few leaves, and how far its splits hold.
 
     With `loss="error"` it is the tree whose mistakes cost least.{_REFERENCE}"""
-    __doc__ += decisions.REFERENCE
+    __doc__ = decisions.with_parameters(__doc__)
 
     loss: str = "posterior"
+
+    def leaf_table(self) -> pd.DataFrame:
+        """By leaf: the rule, rows, events, rate with its 90% interval, lift and predicted class."""
+        return self._fitted.leaf_table.copy()

@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,13 @@ class Condition:
             return f"{name} > {above}"
         return f"{name} <= {at_most}" if above is None else f"{above} < {name} <= {at_most}"
 
+    def after(self, earlier: "Condition") -> "Condition":
+        """This and an earlier one on the same column and path, as one."""
+        above = max((c.above for c in (self, earlier) if c.above is not None), default=None)
+        at_most = min((c.at_most for c in (self, earlier) if c.at_most is not None), default=None)
+        only_missingness = self.only_missingness and earlier.only_missingness
+        return replace(self, above=above, at_most=at_most, only_missingness=only_missingness)
+
     def to_json(self) -> dict[str, Any]:
         found: dict[str, Any] = {"column": self.column.name, "text": str(self)}
         if self.column.terms:
@@ -62,6 +70,14 @@ class Condition:
             rule = list(self.levels or ())
         side = [f"missing {'left' if self.missing else 'right'}"] * self.column.has_missing
         return [self.column.name, rule, *side]
+
+
+def all_of(conditions: Iterable[object]) -> str:
+    """A path's conditions as one rule."""
+    parts = [str(condition) for condition in conditions]
+    if len(parts) > 1:
+        parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
+    return " and ".join(parts) or "every row"
 
 
 def bins_going_left(column: Column, rule: Rule) -> np.ndarray:

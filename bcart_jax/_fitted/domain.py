@@ -1,5 +1,6 @@
 """What a tree's arrays mean."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,13 +27,17 @@ class Domain:
     @property
     def directions_in_words(self) -> str:
         """Empty if no column has a direction."""
-        subject, sign = f"predicted {self.target_name}", -1 if self.decision.event == 0 else 1
+        return self.describe_directions(self.decision.event)
+
+    def describe_directions(self, event: int | None, called: Callable[[str], str] = str) -> str:
+        """Of that class's rate, with each column's name as it is `called`."""
+        subject, sign = f"predicted {called(self.target_name)}", -1 if event == 0 else 1
         if self.classes is not None:
             subject = f"rate of {self.classes[0 if sign < 0 else -1]}"
         parts = [
             f"never {verb} with a rise in {' or '.join(names)}"
             for verb, wanted in (("falls", sign), ("rises", -sign))
-            if (names := [c.name for c in self.schema.columns if c.direction == wanted])
+            if (names := [called(c.name) for c in self.schema.columns if c.direction == wanted])
         ]
         return f"By constraint, the {subject} {', and '.join(parts)}." if parts else ""
 

@@ -62,7 +62,7 @@ class Ensemble:
     def average_of_codes(
         self, codes: np.ndarray, features: np.ndarray | None, missing: str = "learned"
     ) -> np.ndarray:
-        merged, leaf = self._merged, self.domain.leaf
+        merged, leaf = self.merged, self.domain.leaf
         if missing == "stop":
             parameters = leaf.parameters(merged.layout.pooled(merged.sums))
         else:
@@ -73,6 +73,13 @@ class Ensemble:
 
         chunks = merged.evaluate(weighted, parameters, codes, features, missing)
         return np.concatenate([chunk.sum(axis=1).T for chunk in chunks])[: codes.shape[1]]
+
+    def each_of_codes(self, codes: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        """`[output, tree, rows]`: every tree's own prediction. The caller limits the rows."""
+        leaf = self.domain.leaf
+        parameters = self.layout.at_leaves(leaf.parameters(self.sums))
+        chunks = self.evaluate(leaf.predict, parameters, codes, features)
+        return np.concatenate(list(chunks), axis=-1)[..., : codes.shape[1]]
 
     def interval(
         self, X: Any, level: float = 0.9, kind: str = "credible", missing: str = "learned"
@@ -169,7 +176,7 @@ class Ensemble:
         return layout_of(self.trees)
 
     @cached_property
-    def _merged(self) -> "Ensemble":
+    def merged(self) -> "Ensemble":
         """The same sum, with each repeated tree once."""
         arrays = self.trees.positions, *self.trees.rules, self.sums.swapaxes(0, 1)
         seen: dict[bytes, int] = {}

@@ -1,7 +1,7 @@
 """One tree's nodes in the user's terms, numbered depth first as scikit-learn numbers them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from bcart_jax._fitted.conditions import Condition, bins_going_left, condition_of, plain
 from bcart_jax._fitted.domain import Domain
-from bcart_jax._formatting import probability
+from bcart_jax._fitted.events import class_rows, event_name, event_of
+from bcart_jax._formatting import probability, rate
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._tree.rules import Rule
 
@@ -27,13 +28,36 @@ class Node:
     column: str | None  # the column on which it splits
     rows: float  # of training
     value: tuple[float, ...] | None  # the mean or class probabilities, if leaves are constant
-    prediction: Any  # the mean or the likeliest class, if leaves are constant
+    prediction: Any  # the mean, or the likeliest or cheapest class, if leaves are constant
     formula: Formula | None  # the prediction of a leaf model that is not constant, if it has one
     label: str  # the prediction in words
+    events: float | None = None  # the training rows of the event, if the tree has one
+    event_name: str = ""
 
     @property
     def is_leaf(self) -> bool:
         return not self.children
+
+    @property
+    def rate(self) -> float | None:
+        """The event's share of its training rows."""
+        return None if self.events is None else self.events / (self.rows or 1)
+
+    @property
+    def tally(self) -> str:
+        """Its rows and the event's rate, in words."""
+        share = "" if self.rate is None else f", {rate(self.rate)} {self.event_name}"
+        return counted(self.rows) + share
+
+
+def path_to(nodes: Sequence[Node], node: int) -> list[Condition]:
+    """What brings a row there from the root, with each column once."""
+    condition, parent = nodes[node].condition, nodes[node].parent
+    if condition is None or parent is None:
+        return []
+    path = {earlier.column.name: earlier for earlier in path_to(nodes, parent)}
+    name = condition.column.name
+    return list((path | {name: condition.after(path.get(name, condition))}).values())
 
 
 def list_nodes(
@@ -44,8 +68,9 @@ def list_nodes(
 ) -> list[Node]:
     """From the rules, and the sums under every node, by position."""
     columns = domain.schema.columns
-    in_order = _predictions(domain, np.column_stack(list(sums.values())))
-    predictions = dict(zip(sums, in_order, strict=True))
+    table = np.column_stack(list(sums.values()))
+    predictions = dict(zip(sums, _predictions(domain, table), strict=True))
+    tallies = dict(zip(sums, _tallies(domain, table, list(sums).index(1)), strict=True))
     nodes: list[Node] = []
 
     def branches(position: int, takes: Any = True) -> Iterator[tuple[int, np.ndarray]]:
@@ -60,10 +85,9 @@ def list_nodes(
         position: int, parent: Node | None, condition: Condition | None, path: dict[int, np.ndarray]
     ) -> int:
         depth, above = (0, None) if parent is None else (parent.depth + 1, parent.id)
-        rows = float(sums[position][0])
-        node = Node(
-            len(nodes), position, depth, above, (), condition, None, rows, *predictions[position]
-        )
+        rows, *event = tallies[position]
+        place = len(nodes), position, depth, above, (), condition, None
+        node = Node(*place, rows, *predictions[position], *event)
         nodes.append(node)
         if position in splits:
             index = int(splits[position].column)
@@ -80,6 +104,17 @@ def list_nodes(
     return nodes
 
 
+def _tallies(domain: Domain, sums: np.ndarray, root: int) -> list[tuple[Any, Any, str]]:
+    """The rows, the events and the event's name for each of `sums[statistic, node]`."""
+    counts = class_rows(domain, sums)
+    is_weighted = counts is not None and domain.decision.class_weights is not None
+    rows = (counts.sum(axis=0) if counts is not None and is_weighted else sums[0]).tolist()
+    if counts is None or (event := event_of(domain, counts[:, root])) is None:
+        return [(own, None, "") for own in rows]
+    name = event_name(domain, event)
+    return [(*own, name) for own in zip(rows, counts[event].tolist(), strict=True)]
+
+
 def _predictions(domain: Domain, sums: np.ndarray) -> Iterator[tuple[Any, Any, Any, str]]:
     """The value, prediction, formula and label for each of `sums[statistic, node]`."""
     leaf, classes = domain.leaf, domain.classes
@@ -94,8 +129,9 @@ def _predictions(domain: Domain, sums: np.ndarray) -> Iterator[tuple[Any, Any, A
         if classes is None:
             prediction, label = value[0], _number(value[0], digits)
         else:
-            prediction = classes.tolist()[np.argmax(value)]
-            label = f"{plain(classes[np.argmax(value)])} ({probability(max(value))})"
+            chosen = domain.decision.choose(np.array(value))
+            prediction = classes.tolist()[chosen]
+            label = f"{plain(classes[chosen])} ({probability(value[chosen])})"
         yield tuple(value), prediction, None, leaf.describe(own) or label
 
 

@@ -1,32 +1,133 @@
-"""A tree as one SQL CASE expression."""
+"""A tree, or a weighted sum of trees, as SQL: one CASE expression, or a whole query."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from bcart_jax._data import Column
+from bcart_jax._data.decision import class_positions
 from bcart_jax._data.vectors import as_level
 from bcart_jax._errors import suggest
 from bcart_jax._fitted.conditions import Condition
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.nodes import Node
-from bcart_jax._fitted.sql_dialects import DIALECTS, Standard, double, literal
+from bcart_jax._fitted.sql_dialects import Standard, double
+from bcart_jax._fitted.sql_servers import dialect_named
+from bcart_jax._fitted.survival import read_times, survival_leaf
 from bcart_jax._model.leaves.formula import Formula
-from bcart_jax._model.settings import one_of
+
+if TYPE_CHECKING:
+    from bcart_jax._fitted.tree import FittedTree
+
+Result = Callable[["FittedTree", Node], str]  # what one leaf gives
 
 
-def as_sql(domain: Domain, nodes: Sequence[Node], probability_of: Any, dialect: str) -> str:
-    sql = DIALECTS[one_of(dialect, DIALECTS, "SQL dialect")]
-    if nodes[0].value is None and nodes[0].formula is None:
-        raise ValueError(
-            f"These {domain.leaf.kind} leaves have no formula that SQL can hold. Call the tree's "
-            "predict method, or fit constant or linear leaves."
-        )
-    classes = [] if domain.classes is None else domain.classes.tolist()
-    if probability_of is not None and probability_of not in classes:
-        remedy = suggest(probability_of, classes) or " This is a regression: omit probability_of."
-        raise ValueError(f"There is no class {probability_of!r}.{remedy}")
-    read = _columns_read(domain, nodes)
-    _check_names(read, domain)
+class Scorer:
+    def __init__(
+        self, trees: Sequence["FittedTree"], weights: Sequence[float], dialect: str
+    ) -> None:
+        self.trees, self.weights, self.domain = trees, weights, trees[0].domain
+        self.sql = dialect_named(dialect)
+        if trees[0].nodes[0].value is None and trees[0].nodes[0].formula is None:
+            raise ValueError(
+                f"These {self.domain.leaf.kind} leaves have no formula that SQL can hold. Call the "
+                "tree's predict method, or fit constant or linear leaves."
+            )
+        self.read = _columns_read(self.domain, [node for tree in trees for node in tree.nodes])
+        _check_names(self.read, self.domain)
+
+    def expression(self, probability_of: Any) -> str:
+        if probability_of is None:
+            return self.sql.finished(self._prediction())
+        classes = self.domain.classes
+        if classes is None or (index := class_positions([probability_of], classes)[0]) < 0:
+            remedy = " This is a regression: omit probability_of."
+            remedy = remedy if classes is None else suggest(probability_of, classes.tolist())
+            raise ValueError(f"There is no class {probability_of!r}.{remedy}")
+        return self.sql.finished(self._probability(int(index)))
+
+    def query(self, table: str, keep: Sequence[str] | None, times: Any, with_reasons: bool) -> str:
+        """`table` may name its schema too, before a dot."""
+        if not isinstance(table, str) or not all(table.split(".")):
+            raise ValueError(f'table must be a name, such as "loans" or "risk.loans": {table!r}.')
+        sql, classes, outputs = self.sql, self.domain.classes, {"prediction": self._prediction()}
+        for index, label in enumerate(() if classes is None else classes):
+            outputs[f"probability_{label}"] = self._probability(index)
+        for time in read_times(times) if np.size(times) else ():
+            outputs[f"survival_{time:.15g}"] = self._survival(time)
+        if with_reasons:
+            outputs["leaf"] = self._sum(lambda _, node: str(node.id))
+            outputs["rule"] = self._sum(lambda tree, node: sql.literal(tree.rule_of(node.id)))
+        keep = [keep] if isinstance(keep, str) else keep
+        own = [column.name for column in self.domain.schema.own_columns] if keep is None else keep
+        if taken := [name for name in own if name.lower() in map(str.lower, outputs)]:
+            raise ValueError(
+                f"The query adds a column named {taken[0]!r}, which the table has too. List the "
+                "columns to keep, without that one."
+            )
+        items = ["*"] if keep is None else list(map(sql.identifier, keep))
+        items += [f"{value} AS {sql.alias(name)}" for name, value in outputs.items()]
+        source = ".".join(map(sql.identifier, table.split(".")))
+        return sql.finished("SELECT\n" + ",\n".join(items) + f"\nFROM {source}")
+
+    def _prediction(self) -> str:
+        sql, classes = self.sql, self.domain.classes
+        if classes is None:
+            return self._sum(lambda _, leaf: _mean(sql, leaf))
+        values = classes.astype(str) if classes.dtype.kind in "Mm" else classes
+        labels, decision = [sql.literal(as_level(label)) for label in values], self.domain.decision
+        if len(self.trees) == 1 and self.domain.leaf.is_constant:
+            return self._sum(lambda _, leaf: labels[decision.choose(np.array(leaf.value))])
+        costs = 1 - np.eye(len(labels)) if decision.costs is None else decision.costs
+        lines = [
+            f"WHEN {' AND '.join(self._is_no_dearer(own, other) for other in costs.T[index + 1 :])}"
+            f" THEN {labels[index]}"
+            for index, own in enumerate(costs.T[:-1])
+        ]
+        return "\n".join(["CASE", *lines, f"ELSE {labels[-1]}", "END"]) if lines else labels[0]
+
+    def _is_no_dearer(self, own: np.ndarray, other: np.ndarray) -> str:
+        """Of two labels' costs by true class. The first probability is 1 less the others."""
+        excess = own - other
+        terms = [
+            f"{double(factor)} * ({self._probability(index)})"
+            for index, factor in enumerate(excess - excess[0])
+            if factor
+        ]
+        return f"{' + '.join(terms) or 0} <= {double(-excess[0])}"
+
+    def _probability(self, index: int) -> str:
+        def result(_: "FittedTree", leaf: Node) -> str:
+            if leaf.formula:
+                return f"1 / (1 + EXP({'-' * index}({_linear(self.sql, leaf.formula)})))"
+            return double((leaf.value or ())[index])
+
+        return self._sum(result)
+
+    def _survival(self, time: float) -> str:
+        model = survival_leaf(self.domain.leaf)
+
+        def result(tree: "FittedTree", leaf: Node) -> str:
+            place = sum(node.is_leaf for node in tree.nodes[: leaf.id])
+            return double(model.mean_curves(tree.sums[:, [place]], np.array([time]))[0, 0])
+
+        return self._sum(result)
+
+    def _sum(self, result: Result) -> str:
+        guards = [guard for column in self.read if (guard := self.sql.guard(column))]
+        cases = [
+            _case(self.sql, tree, result, guards * (index == 0))
+            for index, tree in enumerate(self.trees)
+        ]
+        if len(cases) == 1:
+            return cases[0]
+        terms = zip(self.weights, cases, strict=True)
+        return "\n+ ".join(f"{double(weight)} * ({case})" for weight, case in terms)
+
+
+def _case(sql: Standard, tree: "FittedTree", result: Result, guards: list[str]) -> str:
+    nodes = tree.nodes
     sizes = [1] * len(nodes)
     for node in reversed(nodes):
         sizes[node.id] += sum(sizes[child] for child in node.children)
@@ -41,12 +142,11 @@ def as_sql(domain: Domain, nodes: Sequence[Node], probability_of: Any, dialect: 
                     test = _test(sql, condition, list(conditions.values()))
                     lines.append(f"WHEN {test} THEN {case(nodes[child], indent + '  ', [])}")
             node = nodes[largest]
-        result = _result(sql, domain, node, probability_of)
         if not lines:
-            return result
-        return f"\n{indent}  ".join(["CASE", *lines, f"ELSE {result}\n{indent}END"])
+            return result(tree, node)
+        return f"\n{indent}  ".join(["CASE", *lines, f"ELSE {result(tree, node)}\n{indent}END"])
 
-    return case(nodes[0], "", [guard for column in read if (guard := sql.guard(column))])
+    return case(nodes[0], "", guards)
 
 
 def _columns_read(domain: Domain, nodes: Sequence[Node]) -> list[Column]:
@@ -71,24 +171,9 @@ def _check_names(read: Sequence[Column], domain: Domain) -> None:
                 )
 
 
-def _result(sql: Standard, domain: Domain, node: Node, probability_of: Any) -> str:
-    """What one leaf gives."""
-    if domain.classes is None:
-        return _mean(sql, node.formula) if node.formula else double(node.prediction)
-    classes = domain.classes.tolist()
-    if probability_of is not None:
-        index = classes.index(probability_of)
-        if node.formula:
-            return f"1 / (1 + EXP({'-' * index}({_linear(sql, node.formula)})))"
-        return double((node.value or ())[index])
-    labels = domain.classes.astype(str) if domain.classes.dtype.kind in "Mm" else domain.classes
-    if node.formula:
-        first, second = (literal(as_level(label)) for label in labels)
-        return f"CASE WHEN {_linear(sql, node.formula)} > 0 THEN {second} ELSE {first} END"
-    return literal(as_level(labels[classes.index(node.prediction)]))
-
-
-def _mean(sql: Standard, formula: Formula) -> str:
+def _mean(sql: Standard, leaf: Node) -> str:
+    if not (formula := leaf.formula):
+        return double(leaf.prediction)
     forms = {"identity": "({})", "log": "EXP({})", "logit": "1 / (1 + EXP(-({})))"}
     mean = forms[formula.link].format(_linear(sql, formula))
     return mean if formula.exposure is None else f"{mean} * {sql.number(formula.exposure)}"

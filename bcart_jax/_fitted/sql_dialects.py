@@ -34,12 +34,18 @@ def literal(value: Level) -> str:
     return double(value) if isinstance(value, float) and len(repr(value)) > 16 else str(value)
 
 
-def _among(operand: str, values: Sequence[Level]) -> list[str]:
-    return [f"{operand} IN ({', '.join(map(literal, values))})"] if values else []
-
-
 class Standard:
     """As DuckDB and PostgreSQL run it."""
+
+    def finished(self, sql: str) -> str:
+        """A whole expression or query, as the database takes it."""
+        return sql
+
+    def literal(self, value: Level) -> str:
+        return literal(value)
+
+    def alias(self, name: str) -> str:
+        return self.identifier(name)
 
     def identifier(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -76,20 +82,27 @@ class Standard:
         if spellings.are_booleans(column.levels):
             truths = set(map(text.as_boolean, levels))
             words = [word for word, truth in text.TRUTHS.items() if truth in truths]
-            tests = _among(f"LOWER(TRIM({written}))", words)
+            tests = self._among(f"LOWER(TRIM({written}))", words)
         elif spellings.are_numbers(column.levels):
-            tests = _among(self._code(column), levels)
+            tests = self._among(self._code(column), levels)
         elif any(map(spellings.shortest_decimal, column.levels)):
             decimals = spellings.decimal_levels(column.levels)
             shortest = (
                 f"CASE WHEN {written} LIKE '%.%' THEN RTRIM(RTRIM({written}, '0'), '.') "
                 f"ELSE {written} END"
             )
-            tests = _among(shortest, [form for form, level in decimals.items() if level in levels])
-            tests += _among(written, [str(one) for one in levels if one not in decimals.values()])
+            tests = self._among(
+                shortest, [form for form, level in decimals.items() if level in levels]
+            )
+            tests += self._among(
+                written, [str(one) for one in levels if one not in decimals.values()]
+            )
         else:
-            tests = _among(self._as_label(name), list(map(str, levels)))
+            tests = self._among(self._as_label(name), list(map(str, levels)))
         return f"({' OR '.join(tests)})" if len(tests) > 1 else "".join(tests) or "1 = 0"
+
+    def _among(self, operand: str, values: Sequence[Level]) -> list[str]:
+        return [f"{operand} IN ({', '.join(map(self.literal, values))})"] if values else []
 
     def _as_text(self, name: str) -> str:
         return f"CAST({self.identifier(name)} AS VARCHAR)"
@@ -203,6 +216,3 @@ class SQLite(Standard):
     def _utc_seconds(self, name: str) -> str:
         """Without the fraction of a second, which SQLite would round."""
         return f"datetime(substr({name}, 1, 19) || ltrim(substr({name}, 20), '.0123456789'))"
-
-
-DIALECTS = {"standard": Standard(), "sqlite": SQLite()}

@@ -46,9 +46,24 @@ def curve_bands(
     return np.hstack(blocks)[: codes.shape[1]]
 
 
-def _in_blocks(times: Any) -> list[np.ndarray]:
+def read_times(times: Any) -> np.ndarray:
     values = np.atleast_1d(times)
     is_numbers = values.dtype.kind in "iuf" and values.ndim == 1 and values.size
     if not is_numbers or not np.all(np.isfinite(values) & (values >= 0)):
         raise ValueError(f"The times must be a list of finite numbers of 0 or more, not {times!r}.")
-    return np.array_split(values.astype(float), -(-len(values) // _TIMES_AT_ONCE))
+    return values.astype(float)
+
+
+def kaplan_meier(
+    times: np.ndarray, seen: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The times from 0 on, and the share that outlives each."""
+    distinct, place = np.unique(times, return_inverse=True)
+    at_risk = np.bincount(place, weights)[::-1].cumsum()[::-1]
+    shares = np.cumprod(1 - np.bincount(place, weights * seen) / at_risk)
+    return np.append(0, distinct), np.append(1, shares)
+
+
+def _in_blocks(times: Any) -> list[np.ndarray]:
+    values = read_times(times)
+    return np.array_split(values, -(-len(values) // _TIMES_AT_ONCE))

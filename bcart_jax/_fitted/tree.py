@@ -1,5 +1,6 @@
 """One tree with its leaves' sums: it predicts, prints and exports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,15 +8,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bcart_jax._data import TrainingData
-from bcart_jax._fitted import exports
+from bcart_jax._data.decision import read_costs
+from bcart_jax._fitted import events, exports
+from bcart_jax._fitted.conditions import all_of
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import Ensemble
-from bcart_jax._fitted.nodes import Node, list_nodes, whole_if_possible
+from bcart_jax._fitted.nodes import Node, list_nodes, path_to, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
-from bcart_jax._fitted.sql import as_sql
+from bcart_jax._fitted.sql import Scorer
 from bcart_jax._host import on_host
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
 from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, take, to_splits
@@ -51,7 +55,16 @@ class FittedTree:
     @property
     def leaf_sizes(self) -> list[int | float]:
         """The training rows in each leaf, from left to right."""
-        return [whole_if_possible(rows) for rows in self.sums[0, : self.n_leaves].tolist()]
+        sums = self.sums[:, : self.n_leaves]
+        counts = events.class_rows(self.domain, sums)
+        is_plain = counts is None or self.domain.decision.class_weights is None
+        return list(map(whole_if_possible, (sums[0] if is_plain else np.sum(counts, 0)).tolist()))
+
+    @property
+    def event(self) -> int | None:
+        """The index of the class whose rate the nodes show."""
+        counts = events.class_rows(self.domain, self.sums[:, : self.n_leaves])
+        return None if counts is None else events.event_of(self.domain, counts.sum(axis=1))
 
     @cached_property
     def loss(self) -> float:
@@ -91,6 +104,26 @@ class FittedTree:
             paths[node.id] |= paths[node.parent]
         return sparse.csr_matrix(paths, dtype=np.intp)[self.apply(X, missing)]
 
+    def rule_of(self, node: int) -> str:
+        """What brings a row to that node, with each column once."""
+        return all_of(path_to(self.nodes, node))
+
+    def leaf_table(self) -> pd.DataFrame:
+        """By leaf: the rule, rows, events, rate with its 90% interval, lift and predicted class.
+
+        The interval takes the tree as given.
+        """
+        return events.leaf_table(self)
+
+    def with_costs(self, costs: Any) -> "FittedTree":
+        """The same splits and probabilities, with the labels that other costs, or None, give."""
+        domain = self.domain
+        if domain.classes is None:
+            raise ValueError("Costs choose among classes, and this is a regression tree.")
+        matrix = None if costs is None else read_costs(costs, domain.classes)
+        decision = replace(domain.decision, costs=matrix)
+        return replace(self, domain=replace(domain, decision=decision))
+
     def with_surrogates(self, data: TrainingData) -> "FittedTree":
         """The same tree, able to predict with `missing="surrogate"`."""
         return replace(self, surrogates=take(self.as_ensemble.with_surrogates(data).surrogates, 0))
@@ -124,14 +157,30 @@ class FittedTree:
 
     def to_json(self) -> str:
         """The nodes as nested JSON objects."""
-        return exports.as_json(self.domain, self.nodes, self.probability)
+        return exports.as_json(self.domain, self.nodes, self.probability, self.event)
 
     def to_sql(self, *, probability_of: Any = None, dialect: str = "standard") -> str:
         """A CASE expression that equals `predict`, or the probability of one class.
 
-        `dialect` is "standard", for DuckDB and PostgreSQL, or "sqlite".
+        `dialect` is "standard", for DuckDB and PostgreSQL, or "sqlite", "postgres", "mysql",
+        "sqlserver", "bigquery" or "snowflake".
         """
-        return as_sql(self.domain, self.nodes, probability_of, dialect)
+        return Scorer([self], [1.0], dialect).expression(probability_of)
+
+    def to_query(
+        self,
+        table: str,
+        *,
+        dialect: str = "standard",
+        keep: Sequence[str] | None = None,
+        times: Any = (),
+    ) -> str:
+        """A SELECT of the prediction, any probabilities, and the leaf's id and rule as a reason.
+
+        They follow the table's columns in `keep`: by default, all. With survival leaves, `times`
+        adds the probability of no event by each.
+        """
+        return Scorer([self], [1.0], dialect).query(table, keep, times, with_reasons=True)
 
     def __repr__(self) -> str:
         return self.to_text()

@@ -27,6 +27,7 @@ from bcart_jax._io.records import (
 )
 from bcart_jax._io.short_trees import SHORT_TREE
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, SOFT_TREE
+from bcart_jax._io.validations import VALIDATION
 
 # What `_remember_table` sets from the domain.
 _REBUILT = ("schema_", "n_features_in_", "feature_names_in_", "classes_")
@@ -75,6 +76,7 @@ _TESTS = Table(
     {"column": "any", "children": "int64", "statistic": "float64", "degrees": "int64"}
     | {"p_value": "float64", "adjusted_p_value": "float64"},
 )
+_VALIDATION = Key("validation", Maybe(VALIDATION), at="validation_", default=None)
 _SHORT = Choice("short model", lambda estimator: _kind_of(estimator), {})
 _METHODS = {
     "bayesian": _Method(
@@ -86,7 +88,8 @@ _METHODS = {
             Key("posterior", POSTERIOR, at="posterior_"),
             Key("seed", INTEGER, at="seed_"),
             Key("settings", SETTINGS, "as used, which a resumed fit may inherit", "_settings_"),
-            Key("short_tree", Maybe(Apart(_SHORT)), "the one that `bcart fit` found", "_short_"),
+            Key("short_tree", Maybe(Apart(_SHORT)), "if one was found and kept", "_short_"),
+            _VALIDATION,
         ),
         _DECISION,
     ),
@@ -94,7 +97,11 @@ _METHODS = {
         "bcart_jax:ShortTree",
         f"resamples prior leaf splits max_time device {_CONSTRAINTS}",
         "tree_.domain",
-        (Key("short_tree", SHORT_TREE, at="_result_"), Key("seed", INTEGER, at="seed_")),
+        (
+            Key("short_tree", SHORT_TREE, at="_result_"),
+            Key("seed", INTEGER, at="seed_"),
+            _VALIDATION,
+        ),
         f"loss {_DECISION}",
     ),
     "cart": _Method(

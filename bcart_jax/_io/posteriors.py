@@ -98,6 +98,7 @@ _VERDICT = Record(
     Key("leaves_error", Maybe(NUMBER), "in total variation"),
     Key("root_error", Maybe(NUMBER), "in total variation"),
     Key("bound", Maybe(NUMBER), "on both distances, at 95%"),
+    Key("advised_steps", Maybe(INTEGER), "of one chain, if told to run longer", default=None),
 )
 _EFFORT = Record(
     "effort",

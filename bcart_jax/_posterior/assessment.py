@@ -43,7 +43,7 @@ class Assessment:
         if not verdict.converged:
             return verdict
         alarm = contradiction(self._by_ladders, self._by_matches, self.visited.log_seen)
-        return verdict.overruled(alarm) if alarm else verdict
+        return verdict.overruled(alarm, self.run.step) if alarm else verdict
 
     @property
     def evidence(self) -> Estimate | None:

@@ -107,7 +107,7 @@ def as_text(posterior: Posterior) -> str:
     modal = posterior.modal_tree
     found = "Most probable tree" if posterior.verdict.converged else "Best tree found"
     sections = [
-        wrapped(str(posterior.verdict)),
+        wrapped(str(posterior.timed_verdict)),
         *map(wrapped, filter(None, [posterior.domain.directions_in_words])),
         f"{found}: {_standing(posterior, modal)}\n{_indented(modal)}",
         *(
@@ -164,8 +164,8 @@ def _footer(posterior: Posterior) -> list[str | None]:
     if posterior.run is not None:
         ladders = f" of {effort.rungs} rungs" if effort.rungs > 1 else ""
         lines.append(
-            f"{effort.steps:,} steps in {effort.restarts} restarts{ladders}. "
-            + STOPS[effort.stopped_by]
+            f"{posterior.run.step:,} steps in each of {effort.restarts} restarts{ladders}: "
+            f"{effort.steps:,} proposals in all. " + STOPS[effort.stopped_by]
         )
     lines.append(
         f"Device {effort.device}, {effort.back_end}: {effort.sampling_seconds:.1f} s, "

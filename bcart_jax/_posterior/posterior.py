@@ -55,9 +55,16 @@ class Posterior:
         return self.top_trees[0]
 
     @property
+    def timed_verdict(self) -> Verdict:
+        """Its advice to run longer says for how long, or is left out if that is hopeless."""
+        if self.run is None or not self.run.step:
+            return self.verdict
+        return self.verdict.timed(self.run.sampling_seconds / self.run.step, self.run.step)
+
+    @property
     def warnings(self) -> list[str]:
         """What the user must know before trusting the result."""
-        unconverged = [] if self.verdict.converged else [str(self.verdict)]
+        unconverged = [] if self.verdict.converged else [str(self.timed_verdict)]
         return unconverged + description.limits_pressed(self)
 
     def summary(self) -> dict[str, Any]:

@@ -9,7 +9,9 @@ import numpy as np
 
 from bcart_jax._data import labels_to_json
 from bcart_jax._fitted.conditions import plain
+from bcart_jax._fitted.exports import text_lines
 from bcart_jax._fitted.nodes import counted, whole_if_possible
+from bcart_jax._formatting import rate
 from bcart_jax._posterior import markup
 from bcart_jax._posterior.description import for_json, wrapped
 
@@ -45,11 +47,21 @@ def caveats(short: ShortTree) -> list[str]:
 
 
 def leaves_in_words(short: ShortTree) -> list[LeafInWords]:
+    if short.tree.event is not None:
+        return [
+            LeafInWords(
+                leaf.rule,
+                counted(leaf.rows).split()[0],
+                f"{rate(leaf.rate)} {short.tree.nodes[0].event_name}",
+                "" if math.isnan(leaf.lower) else f"{rate(leaf.lower)} to {rate(leaf.upper)}",
+            )
+            for leaf in short.leaf_table.itertuples()
+        ]
     found = []
     for leaf in short.leaves.to_dict("records"):
         ends = leaf["lower"], leaf["upper"]
         width = ends[1] - ends[0] if ends[1] > ends[0] else abs(leaf["value"]) / 100
-        value, lower, upper = (_to_the_width(each, width) for each in (leaf["value"], *ends))
+        value, lower, upper = (to_the_width(each, width) for each in (leaf["value"], *ends))
         value = f"{value} {plain(leaf['class'])}" if "class" in leaf else value
         interval = "" if math.isnan(ends[0]) else f"{lower} to {upper}"
         found.append(LeafInWords(leaf["rule"], counted(leaf["rows"]).split()[0], value, interval))
@@ -60,9 +72,9 @@ def sizes_in_words(short: ShortTree) -> list[tuple[str, ...]]:
     """A heading, and then a row for each size."""
     name = _PER_ROW.get(short.loss_name, f"mean {short.loss_name}")
     rows: list[tuple[str, ...]] = [("Leaves", name.capitalize(), "On held-out rows")]
-    for size, loss, held_out, error in (short.sizes / short.tree.nodes[0].rows).itertuples():
+    for size, loss, held_out, error in (short.sizes / short.tree.sums[0].sum()).itertuples():
         width = 4 * error if error > 0 else abs(loss) / 100
-        own, new, spread = (_to_the_width(each, width) for each in (loss, held_out, error))
+        own, new, spread = (to_the_width(each, width) for each in (loss, held_out, error))
         rows.append((str(size), own, "" if math.isnan(held_out) else f"{new} +/- {spread}"))
     return rows
 
@@ -72,6 +84,8 @@ def as_text(short: ShortTree) -> str:
     size, target = markup.leaves_in_words(tree.n_leaves), plain(tree.domain.target_name)
     sections = [f"Short tree for {target}: {size}, {settled}\n{_annotated_tree(short)}"]
     sections += map(wrapped, filter(None, [tree.domain.directions_in_words]))
+    if tree.event is not None:
+        sections.append(_event_table(short))
     if short.resamples:
         sections.append(
             wrapped(
@@ -80,7 +94,7 @@ def as_text(short: ShortTree) -> str:
                 "leaf's 90% interval allows for the tree's having been chosen on these rows."
             )
         )
-        sections.append(_aligned(sizes_in_words(short)))
+        sections.append(aligned(sizes_in_words(short)))
     if short.rivals:
         lines = [f"{markup.percent(short.share)} of the resamples chose a tree like this. Others:"]
         lines += (
@@ -113,6 +127,7 @@ def as_summary(short: ShortTree) -> dict[str, Any]:
         "resamples": short.resamples,
         "splits": splits,
         "leaves": leaves.to_dict("records"),
+        **({} if tree.event is None else _event_summary(short)),
         "sizes": {
             size: row | {"tree": short.by_size[size - 1].summary()}
             for size, row in short.sizes.to_dict("index").items()
@@ -126,25 +141,46 @@ def as_summary(short: ShortTree) -> dict[str, Any]:
     return for_json(summary)
 
 
+def _event_summary(short: ShortTree) -> dict[str, Any]:
+    tree, classes = short.tree, short.tree.domain.classes
+    assert classes is not None
+    labels = dict(zip(classes.tolist(), labels_to_json(classes)["values"], strict=True))
+    table = short.leaf_table.reset_index().to_dict("records")
+    leaves = (node for node in tree.nodes if node.is_leaf)
+    for row, node in zip(table, leaves, strict=True):
+        row["prediction"] = labels[node.prediction]
+    return {"event": list(labels.values())[tree.event or 0], "leaf_table": table}
+
+
+def _event_table(short: ShortTree) -> str:
+    rows: list[tuple[str, ...]] = [("Rows", "Events", "Rate", "90% interval", "Lift", "Rule")]
+    for words, leaf in zip(leaves_in_words(short), short.leaf_table.itertuples(), strict=True):
+        events = counted(leaf.events).split()[0]
+        rows.append(
+            (words.rows, events, rate(leaf.rate), words.interval, f"{leaf.lift:.2f}", leaf.rule)
+        )
+    return aligned(rows)
+
+
 def _annotated_tree(short: ShortTree) -> str:
     """The rules, with each split's notes beside its first branch, and each leaf's beside it."""
     nodes, splits = short.tree.nodes, markup.by_node(short.splits, "stability")
     leaves = dict(zip(short.leaves.index, leaves_in_words(short), strict=True))
     rows: list[tuple[str, ...]] = [("", "Stability", "Cut", "Leaf, 90% interval", "Twins")]
-    for node, line in zip(nodes[1:] or nodes, short.tree.to_text().split("\n"), strict=True):
+    for node, line in ((nodes[at], line) for at, line in text_lines(nodes).items()):
         stability = cuts = twins = interval = ""
         if node.parent is not None and nodes[node.parent].children[0] == node.id:
             split = splits[node.parent]
             stability = markup.percent(split["support"]) if short.resamples else ""
             cuts, twins = split["cuts"], ", ".join(map(plain, split["twins"]))
-        if node.is_leaf and leaves[node.id].interval:
+        if node.is_leaf and node.rate is None and leaves[node.id].interval:
             _, _, of_class = leaves[node.id].value.partition(" ")
             interval = f"{leaves[node.id].interval} {of_class}"
         rows.append((line, stability, cuts, interval, twins))
-    return _aligned(rows)
+    return aligned(rows)
 
 
-def _aligned(rows: list[tuple[str, ...]]) -> str:
+def aligned(rows: list[tuple[str, ...]]) -> str:
     """The first row is the heading. Columns with nothing under it are left out."""
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
@@ -152,7 +188,7 @@ def _aligned(rows: list[tuple[str, ...]]) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _to_the_width(value: float, width: float) -> str:
+def to_the_width(value: float, width: float) -> str:
     """With enough digits to show two of the width's."""
     if not (0 < width < math.inf and math.isfinite(value)):
         return f"{value:.4g}"

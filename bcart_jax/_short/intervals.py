@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from bcart_jax._fitted.events import LEVEL
 from bcart_jax._model.leaves import LeafModel, make_leaf
 from bcart_jax._model.leaves.poisson import PoissonLeaf
 from bcart_jax._posterior.summaries.rivals import overlap
 from bcart_jax._short.conversion import Converted, sums_by_leaf
 from bcart_jax._short.space import Space
 
-LEVEL = 0.9
 _LEAST_RESAMPLES = 5
 _MOST_WIDENING = 1.5
 
@@ -43,17 +43,23 @@ class _Strays(NamedTuple):
 def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted]) -> LeafValues:
     leaf, statistics = _one_value_a_leaf(space)
     table, n_leaves = space.samples[0], best.tree.n_leaves
-    weights, own_leaves = table * space.repeats.weights, best.leaves.astype(np.intp)
+    data, one_repeat = space.problem.data, space.repeats.weights
+    if data.decision.class_weights is not None:  # The population has none.
+        tilt = data.decision.class_weights[data.y[space.repeats.rows]]
+        statistics, one_repeat = statistics / tilt, one_repeat / tilt
+    weights, own_leaves = table * one_repeat, best.leaves.astype(np.intp)
 
     def parameters(fitted: Converted, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         return leaf.parameters(
             sums_by_leaf(statistics, counts, fitted.leaves, fitted.tree.n_leaves)
         )
 
-    own, classes = parameters(best, table), space.problem.data.classes
+    own, classes = parameters(best, table), data.classes
     outputs = np.zeros(n_leaves, np.intp)
     if classes is not None:
         outputs = own.argmax(axis=0) if len(classes) != 2 else outputs + 1
+    if data.decision.event is not None:
+        outputs = np.full(n_leaves, data.decision.event)
     values = own[outputs, np.arange(n_leaves)]
     if len(resamples) < _LEAST_RESAMPLES:
         return LeafValues(outputs, values, *np.full((2, n_leaves), np.nan))
@@ -70,7 +76,7 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
             parameters(best, space.samples[sample])[outputs, np.arange(n_leaves)] - values
         )
     # The rows that the leaf is worth, if their weights are unequal.
-    rows = sizes**2 / np.bincount(own_leaves, weights * space.repeats.weights)
+    rows = sizes**2 / np.bincount(own_leaves, weights * one_repeat)
     if space.repeats.are_sets:  # A sample without repeats strays less than a bootstrap's.
         chosen, fixed = chosen * math.sqrt(math.e - 1), fixed * math.sqrt(math.e - 1)
     strays = _Strays(chosen, fixed, likeness)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted import FittedTree, events
 from bcart_jax._posterior.markup import render
 from bcart_jax._posterior.summaries.support import Support
 from bcart_jax._short import description
@@ -56,14 +57,9 @@ class ShortTree:
     @cached_property
     def leaves(self) -> pd.DataFrame:
         nodes, found, classes = self.tree.nodes, self.leaf_values, self.tree.domain.classes
-        rules = {0: ""}
-        for node in nodes[1:]:
-            above, own = rules[node.parent or 0], str(node.condition)
-            own = f"({own})" if own.endswith(" or missing") else own
-            rules[node.id] = f"{above} and {own}" if above else own
         leaves = [node for node in nodes if node.is_leaf]
         table = {
-            "rule": [rules[node.id] or "every row" for node in leaves],
+            "rule": [self.tree.rule_of(node.id) for node in leaves],
             "rows": [node.rows for node in leaves],
             **({} if classes is None else {"class": classes[found.outputs]}),
             "value": found.values,
@@ -71,6 +67,23 @@ class ShortTree:
             "upper": found.upper,
         }
         return pd.DataFrame(table, pd.Index([node.id for node in leaves], name="node"))
+
+    @cached_property
+    def leaf_table(self) -> pd.DataFrame:
+        """The event's rates. Without resamples they have no interval."""
+        own, event = self.leaf_values, self.tree.event
+        bounds = np.array([own.lower, own.upper])
+        return events.leaf_table(
+            self.tree, np.where(own.outputs == event, bounds, 1 - bounds[::-1])
+        )
+
+    @property
+    def shown_values(self) -> LeafValues:
+        """The event's rates, if the tree has one."""
+        if (event := self.tree.event) is None:
+            return self.leaf_values
+        values = self.leaf_table[["rate", "lower", "upper"]].to_numpy().T
+        return LeafValues(np.full(self.n_leaves, event), *values)
 
     @property
     def warnings(self) -> list[str]:

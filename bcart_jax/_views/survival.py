@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.nodes import Node, counted
-from bcart_jax._fitted.survival import curve_bands, mean_curves, survival_leaf
+from bcart_jax._fitted.survival import curve_bands, kaplan_meier, mean_curves, survival_leaf
 from bcart_jax._views.canvas import (
     PALETTE,
     axes_or_new,
@@ -53,20 +53,5 @@ def survival(source: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
     return open_frame(ax, xlabel=label(data.target_name), ylabel="Without the event", **limits)
 
 
-def kaplan_meier(
-    times: np.ndarray, seen: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The times from 0 on, and the share that outlives each."""
-    distinct, place = np.unique(times, return_inverse=True)
-    at_risk = np.bincount(place, weights)[::-1].cumsum()[::-1]
-    shares = np.cumprod(1 - np.bincount(place, weights * seen) / at_risk)
-    return np.append(0, distinct), np.append(1, shares)
-
-
 def _name(tree: FittedTree, node: Node) -> str:
-    rules: list[str] = []
-    rows = counted(node.rows)
-    while node.parent is not None:
-        rules.insert(0, str(node.condition))
-        node = tree.nodes[node.parent]
-    return label(f"{rows}: {' and '.join(rules) or 'every row'}", 90)
+    return label(f"{counted(node.rows)}: {tree.rule_of(node.id)}", 90)

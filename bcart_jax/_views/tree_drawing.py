@@ -21,6 +21,7 @@ from bcart_jax._fitted.nodes import Node, counted
 from bcart_jax._posterior.markup import percent
 from bcart_jax._views.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of
 from bcart_jax._views.tree_layout import TreeLayout, lay_out
+from bcart_jax._views.wording import Wording
 
 POINTS_PER_INCH = 72
 SUPPORT = "its support, under the model"
@@ -71,6 +72,7 @@ class TreeDrawing:
         marked: Collection[int] = (),
         max_depth: float = math.inf,
         meaning: str = SUPPORT,
+        wording: Wording | None = None,
     ) -> None:
         self.tree, self.marked, self.meaning = tree, marked, meaning
         self.doubt = "?" * (meaning == UNCONVERGED_SUPPORT)
@@ -79,7 +81,7 @@ class TreeDrawing:
         self.support = {at: share for at, share in support.items() if at in forks}
         places = {node.id: place for place, node in enumerate(self.nodes)}
         self.parents = [-1 if node.parent is None else places[node.parent] for node in self.nodes]
-        self.lines = [_node_lines(node) for node in self.nodes]
+        self.lines = [_node_lines(tree, node, wording or Wording()) for node in self.nodes]
         for node, lines in zip(self.nodes, self.lines, strict=True):
             if node.children and node.id not in forks:
                 more = f"{counted(node.rows)} in {_leaves_under(tree, node):,} leaves …"
@@ -123,7 +125,9 @@ class TreeDrawing:
 
 
 def leaf_colours(tree: FittedTree) -> list[Any]:
-    """By node, and all pale enough for dark text: the likeliest class, or the mean."""
+    """By node, and all pale enough for dark text: the event's rate, the class, or the mean."""
+    if rates := [node.rate for node in tree.nodes if node.rate is not None]:
+        return [colormaps["Blues"](0.02 + 0.53 * rate / (max(rates) or 1)) for rate in rates]
     means = [node.value[0] for node in tree.nodes if node.is_leaf and node.value]
     scale = Normalize(min(means, default=0), max(means, default=0))
 
@@ -134,8 +138,9 @@ def leaf_colours(tree: FittedTree) -> list[Any]:
             return PALE_BLUE
         if tree.domain.classes is None:
             return colormaps["Blues"](0.05 + 0.45 * scale(node.value[0]))
-        hue = np.array(to_rgb(PALETTE[np.argmax(node.value) % len(PALETTE)]))
-        return tuple(1 - (1 - hue) * 0.45 * max(node.value) ** 2)
+        chosen = int(tree.domain.decision.choose(np.array(node.value)))
+        hue = np.array(to_rgb(PALETTE[chosen % len(PALETTE)]))
+        return tuple(1 - (1 - hue) * 0.45 * node.value[chosen] ** 2)
 
     return [colour(node) for node in tree.nodes]
 
@@ -144,14 +149,11 @@ def _leaves_under(tree: FittedTree, node: Node) -> int:
     return sum(_leaves_under(tree, tree.nodes[child]) for child in node.children) or 1
 
 
-def _node_lines(node: Node) -> list[_Line]:
-    rule = lines_of(node.condition, 28, 4) if node.condition else [f"all {counted(node.rows)}"]
-    lines = [_Line(text) for text in rule]
-    if node.is_leaf:
-        lines += [_Line(text, weight="bold") for text in lines_of(node.label, 26, 5)]
-    if node.is_leaf and node.condition:
-        lines.append(_Line(counted(node.rows), 8.0))
-    return lines
+def _node_lines(tree: FittedTree, node: Node, wording: Wording) -> list[_Line]:
+    rule, value, *notes = wording.node(tree, node)
+    lines = [_Line(text) for text in lines_of(rule, 28, 4)]
+    lines += [_Line(text, weight="bold") for text in lines_of(value, 26, 5) if text]
+    return lines + [_Line(text, 8.0) for note in notes for text in lines_of(note, 30, 2)]
 
 
 def _box(

@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bcart_jax._fitted.nodes import counted
+from bcart_jax._formatting import rate
 
 if TYPE_CHECKING:
     from bcart_jax._posterior import Posterior
@@ -56,6 +57,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "percent": percent,
     "leaves": leaves_in_words,
+    "rate": rate,
     "rows": counted,
     "by_node": by_node,
     "whole": "{:,.0f}".format,

@@ -1,54 +1,88 @@
 """A fitted model as one HTML page that needs no network."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from bcart_jax import __version__
 from bcart_jax._diagnostics import verdict
+from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.short import ShortTreeEstimator
 from bcart_jax._fitted import FittedTree
+from bcart_jax._model.settings import one_of
 from bcart_jax._posterior import Posterior
 from bcart_jax._posterior.description import STOPS, rivals_of
 from bcart_jax._posterior.markup import by_node, render
-from bcart_jax._short import ShortTree
+from bcart_jax._validation import description
 from bcart_jax._views import chains, columns, sizes
 from bcart_jax._views.report.pictures import chart, tree_picture
+from bcart_jax._views.report.reading import Reading
 from bcart_jax._views.survival import survival
 from bcart_jax._views.tree_drawing import STABILITY
 from bcart_jax._views.trees import meaning_of_support
+from bcart_jax._views.validation import charts_of
+from bcart_jax._views.wording import ReaderWording
 
+SECTIONS = "tree", "leaves", "validation", "stability", "appendix"
 _RIVALS = 4
 _LISTED = 15
 
 
-def as_html(model: Any) -> str:
+def as_html(
+    model: Any,
+    title: str | None = None,
+    wording: ReaderWording | None = None,
+    tree: str | int | None = None,
+    sections: Sequence[str] | None = None,
+) -> str:
+    sections = [sections] if isinstance(sections, str) else sections
+    chosen = [one_of(name, SECTIONS, "section") for name in sections or SECTIONS]
+    wording = wording or ReaderWording()
     settings = {name: value for name, value in model.get_params().items() if value is not None}
     settings.pop("checkpoint", None)  # A private path, and no part of the model.
-    shared = {"kind": type(model).__name__, "settings": settings}
+    values = {"kind": type(model).__name__, "settings": settings, "sections": chosen}
     with warnings.catch_warnings():
         # The browser sets the pictures' text, and has fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        if hasattr(model, "posterior_"):
-            page, values = "posterior", _about_posterior(model.posterior_)
-            values |= _about_short(model._shown_short)
-        elif isinstance(model, ShortTreeEstimator):
-            page, values = "short", _about_short(model._result_)
+        if hasattr(model, "posterior_") or isinstance(model, ShortTreeEstimator):
+            wording.check(model._domain)
+            page, values = "model", values | _about_model(model, tree, wording, chosen)
+        elif tree is not None:
+            raise ValueError(f"A {type(model).__name__} has no choice of trees. Leave out tree.")
         else:
-            page, values = "method", _about_method(model)
-    return render(f"_views/report/{page}.html", version=__version__, **shared, **values)
+            page, values = "method", values | _about_method(model, wording)
+    reading = values["reading"]
+    title = title or (f"What predicts {reading.target}?" if reading else values["kind"])
+    return render(f"_views/report/{page}.html", version=__version__, title=title, **values)
 
 
-def _about_method(model: Any) -> dict[str, Any]:
+def _about_method(model: Any, wording: ReaderWording) -> dict[str, Any]:
     tree = getattr(model, "tree_", None)
     if not isinstance(tree, FittedTree):
-        return {"tree": None, "description": model._describe()}
-    return {"tree": tree, "picture": tree_picture(tree), "description": model._describe()}
-
-
-def _about_short(short: ShortTree) -> dict[str, Any]:
+        return {"reading": None, "description": model._describe()}
+    wording.check(tree.domain)
     return {
-        "short": short,
-        "short_picture": tree_picture(short.tree, short.stability_by_node, meaning=STABILITY),
+        "reading": Reading(tree, "tree", wording),
+        "picture": tree_picture(tree, wording=wording),
+        "description": model._describe(),
+    }
+
+
+def _about_model(
+    model: Any, tree: str | int | None, wording: ReaderWording, sections: Sequence[str]
+) -> dict[str, Any]:
+    posterior, found = getattr(model, "posterior_", None), model.validation_
+    shown, name, short = choose_tree(model, tree)
+    found = found and found._about(name)
+    reading = Reading(shown, name, wording, short, found)
+    subject = reading.event if reading.tree.domain.classes is not None else reading.target
+    charts = charts_of(found) if found and "validation" in sections else []
+    return {
+        "reading": reading,
+        "lead_picture": tree_picture(reading.tree, reading.stabilities, (), STABILITY, wording),
+        "tables": description,
+        "charts": {c.__name__: chart(c, found, 3.6, 4.4, subject=subject) for c in charts},
+        **(_about_posterior(posterior) if posterior and "appendix" in sections else {}),
     }
 
 

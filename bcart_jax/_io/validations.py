@@ -1,0 +1,40 @@
+"""The record of a validation."""
+
+from typing import Any
+
+import pandas as pd
+
+from bcart_jax._io.records import NUMBER, TEXT, Key, List, Map, Maybe, Record, Scope, Type, require
+from bcart_jax._validation import Validation
+
+
+class _Frame(Type):
+    """A table with these columns, and any that only some models have."""
+
+    def __init__(self, columns: str) -> None:
+        self.columns = columns.split()
+
+    def read(self, data: Any, scope: Scope) -> Any:
+        self._expect(data, pd.DataFrame)
+        require(set(self.columns) <= set(data), f"is not a {self}")
+        return data
+
+    def __str__(self) -> str:
+        return f"table with {', '.join(self.columns)}"
+
+
+_LEAVES = _Frame("rule rows fitted lower upper new_rows new new_lower new_upper agrees")
+VALIDATION = Record(
+    "validation",
+    Validation,
+    Key("rows", NUMBER, "the new rows' weight"),
+    Key("loss_name", TEXT),
+    Key("event", Maybe(TEXT), "in words"),
+    Key("scores", _Frame("loss error gain gain_error behind behind_error"), "by model"),
+    Key("leaves_by_tree", Map(TEXT, _LEAVES), "by node"),
+    Key("calibration", Maybe(_Frame("model predicted rows observed lower upper"))),
+    Key("lift", Maybe(_Frame("model share captured lift"))),
+    Key("residuals", Maybe(_Frame("model predicted rows mean lower upper"))),
+    Key("coverage", Maybe(_Frame("model kind level covered lower upper width"))),
+    Key("notes", List(TEXT)),
+)

@@ -1,0 +1,153 @@
+"""The words for a tree's nodes: as it prints them, or for a reader who does not know the table."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bcart_jax._data import Column, spellings, text
+from bcart_jax._errors import suggest
+from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._fitted.conditions import Condition, all_of, plain
+from bcart_jax._fitted.events import event_name
+from bcart_jax._fitted.nodes import Node, counted, path_to
+from bcart_jax._formatting import rate
+
+_FORMAT = re.compile(r"(?P<style>\+?,?)(?:\.(?P<digits>\d{1,2}))?(?P<kind>[dfeg%]?)")
+_CURRENCIES = "$€£¥₹₩"
+_LONGEST_LIST = 3  # of levels, on the longer side of a split
+_MOST_DIGITS = 18
+
+
+class Wording:
+    def condition(self, tree: FittedTree, node: Node) -> str:
+        return str(node.condition)
+
+    def prediction(self, tree: FittedTree, node: Node) -> str:
+        return node.label
+
+    def event(self, tree: FittedTree) -> str:
+        return tree.nodes[0].event_name
+
+    def node(self, tree: FittedTree, node: Node) -> list[str]:
+        """What leads to it, its value if it shows one, and any notes."""
+        rule = self.condition(tree, node) if node.condition else f"all {counted(node.rows)}"
+        rows = [counted(node.rows)] * bool(node.condition)
+        if node.rate is None:
+            return [rule, self.prediction(tree, node), *rows] if node.is_leaf else [rule, ""]
+        label = [f"predicts {plain(node.prediction)}"] * node.is_leaf
+        return [rule, f"{rate(node.rate)} {self.event(tree)}", *rows, *label]
+
+
+@dataclass(frozen=True)
+class ReaderWording(Wording):
+    """Each mapping is by the name of a column or of the target."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)
+
+    def check(self, domain: Domain) -> None:
+        names = [*domain.schema.names, domain.target_name]
+        for setting, given in vars(self).items():
+            if not isinstance(given, Mapping) or not all(
+                isinstance(value, str) for value in given.values()
+            ):
+                raise ValueError(f"{setting} must map the names of columns to text: {given!r}.")
+            for name in given:
+                if name not in names:
+                    raise ValueError(f"{setting} names no column: {name!r}.{suggest(name, names)}")
+        for name, form in self.formats.items():
+            if not _FORMAT.fullmatch(form):
+                raise ValueError(
+                    f'The format of {name!r} must be like ",.0f", ".2f" or ".1%", not {form!r}. A '
+                    "sign such as $ is a unit."
+                )
+
+    def name(self, name: str) -> str:
+        return self.labels.get(name, name)
+
+    def number(self, name: str, value: float, usual: str, exact: bool = False) -> str:
+        """In that column's format and unit. A cut is `exact`: it gets the digits that it needs."""
+        shown = usual
+        if found := _FORMAT.fullmatch(self.formats.get(name, "none")):
+            kind = {"d": "f", "": "g" if found["digits"] else "f"}.get(found["kind"], found["kind"])
+            for digits in range(int(found["digits"] or 0), _MOST_DIGITS):
+                shown = f"{value:{found['style']}.{digits}{kind}}"
+                read = float(shown.replace(",", "").replace("%", "e-2"))
+                if not exact or read == value:
+                    break
+            else:
+                shown = usual
+        unit = self.units.get(name, "")
+        if unit and unit[-1] in _CURRENCIES:
+            return f"-{unit}{shown[1:]}" if shown[0] == "-" else unit + shown
+        return f"{shown}{' ' * (unit not in ('', '%'))}{unit}".replace("%%", "%")
+
+    def condition(self, tree: FittedTree, node: Node, alone: bool = False) -> str:
+        """If it stands `alone`, without the other branch, the shorter list of levels is given."""
+        assert node.condition is not None and node.parent is not None
+        branches = [tree.nodes[child].condition for child in tree.nodes[node.parent].children]
+        others = [each for each in branches if each and each is not node.condition]
+        sizes = [len(each.levels or ()) for each in others]
+        if len(node.condition.levels or ()) <= max(_LONGEST_LIST, *sizes):
+            return self._in_words(node.condition, "")
+        return self._in_words(*((others[0], "") if alone else (node.condition, "all others")))
+
+    def is_answer(self, node: Node) -> bool:
+        """Whether its condition reads as yes or no."""
+        return node.condition is not None and _yes_or_no(node.condition) is not None
+
+    def rule(self, tree: FittedTree, node: int) -> str:
+        """The whole path. It stands alone, so a long list of levels says which it lacks."""
+        parts = []
+        for condition in path_to(tree.nodes, node):
+            own = condition.levels or ()
+            others = [plain(level) for level in condition.column.levels if level not in own]
+            is_rest = len(own) > max(_LONGEST_LIST, len(others))
+            parts.append(self._in_words(condition, f"all but {', '.join(others)}" * is_rest))
+        return all_of(parts)
+
+    def prediction(self, tree: FittedTree, node: Node) -> str:
+        domain = tree.domain
+        if domain.classes is not None or not re.fullmatch(text.NUMBER, node.label):
+            return node.label
+        return self.number(domain.target_name, node.prediction, node.label)
+
+    def event(self, tree: FittedTree) -> str:
+        if tree.event is None:
+            return ""
+        return event_name(tree.domain, tree.event, self.labels.get(tree.domain.target_name))
+
+    def _in_words(self, condition: Condition, rest: str) -> str:
+        column, name = condition.column, self.name(condition.column.name)
+        if condition.only_missingness or not condition.present:
+            return f"{name} is {'not ' * condition.present}missing"
+        if (answer := _yes_or_no(condition)) is not None:
+            words = f"{name}: {answer}"
+        elif column.categorical:
+            words = f"{name}: {rest or ', '.join(map(plain, condition.levels or ()))}"
+        else:
+            above, at_most = (self._cut(column, c) for c in (condition.above, condition.at_most))
+            words = f"{above} < {name}" if above and at_most else name
+            words += f" ≤ {at_most}" if at_most else f" > {above}"
+        return words + " or missing" * (condition.missing and column.has_missing)
+
+    def _cut(self, column: Column, cut: int | None) -> str:
+        if cut is None:
+            return ""
+        if column.is_numeric:
+            return self.number(column.name, column.edges[cut], column.cut_text(cut), exact=True)
+        return plain(column.cut_text(cut))
+
+
+def _yes_or_no(condition: Condition) -> str | None:
+    column, levels = condition.column, condition.levels
+    if column.zero_or_one:
+        cut = condition.at_most if condition.above is None else condition.above
+        is_between = cut is not None and 0 <= column.edges[cut] < 1
+        return ("no" if condition.above is None else "yes") if is_between else None
+    words: Any = [str(level) for level in column.levels]
+    if levels and len(levels) == 1 and (words == ["0", "1"] or spellings.are_booleans(words)):
+        return "yes" if text.as_boolean(levels[0]) else "no"
+    return None
