@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bcart_jax._effects.estimator import EffectTree
     from bcart_jax._estimators.bayesian import BayesianCARTClassifier, BayesianCARTRegressor
     from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeRegressor
     from bcart_jax._io.files import load
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BayesianCARTClassifier",
     "BayesianCARTRegressor",
+    "EffectTree",
     "ShortTreeClassifier",
     "ShortTreeRegressor",
     "__version__",
@@ -28,6 +30,7 @@ if multiprocessing.parent_process():
 _HOMES = {
     "BayesianCARTClassifier": "_estimators.bayesian",
     "BayesianCARTRegressor": "_estimators.bayesian",
+    "EffectTree": "_effects.estimator",
     "ShortTreeClassifier": "_estimators.short",
     "ShortTreeRegressor": "_estimators.short",
     "load": "_io.files",

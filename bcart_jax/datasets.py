@@ -1,4 +1,4 @@
-"""Four small example tables."""
+"""Five small example tables."""
 
 import pandas as pd
 
@@ -19,6 +19,9 @@ def load(name: str) -> pd.DataFrame:
       (1998).
     - `biopsy` (target `class`): the 683 complete cases of R's MASS::biopsy, breast biopsies from
       Wisconsin that W. H. Wolberg classified.
+    - `colon` (target `time`, in days, with the event `status`): deaths in two arms, `rx`, of a
+      trial of chemotherapy after surgery for colon cancer. From Moertel and others (1990), by way
+      of R's survival::colon.
 
     >>> load("kyphosis").shape
     (81, 4)

@@ -7,6 +7,7 @@ and returns the axes.
 from bcart_jax._views.chains import ladder, trace
 from bcart_jax._views.columns import importance, partial_dependence
 from bcart_jax._views.comparison import comparison
+from bcart_jax._views.forest_plot import effects
 from bcart_jax._views.partition_map import partition
 from bcart_jax._views.sizes import fit_by_size, leaf_count
 from bcart_jax._views.survival import survival
@@ -15,6 +16,7 @@ from bcart_jax._views.validation import validation
 
 __all__ = [
     "comparison",
+    "effects",
     "fit_by_size",
     "importance",
     "ladder",

@@ -19,6 +19,7 @@ import pandas as pd
 from bcart_jax import (
     BayesianCARTClassifier,
     BayesianCARTRegressor,
+    EffectTree,
     ShortTreeClassifier,
     ShortTreeRegressor,
     datasets,
@@ -61,6 +62,7 @@ def estimators() -> Iterator[tuple[str, Any]]:
     for name, (regressor, classifier) in (METHODS | SHORT).items():
         yield f"{name}_regressor", small(regressor)
         yield f"{name}_classifier", small(classifier)
+    yield "effect", small(EffectTree, treatment="even", cost=0.5, resamples=5)
 
 
 def checkpoint_table(name: str) -> tuple[pd.DataFrame, pd.Series]:

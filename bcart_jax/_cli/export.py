@@ -87,7 +87,7 @@ def export(
     if form == "sql":
         click.echo(f"{shown.to_query(source or 'new_rows', **query)};")
     elif form == "leaves":
-        click.echo(_leaves(shown, short), nl=False)
+        click.echo(_leaves(model, shown, short), nl=False)
     else:
         click.echo(getattr(shown, f"to_{form}")())
 
@@ -104,10 +104,12 @@ def _thinned(model: Any, n_trees: int | None, path: str | None, table: TableOpti
     return model.thinned_average(**options)
 
 
-def _leaves(tree: Any, short: Any) -> str:
+def _leaves(model: Any, tree: Any, short: Any) -> str:
     from bcart_jax._cli.predictions import as_cell
 
-    if short and tree.event is None:
+    if hasattr(model, "predict_effect"):
+        table = model.leaves_
+    elif short and tree.event is None:
         table = short.leaves.copy()
     else:
         table = tree.leaf_table()

@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
+from bcart_jax._cli.effect_options import effect_options
 from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.flags import COSTS, by_class
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 from bcart_jax._errors import suggest
 
-_BAYESIAN, _SHORT = "bayesian", "short"
+_BAYESIAN, _SHORT, _EFFECT = "bayesian", "short", "effect"
 
 
 @click.command()
@@ -44,7 +45,12 @@ _BAYESIAN, _SHORT = "bayesian", "short"
 @click.option("--max-depth", type=int, metavar="N", help="The most splits above a leaf.")
 @click.option("--min-samples-leaf", type=float, metavar="N", help="The fewest rows in a leaf: 5.")
 @click.option("--resamples", type=int, metavar="N", help="For the short tree's stability: 100.")
-@click.option("--event", metavar="CLASS", help="Whose rate to show. Of two, by default the rarer.")
+@click.option(
+    "--event",
+    metavar="CLASS",
+    help="Whose rate to show. Of two, by default the rarer. With --treatment, the label whose risk "
+    "is compared, or for censored times the column that is 1 where the event was seen.",
+)
 @click.option("--costs", metavar="COSTS", callback=by_class, help=COSTS)
 @click.option(
     "--class-weight",
@@ -59,6 +65,7 @@ _BAYESIAN, _SHORT = "bayesian", "short"
     help="Keep this share of the rows out of the fit, and validate on them.",
 )
 @click.option("--test", "test_file", metavar="FILE", help="Validate on this table of new rows.")
+@effect_options
 @run_options
 @click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
 @click.option(
@@ -89,7 +96,8 @@ def fit(
     """Find a short tree and how far its splits hold, and summarise the posterior over trees.
 
     DATA is a CSV, TSV or Parquet file, or one of example:kyphosis, example:ozone,
-    example:five_leaf and example:biopsy. A flag overrides the same key in the model file.
+    example:five_leaf, example:biopsy and example:colon. A flag overrides the same key in the model
+    file.
     """
     from bcart_jax._cli.held_out import hold_out, read_test_for
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
@@ -101,13 +109,16 @@ def fit(
     outputs = {"--checkpoint": flags["checkpoint"], "--out": out}
     check_outputs(outputs, {"the input": data, "the model file": model_file, "--test": test_file})
     check_outputs({}, {"the run": resume, "the checkpoint": flags["checkpoint"]})
+    if method == _BAYESIAN and flags["treatment"] is not None:
+        method = _EFFECT
     estimators = estimators_for(method)
     parameters = {name for estimator in estimators for name in estimator().get_params()}
     adds_short = method == _BAYESIAN and not no_short_tree
     if no_short_tree and method != _BAYESIAN:
         raise ValueError(f"--no-short-tree does not apply to --method {method}.")
     if (holdout or test_file) and method not in (_BAYESIAN, _SHORT):
-        raise ValueError(f"Held-out rows do not apply to --method {method}. Use `bcart compare`.")
+        remedy = "--cost cross-validates the tree" if method == _EFFECT else "Use `bcart compare`"
+        raise ValueError(f"Held-out rows do not apply to --method {method}. {remedy}.")
     parameters |= {"resamples"} if adds_short else set()
     flags["predictors"] = list(flags["predictors"]) or None
     unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
@@ -118,18 +129,21 @@ def fit(
     model |= {name: value for name, value in flags.items() if value is not None}
     for name in [*model, *["resume"] * (resume is not None and method != _BAYESIAN)]:
         if name not in (*parameters, *TABLE_KEYS):
-            raise ValueError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
+            flag = name.replace("higher_is", "lower_is").replace("_", "-")
+            raise ValueError(f"--{flag} does not apply to --method {method}.")
     check_resamples(model.get("resamples"))
     if out is not None:
         check_writable(out)
     earlier = None if resume is None else resuming.read_checkpoint(resume, flags["checkpoint"])
     if earlier:
         model = resuming.known_parameters(earlier) | resuming.known_columns(earlier) | model
+    if method == _EFFECT:
+        model["task"] = "regression"  # It tells numbers from labels itself.
     training = read_training_input(data, table, model, drop_missing_target, drop)
 
     model.setdefault("random_state", 0)
     for name in "event", "costs", "class_weight":
-        if name in model and training.task == "regression":
+        if name in model and training.task == "regression" and method != _EFFECT:
             raise ValueError(f"--{name.replace('_', '-')} needs classes, and this is a regression.")
     held_out = None
     if holdout:
@@ -187,10 +201,14 @@ def estimators_for(method: str) -> tuple[Any, Any]:
         from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
 
         return ShortTreeRegressor, ShortTreeClassifier
+    if method == _EFFECT:
+        from bcart_jax import EffectTree
+
+        return EffectTree, EffectTree
     from bcart_jax._methods import METHODS
 
     if method not in METHODS:
         raise ValueError(
-            f"Unknown method {method!r}.{suggest(method, [_BAYESIAN, _SHORT, *METHODS])}"
+            f"Unknown method {method!r}.{suggest(method, [_BAYESIAN, _SHORT, _EFFECT, *METHODS])}"
         )
     return METHODS[method]

@@ -16,7 +16,7 @@ def matching_columns(frame: pd.DataFrame, schema: Schema, has_header: bool) -> p
     by_position = not (schema.named and has_header) and set(frame.columns) != set(names)
     if by_position and frame.shape[1] == len(names):
         return frame.set_axis(names, axis="columns")
-    ignored = [*schema.optional, *(c.name for c in schema.columns if c.kind == "unused")]
+    ignored = [c.name for c in schema.columns if c.kind == "unused" or c.name in schema.optional]
     return select_columns(frame.reindex(columns=frame.columns.union(ignored)), names)
 
 
@@ -28,6 +28,9 @@ def prediction_table(
     interval: str | None,
     level: float,
 ) -> pd.DataFrame:
+    if hasattr(model, "predict_effect"):
+        leaves = model.leaves_.filter(["value", "lower", "upper", "treat"])
+        return leaves.rename(columns={"value": "effect"}).loc[model.apply(X)]
     options = {"missing": model.missing} if modal_tree else {}
     source = model.modal_tree_ if modal_tree else model
     if hasattr(model, "classes_"):

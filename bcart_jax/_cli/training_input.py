@@ -73,7 +73,7 @@ def read_training_input(
         raise ValueError(f"The target {y.name!r} cannot be among the predictors. Remove it.")
     if not predictors:
         raise ValueError(f"There is no column to predict {y.name!r} from. Add a predictor.")
-    extra = [name for name in _leaf_columns(model) if name not in predictors]
+    extra = [name for name in _role_columns(model, others) if name not in predictors]
     X = select_columns(frame, predictors + extra)
 
     unusable = unusable_targets(y)
@@ -105,8 +105,11 @@ def _column(frame: pd.DataFrame, model: Mapping[str, Any], key: str) -> pd.Serie
     return select_columns(frame, [model[key]]).iloc[:, 0]
 
 
-def _leaf_columns(model: Mapping[str, Any]) -> list[str]:
-    """Columns that the leaf model reads, and that need not be listed among the predictors."""
+def _role_columns(model: Mapping[str, Any], columns: Collection[str]) -> list[str]:
+    """Columns that the leaf model or a trial reads, and that need not be listed as predictors."""
+    if "treatment" in model:  # Its event may be a label, and no column.
+        named = [model.get(key) for key in ("treatment", "propensity", "event")]
+        return [name for name in columns if name in named]
     _, settings = kind_and_settings(model.get("leaf"), "", "leaf")
     return [name for key in ("exposure", "event") if isinstance(name := settings.get(key), str)]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bcart_jax._errors import suggest
 
-EXAMPLES = ("biopsy", "five_leaf", "kyphosis", "ozone")
+EXAMPLES = ("biopsy", "colon", "five_leaf", "kyphosis", "ozone")
 
 
 def example_path(name: str) -> Path:

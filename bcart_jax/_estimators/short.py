@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from bcart_jax._data import TrainingData
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._estimators import decisions
-from bcart_jax._estimators.base import TreeRegressor, parameters
+from bcart_jax._estimators.base import ShownInNotebooks, TreeRegressor, parameters
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.leaves import CategoricalLeaf
@@ -59,32 +59,17 @@ def check_resamples(resamples: Any) -> None:
 
 
 @parameters
-class ShortTreeEstimator(Validated):
+class ShortTreeInterface(ShownInNotebooks):
+    """The settings and results of anything that is found as a short tree is."""
+
     max_leaves: int = 8
     max_depth: int = 30
-    min_samples_leaf: float = 5
     resamples: int | None = None
-    prior: str | Mapping[str, Any] = "poisson"
-    leaf: str | Mapping[str, Any] | None = None
-    splits: str = "axis"
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None
-    monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
-    top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
     max_time: float | None = None
     device: str | None = None
     random_state: int | np.random.RandomState | None = None
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Search for the tree. A weight counts repeats of its row, and 0 drops the row."""
-        self._check_settings()
-        data = self._prepare(X, y, sample_weight)
-        names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
-        given = {name: getattr(self, name) for name in (*names, "monotonic_cst", "top_splits")}
-        problem = make_problem(data, **given)
-        warn_of_light_weights(data.weights, problem.min_samples_leaf)
-        cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
-        return self._search(problem, Ranks.of(replace(problem.data, X=data.X), cut))
 
     @property
     def tree_(self) -> FittedTree:
@@ -132,11 +117,6 @@ class ShortTreeEstimator(Validated):
         """`[rows, nodes]`, with a 1 at each node that a row passes through."""
         return self.tree_.decision_path(self._checked(X))
 
-    def _fit_binned(self, problem: Problem) -> Self:
-        """From the problem of a Bayesian model, which lacks the raw values."""
-        self._check_settings()
-        return self._search(with_max_leaves(problem, self.max_leaves), Ranks.of(problem.data))
-
     def _check_settings(self) -> None:
         whole_number(self.max_leaves, "The short tree's max_leaves", 1, MOST_LEAVES)
         check_resamples(self.resamples)
@@ -145,14 +125,57 @@ class ShortTreeEstimator(Validated):
         if self.device is not None:
             one_of(self.device, ("cpu", "gpu"), "device")
 
+    def _seed(self) -> int:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return whole_number(seed, "random_state", 0)
+
+    def _finish(self, seed: int) -> Self:
+        self.seed_ = seed
+        self._remember_table(self._fitted.tree.domain)
+        for message in self._fitted.warnings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return self
+
+    @property
+    def _fitted(self) -> ShortTree:
+        raise NotImplementedError
+
+    def _outputs(self, X: Any) -> NDArray[np.float64]:
+        return self.tree_.as_ensemble.average(X)
+
+
+@parameters
+class ShortTreeEstimator(ShortTreeInterface, Validated):
+    min_samples_leaf: float = 5
+    prior: str | Mapping[str, Any] = "poisson"
+    leaf: str | Mapping[str, Any] | None = None
+    splits: str = "axis"
+    monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
+    top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for the tree. A weight counts repeats of its row, and 0 drops the row."""
+        self._check_settings()
+        data = self._prepare(X, y, sample_weight)
+        names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
+        given = {name: getattr(self, name) for name in (*names, "monotonic_cst", "top_splits")}
+        problem = make_problem(data, **given)
+        warn_of_light_weights(data.weights, problem.min_samples_leaf)
+        cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
+        return self._search(problem, Ranks.of(replace(problem.data, X=data.X), cut))
+
+    def _fit_binned(self, problem: Problem) -> Self:
+        """From the problem of a Bayesian model, which lacks the raw values."""
+        self._check_settings()
+        return self._search(with_max_leaves(problem, self.max_leaves), Ranks.of(problem.data))
+
     def _search(self, problem: Problem, ranks: Ranks) -> Self:
         loss = one_of(getattr(self, "loss", "posterior"), ("posterior", "error"), "loss")
         if loss == "error" and not isinstance(problem.model.leaf, CategoricalLeaf):
             raise ValueError('loss="error" needs categorical leaves. Leave `leaf` unset.')
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        seed = whole_number(seed, "random_state", 0)
+        seed = self._seed()
         self._result_ = fit_short_tree(
             problem,
             ranks,
@@ -162,11 +185,8 @@ class ShortTreeEstimator(Validated):
             device=self.device,
             max_time=self.max_time,
         )
-        self.seed_, self._rows, self.validation_ = seed, problem.data, None
-        self._remember_table(self._result_.tree.domain)
-        for message in self._result_.warnings:
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self
+        self._rows, self.validation_ = problem.data, None
+        return self._finish(seed)
 
     @property
     def _fitted(self) -> ShortTree:
@@ -190,9 +210,6 @@ class ShortTreeEstimator(Validated):
         from bcart_jax._validation.judging import Entry
 
         return {SHORT: Entry(self.tree_.as_ensemble, leaves=self._fitted.shown_values)}
-
-    def _outputs(self, X: Any) -> NDArray[np.float64]:
-        return self.tree_.as_ensemble.average(X)
 
     def _summary(self) -> dict[str, Any]:
         return {"method": "short", "short_tree": self._result_.summary()} | self._validation_summary

@@ -44,8 +44,9 @@ def fill(slots: Slots, leaf_scores: np.ndarray, add: bool, with_prior: bool = Tr
             logs, starts = filled.of_terms(terms), terms.starts
             result = np.maximum.reduceat(logs, starts)
             if add:
-                logs -= np.repeat(result, terms.counts, axis=0)
-                result += np.log(np.add.reduceat(np.exp(logs, out=logs), starts))
+                # A leaf model may forbid every term of a slot, which then stays at minus infinity.
+                logs -= np.repeat(np.nan_to_num(result), terms.counts, axis=0)
+                result += np.log(np.add.reduceat(np.exp(logs, out=logs), starts).clip(1))
             values[level[run]] = result
     return filled
 

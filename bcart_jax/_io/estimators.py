@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from bcart_jax._data import Decision
 from bcart_jax._fitted import Domain
 from bcart_jax._io.checkpoints import SETTINGS
+from bcart_jax._io.effects import EFFECTS
 from bcart_jax._io.leaves import DOMAIN
 from bcart_jax._io.posteriors import POSTERIOR
 from bcart_jax._io.records import (
@@ -39,11 +40,13 @@ _LATER: dict[str, Any] = dict.fromkeys(f"{_DECISION} {_CONSTRAINTS}".split())
 
 
 class _Method(NamedTuple):
-    public_name: str  # of its two classes, without "Regressor" or "Classifier"
+    public_name: str  # of its classes, without their endings
     parameters: str  # besides the common ones
     domain_at: str | Callable[[Any], Domain]
     fitted: tuple[Key, ...]
     classifier_parameters: str = ""
+    roles: tuple[str, ...] = ("Regressor", "Classifier")  # the endings of its classes' names
+    common: str = _COMMON
 
 
 def _soft_domain(estimator: Any) -> Any:
@@ -103,6 +106,15 @@ _METHODS = {
             _VALIDATION,
         ),
         f"loss {_DECISION}",
+    ),
+    "effect": _Method(
+        "bcart_jax:Effect",
+        "treatment control propensity event horizon cost higher_is_better resamples max_time "
+        "device",
+        "tree_.domain",
+        (Key("effects", EFFECTS, at="_effects_"), Key("seed", INTEGER, at="seed_")),
+        roles=("Tree",),
+        common=_COMMON.replace("min_samples_leaf", "min_samples_arm"),
     ),
     "cart": _Method(
         "bcart_jax.methods:CART",
@@ -168,7 +180,7 @@ _METHODS = {
 _CLASSES = {
     f"{name}_{role.lower()}": method.public_name + role
     for name, method in _METHODS.items()
-    for role in ("Regressor", "Classifier")
+    for role in method.roles
 }
 
 
@@ -181,7 +193,7 @@ class Parameters(Record):
 def _record(kind: str) -> Record:
     name, _, role = kind.rpartition("_")
     method, classifies = _METHODS[name], role == "classifier"
-    names = f"{_COMMON} {method.parameters} {method.classifier_parameters * classifies}"
+    names = f"{method.common} {method.parameters} {method.classifier_parameters * classifies}"
     known = {*_REBUILT, *(key.argument for key in method.fitted)}
 
     def extras_of(estimator: Any) -> dict[str, Any]:

@@ -29,6 +29,7 @@ from bcart_jax._io.records import (
 from bcart_jax._model.leaves import LEAF_MODELS, CategoricalLeaf, LeafModel, NormalLeaf
 from bcart_jax._model.leaves.columns import Regressors
 from bcart_jax._model.leaves.discrete_survival import DiscreteSurvivalLeaf
+from bcart_jax._model.leaves.effect import EffectLeaf
 from bcart_jax._model.leaves.glm import GLMLeaf
 from bcart_jax._model.leaves.gp import GaussianProcessLeaf
 from bcart_jax._model.leaves.linear import LinearLeaf
@@ -100,6 +101,9 @@ _SURVIVAL = (
 )
 _BUILT_IN = {
     "normal": Record("normal leaf", NormalLeaf, *_CONJUGATE_NORMAL, _PLUG_IN),
+    "effect": Record(
+        "effect leaf", EffectLeaf, *_CONJUGATE_NORMAL, _PLUG_IN, Key("min_samples_arm", INTEGER)
+    ),
     "linear": Record("linear leaf", LinearLeaf, *_CONJUGATE_NORMAL, Key("regressors", _REGRESSORS)),
     "categorical": Record(
         "categorical leaf",
@@ -238,6 +242,8 @@ def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, **rest: Any) 
     # The classic methods keep no rows whose statistics could say how many there are.
     if type(leaf) is NormalLeaf:
         scope.shared["statistic"] = 2 if leaf.shared_variance else 3
+    if type(leaf) is EffectLeaf:
+        scope.shared["statistic"] = 6
     if type(leaf) is CategoricalLeaf:
         scope.shared["statistic"] = leaf.n_classes
         require(np.size(classes) == leaf.n_classes, f"needs {leaf.n_classes} classes for its leaf")

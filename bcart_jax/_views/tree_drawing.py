@@ -88,7 +88,8 @@ class TreeDrawing:
                 lines.append(_Line(more, 8.0, colour=GREY))
 
     @cached_property
-    def _layouts(self) -> tuple[TreeLayout, TreeLayout]:
+    def layouts(self) -> tuple[TreeLayout, TreeLayout]:
+        """Upright, and sideways."""
         sizes = _PADDING + [
             (max(line.width for line in lines), _LINE_HEIGHT * sum(line.size for line in lines))
             for lines in self.lines
@@ -98,14 +99,14 @@ class TreeDrawing:
     @property
     def inches(self) -> np.ndarray:
         """The width and height at which the text has its full size."""
-        upright, sideways = (layout.extent for layout in self._layouts)
+        upright, sideways = (layout.extent for layout in self.layouts)
         fits = upright[0] <= max(_WIDEST_UPRIGHT, sideways[0] * _UPRIGHT_PREFERENCE)
         return (upright if fits else sideways) / POINTS_PER_INCH
 
-    def draw(self, ax: Axes) -> Axes:
+    def draw(self, ax: Axes, layout: TreeLayout | None = None) -> Axes:
         room = np.array(ax.bbox.size) / ax.figure.dpi * POINTS_PER_INCH
-        scales = [min(1.0, *room / layout.extent) for layout in self._layouts]
-        layout = self._layouts[int(scales[1] > scales[0] * _UPRIGHT_PREFERENCE)]
+        scales = [min(1.0, *room / layout.extent) for layout in self.layouts]
+        layout = layout or self.layouts[int(scales[1] > scales[0] * _UPRIGHT_PREFERENCE)]
         branches = [layout.branch(parent, at) for at, parent in enumerate(self.parents) if at]
         ax.add_collection(LineCollection(branches, colors=GREY, linewidths=0.8, zorder=1))
         fills = leaf_colours(self.tree)

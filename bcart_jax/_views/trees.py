@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 
-from bcart_jax._estimators.short import ShortTreeEstimator
+from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._fitted import FittedTree
 from bcart_jax._model.settings import whole_number
 from bcart_jax._posterior import Posterior
@@ -44,8 +44,8 @@ def tree(
     depth = shown.depth if max_depth is None else whole_number(max_depth, "max_depth", 0)
     shares = {} if posterior is None else _support(posterior, shown)
     meaning = SUPPORT if posterior is None else meaning_of_support(posterior)
-    if support is True and isinstance(source, ShortTreeEstimator):
-        shares, meaning = source._result_.stability_by_node, STABILITY
+    if support is True and isinstance(source, ShortTreeInterface):
+        shares, meaning = source._fitted.stability_by_node, STABILITY
     drawing = TreeDrawing(shown, shares, max_depth=depth, meaning=meaning)
     return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
 
@@ -63,7 +63,7 @@ def rivals(
     for. A split has an orange edge if the first tree lacks it. A question mark follows the
     probabilities of a run that did not converge.
     """
-    if isinstance(source, ShortTreeEstimator):
+    if isinstance(source, ShortTreeInterface):
         shown = _rivals_of_short(source, whole_number(trees, "trees", 1))
     else:
         shown = _rivals_of_posterior(posterior_of(source), trees)
@@ -93,7 +93,7 @@ def _rivals_of_posterior(posterior: Posterior, trees: int | Sequence[FittedTree]
     return [(each, nodes, standing(posterior, each)) for each, nodes in marked]
 
 
-def _rivals_of_short(model: ShortTreeEstimator, count: int) -> list[_Panel]:
+def _rivals_of_short(model: ShortTreeInterface, count: int) -> list[_Panel]:
     short = model._fitted
     shown = [Rival(short.tree, short.share, [], ""), *short.rivals][:count]
     return [

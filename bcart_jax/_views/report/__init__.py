@@ -6,6 +6,7 @@ from typing import Any
 
 from bcart_jax import __version__
 from bcart_jax._diagnostics import verdict
+from bcart_jax._effects.estimator import EffectTree
 from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.short import ShortTreeEstimator
 from bcart_jax._fitted import FittedTree
@@ -15,6 +16,7 @@ from bcart_jax._posterior.description import STOPS, rivals_of
 from bcart_jax._posterior.markup import by_node, render
 from bcart_jax._validation import description
 from bcart_jax._views import chains, columns, sizes
+from bcart_jax._views.report.effects import about_effects
 from bcart_jax._views.report.pictures import chart, tree_picture
 from bcart_jax._views.report.reading import Reading
 from bcart_jax._views.survival import survival
@@ -49,6 +51,9 @@ def as_html(
             page, values = "model", values | _about_model(model, tree, wording, chosen)
         elif tree is not None:
             raise ValueError(f"A {type(model).__name__} has no choice of trees. Leave out tree.")
+        elif isinstance(model, EffectTree):
+            page, values = "effects", values | about_effects(model._effects, wording)
+            title = title or f"For whom does {values['words'].arms[1]} work?"
         else:
             page, values = "method", values | _about_method(model, wording)
     reading = values["reading"]

@@ -43,7 +43,7 @@ def chart(
 ) -> Picture:
     figure = Figure((width, height), layout="constrained")
     plot(source, ax=figure.subplots(), **options)
-    return _embedded(figure)
+    return embedded(figure)
 
 
 def tree_picture(
@@ -68,10 +68,10 @@ def tree_picture(
         for node, colour in zip(tree.nodes, leaf_colours(tree), strict=True)
         if len(tree.nodes) <= _MOST_BOXES
     ]
-    return _embedded(figure)._replace(partial=depth < tree.depth, boxes=boxes)
+    return embedded(figure)._replace(partial=depth < tree.depth, boxes=boxes)
 
 
-def _embedded(figure: Figure) -> Picture:
+def embedded(figure: Figure) -> Picture:
     file = io.BytesIO()
     with matplotlib.rc_context(_SVG):
         figure.savefig(file, format="svg", metadata=_NO_METADATA)

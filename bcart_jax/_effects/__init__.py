@@ -1,0 +1,1 @@
+"""Effect trees: for whom a treatment works, and whether that is real."""
