@@ -59,9 +59,6 @@ class _Server(PostgreSQL):
         largest = max(abs(float(level)) for level in column.levels)
         return super()._code(column) if largest >= 2**53 else self.number(column.name)
 
-    def _exact_integer(self, name: str, size: float) -> str:
-        return f"CAST({self.identifier(name)} AS DECIMAL(38, 0))"
-
     def _compare_number(self, name: str, operator: str, edge: Edge) -> str:
         if isinstance(edge, int) and 2**53 <= abs(edge) < 2**64:
             return f"{self._exact_integer(name, edge)} {operator} {edge}"
