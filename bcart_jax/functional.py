@@ -97,7 +97,7 @@ def warm_up(
     ladder = take(group.ladders, 0)
     ladder = ladder._replace(trees=with_padding(ladder.trees, _padding(target)))
     over = replace(group, settled=True, warm_up=0)  # so that no kernel anneals any more
-    return [kernel for each in runner.adaptations if (kernel := each.kernel(over))], ladder
+    return [each.kernel(over) for each in runner.adaptations if each.is_on(over)], ladder
 
 
 def independence_move(target: Target, trees: Tree) -> Kernel:

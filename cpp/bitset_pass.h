@@ -32,8 +32,9 @@ class BitsetPass {
   Span Descend(const Tree& tree, uint32_t node) const {
     uint64_t rows[kWords ? kWords : kMostWords];
     std::copy_n(bitsets_.nonzero, Words(), rows);
-    const Span span =
-        tree.Descend<Ops>(node, [&](int slot, bool left) { Narrow(tree.RuleAt(slot), left, rows); });
+    const Span span = tree.Descend<Ops>(node, [&](int slot, bool left) {
+      Narrow(tree.RuleAt(slot), left, [&](int word, uint64_t kept) { rows[word] &= kept; });
+    });
     std::copy_n(rows, Words(), Leaf(span.first));
     counts_[span.first] = Count(rows, rows);
     return span;
@@ -49,13 +50,9 @@ class BitsetPass {
     for (int n_waiting = whole.first < whole.last; n_waiting;) {
       const auto [position, span] = waiting[--n_waiting];
       const int slot = tree.SlotOf<Ops>(position, span);
-      uint64_t left[kWords ? kWords : kMostWords];
-      uint64_t* __restrict both = Leaf(span.first);
+      uint64_t* __restrict left = Leaf(span.first);
       uint64_t* __restrict right = Leaf(slot + 1);
-      std::copy_n(both, Words(), left);
-      Narrow(tree.RuleAt(slot), true, left);
-      for (int word = 0; word < Words(); ++word) right[word] = both[word] ^ left[word];
-      std::copy_n(left, Words(), both);
+      Narrow(tree.RuleAt(slot), true, [&](int word, uint64_t kept) { right[word] = left[word] & ~kept, left[word] &= kept; });
       const int32_t n_left = Count(left, left), n_right = counts_[span.first] - n_left;
       if (table_.Starves(span, slot, n_left, n_right)) return false;
       counts_[span.first] = n_left;
@@ -70,6 +67,7 @@ class BitsetPass {
 
   int32_t CountRows(int leaf) const { return counts_[leaf]; }
 
+  template <int kStatistics>
   void SumLeaf(const Sums& sums, int leaf) const {
     const uint64_t* rows = Leaf(leaf);
     if (!kWords && bitsets_.n_masked_sums > Ops::kMostMaskedSums) {
@@ -78,7 +76,7 @@ class BitsetPass {
           for (uint64_t bits = rows[word]; bits; bits &= bits - 1) add(64 * word + __builtin_ctzll(bits));
       }, sums, leaf);
     }
-    for (int statistic = 0; statistic < table_.n_statistics; ++statistic) {
+    for (int statistic = 0; statistic < (kStatistics ? kStatistics : table_.n_statistics); ++statistic) {
       int64_t& sum = sums.At(statistic, leaf);
       if (!bitsets_.is_indicator[statistic])
         sum = Ops::MaskedSum(rows, Words(), bitsets_.by_statistic + statistic * table_.stride);
@@ -92,13 +90,19 @@ class BitsetPass {
   uint64_t* Leaf(int leaf) const { return leaves_ + leaf * Words(); }
 
   int32_t Count(const uint64_t* rows, const uint64_t* among) const {
-    int32_t count = 0;
-    for (int word = 0; word < Words(); ++word) count += __builtin_popcountll(rows[word] & among[word]);
-    return count;
+    return kWords ? Portable::CountCommon(rows, among, kWords) : Ops::CountCommon(rows, among, Words());
   }
 
-  // Keeps the rows that go to one side.
-  void Narrow(const Rule& rule, bool left, uint64_t* __restrict rows) const {
+  template <class Step>
+  void EachWord(Step step) const {
+    const int words = Words();
+#pragma GCC ivdep
+    for (int word = 0; word < words; ++word) step(word);
+  }
+
+  // Calls `keep(word, rows)` with the rows that a rule sends to one side.
+  template <class Keep>
+  void Narrow(const Rule& rule, bool left, Keep keep) const {
     const int32_t first = bitsets_.first_bin[rule.column];
     const int n_bins = bitsets_.first_bin[rule.column + 1] - first;
     const uint64_t* at_most = bitsets_.at_most + int64_t{first} * Words();
@@ -106,25 +110,30 @@ class BitsetPass {
     const uint64_t missing = -uint64_t{rule.missing_left}, flip = -uint64_t{!left};
     if (!rule.subset) {
       const uint64_t* below = at_most + int64_t{rule.cut} * Words();
-      for (int word = 0; word < Words(); ++word)
-        rows[word] &= (below[word] | (~present[word] & missing)) ^ flip;
-      return;
+      if (missing) return EachWord([&](int word) { keep(word, (below[word] | ~present[word]) ^ flip); });
+      return EachWord([&](int word) { keep(word, below[word] ^ flip); });
     }
-    // A subset is the XOR of the cumulative sets at which it switches on or off.
+    // A subset is the XOR of the cumulative sets at which it switches on or off. Missing values are
+    // its last level, so it starts from all rows if it holds them.
     uint64_t chosen[kWords ? kWords : kMostWords];
-    for (int word = 0; word < Words(); ++word) chosen[word] = ~present[word] & missing;
-    for (int level = 0; level < n_bins; ++level, at_most += Words()) {
-      const bool next = level + 1 < n_bins && rule.HoldsLevel(level + 1);
-      const uint64_t switches = -uint64_t{rule.HoldsLevel(level) != next};
-      for (int word = 0; word < Words(); ++word) chosen[word] ^= at_most[word] & switches;
+    std::fill_n(chosen, Words(), missing ^ flip);
+    for (int first = 0; first < n_bins; first += 32) {
+      const int last = std::min(31, n_bins - 1 - first);
+      const uint32_t levels = rule.subset[first / 32] & ~0u >> (31 - last);
+      const uint32_t beyond = first + 32 < n_bins ? rule.HoldsLevel(first + 32) : rule.missing_left;
+      uint32_t switches = levels ^ (levels >> 1 | beyond << last);
+      for (; switches; switches &= switches - 1) {
+        const uint64_t* below = at_most + (first + __builtin_ctz(switches)) * Words();
+        EachWord([&](int word) { chosen[word] ^= below[word]; });
+      }
     }
-    for (int word = 0; word < Words(); ++word) rows[word] &= chosen[word] ^ flip;
+    EachWord([&](int word) { keep(word, chosen[word]); });
   }
 
   static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _rows/kernel.py
 
-  const Rows& table_;
-  const Bitsets& bitsets_;
+  const Rows table_;
+  const Bitsets bitsets_;
   uint64_t* leaves_;
   int32_t* counts_;
 };

@@ -78,6 +78,7 @@ class GroupedPass {
 
   int32_t CountRows(int leaf) const { return scratch_.leaves[leaf].count; }
 
+  template <int>
   void SumLeaf(const Sums& sums, int leaf) const {
     const Run run = scratch_.leaves[leaf];
     AddRows(table_, [&](auto add) {
@@ -85,10 +86,8 @@ class GroupedPass {
     }, sums, leaf);
   }
 
-  // Regroups the rows under `node` for an allowed tree.
-  void Commit(const Tree& tree, uint32_t node) {
-    const Span span = Descend(tree, node);
-    if (!Divide(tree, node, span)) return;
+  // Stores the rows as `Divide` last found them.
+  void Regroup(const Tree& tree, Span span) {
     int32_t* after = grouping_.starts + span.last + 1;
     std::memmove(after, after + grouping_.n_leaves - tree.n_leaves,
                  (tree.n_leaves - span.last) * sizeof(int32_t));

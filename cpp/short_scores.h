@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "log_gamma.h"
+
 namespace bcart::short_tree {
 
 // As `_Table` in _short/kernel.py, which documents the fields.
@@ -22,14 +24,6 @@ struct Table {
 struct Terms {
   double score, gain;
 };
-
-inline double LogGamma(double x) {
-  double rising = 1;
-  for (; x < 12; ++x) rising *= x;
-  const double inverse = 1 / (x * x);
-  const double series = (1. / 12 - inverse * (1. / 360 - inverse * (1. / 1260 - inverse / 1680))) / x;
-  return (x - 0.5) * std::log(x) - x + 0.9189385332046727 + series - (rising > 1 ? std::log(rising) : 0);
-}
 
 // Sums are each class's weight. `kClasses` is 0 where their number is known only at run time.
 template <int kClasses>

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 
 #include "tree.h"
 
@@ -37,30 +36,32 @@ void AddRows(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
   }
 }
 
-// Fills in `sums` for a tree that differs from the old one under `node`, if it is allowed.
-template <class Pass>
-void SumTree(const Rows& table, const Tree& tree, uint32_t node, const Sums& old, int old_leaves,
-             Pass pass, const Sums& sums) {
+// As `RowPass::Sum`, which leaves zeros where it refuses a tree.
+template <int kStatistics, class Pass>
+Span SumSubtree(const Rows& table, const Tree tree, uint32_t node, const Sums old, int old_leaves, Pass pass,
+                const Sums sums) {
+  const int n_statistics = kStatistics ? kStatistics : table.n_statistics;
   const Span span = pass.Descend(tree, node);
-  if (!pass.Divide(tree, node, span)) return;
+  if (!pass.Divide(tree, node, span)) return kNoLeaves;
   // The largest leaf is never read: it has whatever the others leave of the node's old total.
   int largest = span.first;
   for (int leaf = span.first + 1; leaf <= span.last; ++leaf)
     largest = pass.CountRows(leaf) > pass.CountRows(largest) ? leaf : largest;
-  for (int leaf = span.first; leaf < span.last; ++leaf) pass.SumLeaf(sums, leaf + (leaf >= largest));
   const int old_last = span.last + old_leaves - tree.n_leaves;
-  for (int statistic = 0; statistic < table.n_statistics; ++statistic) {
-    int64_t* before = &old.At(statistic, 0);
-    int64_t* after = &sums.At(statistic, 0);
-    after[largest] = std::accumulate(before + span.first, before + old_last + 1, int64_t{0}) -
-                     std::accumulate(after + span.first, after + span.last + 1, int64_t{0});
-    std::copy(before, before + span.first, after);
-    std::copy(before + old_last + 1, before + old_leaves, after + span.last + 1);
+  for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) = 0;
+  for (int leaf = span.first; leaf <= old_last; ++leaf)
+    for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) += old.At(statistic, leaf);
+  for (int other = span.first; other < span.last; ++other) {
+    const int leaf = other + (other >= largest);
+    pass.template SumLeaf<kStatistics>(sums, leaf);
+    for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) -= sums.At(statistic, leaf);
   }
   // Dividing the rows checked their number. Their weight may still fall short.
-  if (table.min_rows < table.min_count &&
-      *std::min_element(sums.values + span.first, sums.values + span.last + 1) < table.min_count)
-    std::fill_n(sums.values, table.n_statistics * sums.padding, 0);
+  if (table.min_rows == table.min_count ||
+      *std::min_element(sums.values + span.first, sums.values + span.last + 1) >= table.min_count)
+    return span;
+  std::fill_n(sums.values, table.n_statistics * sums.padding, 0);
+  return kNoLeaves;
 }
 
 }  // namespace bcart

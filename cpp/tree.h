@@ -13,8 +13,18 @@
 namespace bcart {
 
 constexpr uint16_t kMissing = 65535;
+constexpr int kMissingBit = 16, kColumnShift = 17;  // in a rule's test
+constexpr int kMostLeaves = 1024;
 constexpr int kSlotsAtOnce = 16;
 constexpr int kMostWaiting = 34;  // subtrees, in a walk down a tree of the greatest depth
+
+BCART_ALSO_ON_GPU inline int Depth(uint32_t position) {
+#ifdef __CUDA_ARCH__
+  return 31 - __clz(position);
+#else
+  return 31 - __builtin_clz(position);
+#endif
+}
 
 struct Rule {
   uint32_t column;
@@ -35,6 +45,8 @@ struct Span {
   int first, last;
 };
 
+constexpr Span kNoLeaves{0, -1};
+
 struct Tree {
   const uint32_t* positions;
   const uint32_t* tests;
@@ -45,8 +57,8 @@ struct Tree {
   const bool* categorical;
 
   BCART_ALSO_ON_GPU Rule RuleAt(int slot) const {
-    const uint32_t test = tests[slot], column = test >> 17;
-    return {column, test & 0xFFFF, (test >> 16 & 1) != 0,
+    const uint32_t test = tests[slot], column = test >> kColumnShift;
+    return {column, test & 0xFFFF, (test >> kMissingBit & 1) != 0,
             categorical[column] ? subsets + slot * subset_words : nullptr};
   }
 
@@ -66,7 +78,7 @@ struct Tree {
   template <class Ops, class Step>
   Span Descend(uint32_t node, Step step) const {
     Span span{0, n_leaves - 1};
-    for (int below = 30 - __builtin_clz(node); below >= 0 && span.first < span.last; --below) {
+    for (int below = Depth(node) - 1; below >= 0 && span.first < span.last; --below) {
       const int slot = SlotOf<Ops>(node >> below >> 1, span);
       const int left = ~node >> below & 1;
       step(slot, left);
@@ -84,6 +96,7 @@ struct Rows {
   int n_statistics;
   const uint16_t* codes;      // [column][stride]
   const int64_t* statistics;  // [row][statistic]
+  const bool* categorical;    // [column]
   int64_t min_count;          // the least weight in a leaf
   int64_t min_rows;           // no fewer rows can weigh that much
 

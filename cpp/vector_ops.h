@@ -31,6 +31,12 @@ struct Portable {
     return found;
   }
 
+  static int32_t CountCommon(const uint64_t* first, const uint64_t* second, int words) {
+    int32_t count = 0;
+    for (int word = 0; word < words; ++word) count += __builtin_popcountll(first[word] & second[word]);
+    return count;
+  }
+
   static int64_t MaskedSum(const uint64_t* rows, int words, const int64_t* values) {
     int64_t sum = 0;
     for (int word = 0; word < words; ++word, values += 64)
@@ -61,6 +67,8 @@ constexpr std::array<uint64_t, 256> LaneOrders() {
   return orders;
 }
 
+inline __m128i BitsInNibbles() { return _mm_set_epi64x(0x0403030203020201, 0x0302020102010100); }
+
 struct Avx2 {
   static constexpr int kMostMaskedSums = 2;
 
@@ -76,6 +84,19 @@ struct Avx2 {
     const __m256i lanes = _mm256_set1_epi32(wanted);
     return Flags(_mm256_cmpeq_epi32(Load(values), lanes)) |
            Flags(_mm256_cmpeq_epi32(Load(values + 8), lanes)) << 8;
+  }
+
+  // A shuffle looks up the bits in each half of a byte.
+  __attribute__((BCART_AVX2)) static int32_t CountCommon(const uint64_t* first, const uint64_t* second, int words) {
+    const __m256i table = _mm256_broadcastsi128_si256(BitsInNibbles()), low = _mm256_set1_epi8(15);
+    __m256i sums = {};
+    int word = 0;
+    for (; word + 4 <= words; word += 4) {
+      const __m256i bits = Load(first + word) & Load(second + word);
+      sums += _mm256_sad_epu8(_mm256_shuffle_epi8(table, bits & low) +
+                              _mm256_shuffle_epi8(table, _mm256_srli_epi64(bits, 4) & low), __m256i{});
+    }
+    return sums[0] + sums[1] + sums[2] + sums[3] + Portable::CountCommon(first + word, second + word, words - word);
   }
 
   // A masked load reads each lane's top bit, so four rows at a time are shifted up to it.
@@ -118,6 +139,18 @@ struct Avx512 {
 
   __attribute__((BCART_AVX512)) static uint32_t Matches(const uint32_t* values, uint32_t wanted) {
     return _mm512_cmpeq_epi32_mask(_mm512_loadu_si512(values), _mm512_set1_epi32(wanted));
+  }
+
+  __attribute__((BCART_AVX512)) static int32_t CountCommon(const uint64_t* first, const uint64_t* second, int words) {
+    const __m512i table = _mm512_broadcast_i32x4(BitsInNibbles()), low = _mm512_set1_epi8(15);
+    __m512i sums = {};
+    int word = 0;
+    for (; word + 8 <= words; word += 8) {
+      const __m512i bits = _mm512_loadu_si512(first + word) & _mm512_loadu_si512(second + word);
+      sums += _mm512_sad_epu8(_mm512_shuffle_epi8(table, bits & low) +
+                              _mm512_shuffle_epi8(table, _mm512_srli_epi64(bits, 4) & low), __m512i{});
+    }
+    return _mm512_reduce_add_epi64(sums) + Portable::CountCommon(first + word, second + word, words - word);
   }
 
   __attribute__((BCART_AVX512)) static int64_t MaskedSum(const uint64_t* rows, int words,

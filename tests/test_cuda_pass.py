@@ -1,4 +1,4 @@
-"""The CUDA row pass, on emulated blocks of threads: its sums, its draws, and its races."""
+"""The CUDA row pass and sweep, on emulated blocks of threads: their sums, draws and races."""
 
 import ctypes
 import subprocess
@@ -9,20 +9,26 @@ import listing
 import numpy as np
 import pytest
 from problems import mixed, reference
+from test_compiled_moves import PROBLEMS, warmed_up
 from test_row_pass import check_back_ends
 
 from bcart_jax import _rows as row_pass
+from bcart_jax._kernels import compiled_moves
+from bcart_jax._kernels.base import Target
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._rows import cuda, library, self_check
 from bcart_jax._rows.calls import edit_operands, table_operands
-from bcart_jax._run import Settings
-from bcart_jax._tree.arrays import MAX_DEPTH
+from bcart_jax._run import Settings, engine
+from bcart_jax._run.sweep_check import with_checked_sweeps
+from bcart_jax._tree.arrays import MAX_DEPTH, take
 
 HERE = Path(__file__).parent
-SOURCE = HERE.parent / "cpp" / "cuda" / "row_pass.h"
-BARRIERS = [
-    n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if "__syncthreads" in line
-]
+SANITIZERS = "thread", "address,undefined"
+
+
+def barriers(name):
+    lines = (HERE.parent / "cpp" / "cuda" / name).read_text().splitlines()
+    return [(name, number) for number, line in enumerate(lines, 1) if "__syncthreads" in line]
 
 
 def build(source, folder, *flags):
@@ -36,7 +42,7 @@ def emulated_library(tmp_path_factory):
     flags = "-shared", "-fPIC", "-isystem", jax.ffi.include_dir()
     functions = ctypes.CDLL(build("emulated_handler.cc", tmp_path_factory.mktemp("cuda"), *flags))
     jax.devices()
-    library.register(functions, ["bcart_cuda_sums"], "cpu")
+    library.register(functions, library.CUDA_HANDLERS, "cpu")
     return library.Library(functions, is_cuda=True)
 
 
@@ -44,31 +50,48 @@ def emulated_library(tmp_path_factory):
 def emulated(emulated_library, monkeypatch):
     """Blocks of two threads, which fill their queue and their cells even on a short table."""
     monkeypatch.setattr(cuda, "launch_shape", lambda n_rows, _: (2, 1 if n_rows < 512 else 3))
-    monkeypatch.setattr(row_pass, "library_for", lambda *_: emulated_library)
+    monkeypatch.setattr(
+        row_pass,
+        "library_for",
+        lambda *wanted: library.library_for("cpu") if "auto" in wanted else emulated_library,
+    )
 
 
 # These tables have the shapes of those in test_row_pass.py, with subsets and missing values.
 def test_sums_are_exact_on_ragged_tables_and_any_statistics(emulated, x64):
     for n_rows in (7, 33, 127, 128, 1023, 1024):
         problem = mixed(n_rows, seed=n_rows, min_samples_leaf=1 + n_rows // 200)
-        check_back_ends(problem, [row_pass.load_rows(problem)])
+        check_back_ends(problem, [row_pass.load_rows(problem, back_end="kernel")])
     for settings in (
         {"leaf": {"variance": "leaf"}},
         {"weights": np.resize([0.3, 2.6, 1.1], 300)},
         {"weights": np.resize([1, 4, 2], 300), "n_classes": 11},
     ):
         problem = mixed(300, min_samples_leaf=3.05, **settings)
-        check_back_ends(problem, [row_pass.load_rows(problem)])
+        check_back_ends(problem, [row_pass.load_rows(problem, back_end="kernel")])
 
 
-def test_a_fit_has_the_draws_of_the_cpu(request):
-    problem, settings = reference("kyphosis")[0], Settings(restarts=4, steps=256)
-    expected = fit_posterior(problem, settings)
-    request.getfixturevalue("emulated")
-    found = fit_posterior(problem, settings)
+@pytest.mark.filterwarnings("error:The CUDA")
+@pytest.mark.parametrize("whole_sweeps", [True, False])
+def test_a_fit_has_the_draws_of_the_cpu(whole_sweeps, emulated, monkeypatch):
+    if not whole_sweeps:
+        monkeypatch.setattr(engine, "with_checked_sweeps", lambda problem, rows, device: rows)
+    expected, found = (
+        fit_posterior(reference("kyphosis")[0], Settings(restarts=4, steps=256, back_end=back_end))
+        for back_end in ("auto", "kernel")
+    )
     assert found.effort.back_end == "CUDA kernel" != expected.effort.back_end
     assert expected.draws.trees.n_leaves.max() > 2
     jax.tree.map(np.testing.assert_array_equal, found.draws.trees, expected.draws.trees)
+
+
+def test_sweeps_over_several_blocks_pass_their_check_and_wrong_ones_step_aside(emulated):
+    problem = mixed(1024, seed=1024, min_samples_leaf=6)
+    rows = row_pass.load_rows(problem, back_end="kernel")
+    assert with_checked_sweeps(problem, rows, "cpu").whole_sweeps
+    with pytest.warns(UserWarning, match="do not match the CPU's"):
+        wrong = cuda.with_bands(rows, problem.model.rules.n_bins[:7] // 2)
+        assert not with_checked_sweeps(problem, wrong, "cpu").whole_sweeps
 
 
 def test_the_self_check_passes_with_real_blocks_and_sees_wrong_sums(emulated_library, monkeypatch):
@@ -79,36 +102,65 @@ def test_the_self_check_passes_with_real_blocks_and_sees_wrong_sums(emulated_lib
 
 
 @pytest.fixture(scope="module")
-def one_call():
-    """The self-check's call, as the input and the output of cuda/sanitized.cc."""
-    rows, (first, proposals, nodes) = self_check.random_rows(1024), self_check.edits()
-    with jax.enable_x64():
-        sums = jax.jit(jax.vmap(row_pass.xla.propose, (None, 0, None)))
-        firsts = jax.tree.map(lambda part: np.stack([part] * len(nodes)), first)
-        old, new = (np.asarray(sums(rows, trees, 1)) for trees in (firsts, proposals))
-    edit = edit_operands(row_pass.RowState(old, firsts.n_leaves, ()), proposals, nodes)
-    arrays = *table_operands(rows), *rows.bitsets, *edit, old
-    return b"".join(np.int32(a.size).tobytes() + a.tobytes() for a in arrays), new.tobytes()
+def sanitized(tmp_path_factory):
+    def built(sanitizer):
+        flags = f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"
+        return build("sanitized.cc", tmp_path_factory.mktemp("sanitized"), *flags)
+
+    return {sanitizer: built(sanitizer) for sanitizer in SANITIZERS}
 
 
-@pytest.mark.parametrize("sanitizer", ["thread", "address,undefined"])
-def test_it_is_clean_under_sanitizers_and_needs_each_barrier(sanitizer, one_call, tmp_path):
-    flags = f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"
-    program, (operands, sums) = build("sanitized.cc", tmp_path, *flags), one_call
+def check_under_sanitizers(programs, source, arrays, index, expected, *more):
+    """Runs cuda/sanitized.cc on a call's arrays, of which one must then be as expected."""
+    arrays = [np.atleast_1d(array) for array in arrays]
+    given = b"".join(
+        np.int64([a.nbytes, a.size, a.shape[-1]]).tobytes() + a.tobytes() for a in arrays
+    )
+    start, expected = sum(array.nbytes for array in arrays[:index]), np.asarray(expected).tobytes()
 
-    def run(threads, n_parts, removed_barrier=0):
-        command = [program, *map(str, (threads, n_parts, removed_barrier))]
+    def run(sanitizer, threads, n_parts, removed_barrier=("", 0)):
+        command = [programs[sanitizer], *map(str, (threads, n_parts, *removed_barrier, *more))]
         options = {"TSAN_OPTIONS": "halt_on_error=1", "ASAN_OPTIONS": "detect_leaks=0"}
-        return subprocess.run(command, input=operands, capture_output=True, env=options, timeout=60)
+        done = subprocess.run(command, input=given, capture_output=True, env=options, timeout=60)
+        return done.stderr.decode(), done.stdout[start : start + len(expected)] == expected
 
-    for shape in (2, 1), (2, 3), (32, 1), (32, 2):
-        done = run(*shape)
-        assert (done.returncode, done.stderr.decode(), done.stdout) == (0, "", sums)
-    if sanitizer == "thread":
-        assert BARRIERS
-        for line in BARRIERS:
-            done = run(32, 1, line)
-            assert b"ThreadSanitizer" in done.stderr or done.stdout != sums, f"line {line}"
+    for sanitizer in SANITIZERS:
+        for shape in (2, 1), (2, 3), (32, 1), (32, 2):
+            assert run(sanitizer, *shape) == ("", True)
+    assert barriers(source)
+    for barrier in barriers(source):
+        complaint, is_right = run("thread", 32, 1, barrier)
+        assert "ThreadSanitizer" in complaint or not is_right, barrier
+
+
+def test_the_row_pass_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64):
+    rows, (first, proposals, nodes) = self_check.random_rows(1024), self_check.edits()
+    sums = jax.jit(jax.vmap(row_pass.xla.propose, (None, 0, None)))
+    firsts = jax.tree.map(lambda part: np.stack([part] * len(nodes)), first)
+    old, new = (np.asarray(sums(rows, trees, 1)) for trees in (firsts, proposals))
+    edit = edit_operands(row_pass.RowState(old, firsts.n_leaves, ()), proposals, nodes)
+    arrays = *table_operands(rows), *edit, old, np.full_like(old, -1), np.zeros((4, 50), np.uint32)
+    check_under_sanitizers(sanitized, "row_pass.h", arrays, -2, new)
+
+
+def test_the_sweep_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64, monkeypatch):
+    problem, calls = PROBLEMS["normal"](), []
+    _, kernel, ladders = warmed_up(problem)
+    target = Target(problem.model, row_pass.load_rows(problem))
+    before = jax.jit(kernel.init)(target, take(ladders, np.s_[:8]))
+    after = jax.jit(kernel.steps)(target, before, 0, 8)
+    assert (after.chains.rows.sums != before.chains.rows.sums).any()
+
+    def record(name, operands, n_changed, scratch, leaf_kind, **_):
+        unset = [np.full(each.shape, 0xAB, each.dtype) for each in scratch]
+        calls.append(([*operands, *unset], len(operands) - 4, after.chains.rows.sums, leaf_kind))
+        return operands[-n_changed:]
+
+    monkeypatch.setattr(compiled_moves, "call_in_place", record)
+    monkeypatch.setattr(compiled_moves, "_sweep", compiled_moves._sweep.fun)
+    rows = cuda.with_bands(target.rows, problem.model.rules.n_bins[:7])
+    kernel.steps(target._replace(rows=rows), before, 0, 8)
+    check_under_sanitizers(sanitized, "sweep.h", *calls[0])
 
 
 def test_a_tree_of_the_greatest_depth(emulated, x64):
@@ -121,4 +173,6 @@ def test_a_tree_of_the_greatest_depth(emulated, x64):
     sums, nodes = listing.leaf_sums(problem, trees), np.uint32([node, node >> 1, node >> 17])
     state = row_pass.RowState(sums[0], trees.n_leaves[0], ())
     propose = jax.jit(jax.vmap(row_pass.propose, (None, None, 0, 0)))
-    np.testing.assert_array_equal(propose(row_pass.load_rows(problem), state, trees, nodes), sums)
+    np.testing.assert_array_equal(
+        propose(row_pass.load_rows(problem, back_end="kernel"), state, trees, nodes), sums
+    )

@@ -30,6 +30,10 @@ class Adaptation(ABC):
         """Whether the coming segment's draws are at another temperature than the posterior's."""
         return False
 
+    def is_on(self, group: Group) -> bool:
+        """Whether its kernel acts in the coming segment."""
+        return True
+
     @abstractmethod
-    def kernel(self, group: Group) -> Kernel | None:
-        """For the segment that holds the group's step. None sits that segment out."""
+    def kernel(self, group: Group) -> Kernel:
+        """For the segment that holds the group's step."""

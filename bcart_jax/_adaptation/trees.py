@@ -31,7 +31,7 @@ class TreeAdaptation(Adaptation):
         return with_independence(group, False)
 
     def adapt(self, group: Group) -> Group:
-        if group.learned["independence"] or not (ends_round(group.step) and self.is_due(group)):
+        if self.is_on(group) or not (ends_round(group.step) and self.is_due(group)):
             return group
         return replace(with_independence(group), warm_up=group.step)  # Earlier draws are noisier.
 
@@ -46,10 +46,11 @@ class TreeAdaptation(Adaptation):
             and sum(part.round_trips.sum() for part in last_round) >= _FEWEST_ROUND_TRIPS
         )
 
-    def kernel(self, group: Group) -> Independence | None:
+    def is_on(self, group: Group) -> bool:
+        return bool(group.learned["independence"])
+
+    def kernel(self, group: Group) -> Independence:
         """The proposal follows from the group's earlier draws, and is never saved."""
-        if not group.learned["independence"]:
-            return None
         end = segment_end(group.step)
         # These are finished, and none is forgotten before `end`.
         past = [part for part in group.segments if segment_end(part.start) < end < 4 * part.end]

@@ -77,6 +77,10 @@ class Kernel(ABC):
     def step(self, target: Target, state: Replicas, step: Array) -> Replicas:
         """Its random numbers follow from the chains' streams and the number of the step."""
 
+    def steps(self, target: Target, state: Replicas, first: Array, end: Array) -> Replicas:
+        """Those from `first` to before `end`, within one sweep."""
+        return lax.fori_loop(first, end, lambda step, state: self.step(target, state, step), state)
+
 
 class ChainKernel(Kernel):
     """A kernel that moves each chain on its own."""
@@ -102,5 +106,5 @@ def sweep(
     for kernel in kernels:
         # A loop of no turn or one, unlike a `cond`, changes the state in place.
         start = first if kernel.period == 1 else end - (end % kernel.period == 0)
-        state = lax.fori_loop(start, end, lambda i, s, k=kernel: k.step(target, s, i), state)
+        state = kernel.steps(target, state, start, end)
     return state

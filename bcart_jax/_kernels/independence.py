@@ -6,6 +6,8 @@ Gibbs step on which of the pool's trees are the chains' own (iterated sampling i
 resampling), so it is exact for any proposal.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +17,7 @@ from bcart_jax._kernels.base import SWEEP, Kernel, Replicas, Target
 from bcart_jax._kernels.metropolis import Chain, start_chain
 from bcart_jax._moves.streams import fold, mix, uniform
 from bcart_jax._tree.arrays import Tree, take
-from bcart_jax._tree_proposal import TreeProposal, grow_or_follow
+from bcart_jax._tree_proposal import TreeProposal, grow_or_follow, grow_or_follow_in_kernel
 
 _COLD_RUNGS = 3  # Hotter trees are too unlike the draws that the proposal learns from.
 _POOL = 32
@@ -64,7 +66,9 @@ def resample(
     is_fresh = jnp.asarray(member >= n_held)
     starts = jax.tree.map(lambda part: part.at[member].get(mode="fill", fill_value=0), trees)
     starts = starts._replace(n_leaves=jnp.maximum(starts.n_leaves, 1))
-    walk = jax.vmap(grow_or_follow, (None, None, 0, 0, 0))
+    in_kernel = partial(grow_or_follow_in_kernel, rows.instruction_set)
+    has_kernel = rows.form in ("bitset", "grouped")
+    walk = jax.vmap(in_kernel if has_kernel else grow_or_follow, (None, None, 0, 0, 0))
     pool, log_chances = walk(model.rules, proposal, starts, is_fresh, fold(key, member))
     chains = jax.vmap(start_chain, (None, None, 0))(model, rows, pool)
 

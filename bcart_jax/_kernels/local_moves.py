@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bcart_jax._kernels.base import ChainKernel, Target
+from bcart_jax._kernels.base import ChainKernel, Replicas, Target
+from bcart_jax._kernels.compiled_moves import compiled_steps, has_compiled_moves
 from bcart_jax._kernels.metropolis import Chain, StepInfo, accept_or_reject
 from bcart_jax._model.leaves.base import static
 from bcart_jax._moves import MOVES, local_moves
@@ -34,6 +35,11 @@ class LocalMoves(ChainKernel):
     learned: Learned
     pairs: ColumnPairs
     schedule: tuple[int, ...] = static(default=schedule_for(MIX))  # repeated for ever
+
+    def steps(self, target: Target, state: Replicas, first: Array, end: Array) -> Replicas:
+        if type(self) is not LocalMoves or self.learned is None or not has_compiled_moves(target):
+            return super().steps(target, state, first, end)
+        return compiled_steps(target, state, first, end, self.schedule, self.learned, self.pairs)
 
     def step_chain(
         self, target: Target, chain: Chain, beta: Array, randoms: Randoms, step: Array

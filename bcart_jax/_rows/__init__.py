@@ -42,7 +42,8 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
         return rows
     if library.is_cuda:
         return cuda.with_bands(rows, space.n_bins[: len(data.codes)])
-    rows = replace(rows, form="grouped", instruction_set=library.functions.bcart_instruction_set())
+    instruction_set = library.functions.bcart_instruction_set()
+    rows = replace(rows, form="grouped", instruction_set=instruction_set, whole_sweeps=True)
     if not kernel.bitsets_suit(codes.shape[1], space.n_bins, problem.most_leaves):
         return rows
     return replace(

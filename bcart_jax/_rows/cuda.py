@@ -1,7 +1,9 @@
 """The row pass in CUDA (`cpp/cuda`), which keeps nothing for each chain but its sums."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +16,11 @@ from bcart_jax._rows.state import Rows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
 
-# As in cpp/cuda/operands.h and row_pass.h.
+# As in cpp/cuda/operands.h, row_pass.h and sweep.h.
 _BANDS = 32
 _ROUTE_WORDS = 34
 _MOST_THREADS = 256
+_PROGRESS_WORDS = 8
 
 _WARP = 32
 _ROWS_PER_THREAD = 8  # in a table that is too short to need the largest block
@@ -42,16 +45,29 @@ def launch_shape(n_rows: int, n_chains: int) -> tuple[int, int]:
 
 
 def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
-    return _sums(rows, [*edit_operands(state, tree, node), state.sums])[0]
+    return _sums(rows, [], [*edit_operands(state, tree, node), state.sums])[0]
 
 
 @for_all_chains
-def _sums(rows: Rows, operands: Sequence[Array]) -> list[Array]:
-    nodes, sums = operands[4], operands[6]
-    routes = jax.ShapeDtypeStruct((*nodes.shape, _ROUTE_WORDS + sums.shape[-1]), jnp.uint32)
-    call = jax.ffi.ffi_call(
-        "bcart_cuda_sums", [jax.ShapeDtypeStruct(sums.shape, sums.dtype), routes]
-    )
-    threads, n_parts = map(np.int32, launch_shape(rows.codes.shape[1], nodes.size))
-    table = *table_operands(rows), *rows.bitsets
-    return [call(*table, *operands, threads=threads, n_parts=n_parts)[0]]
+def _sums(rows: Rows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+    results, attributes = _results_and_launch(rows, operands[6])
+    call = jax.ffi.ffi_call("bcart_cuda_sums", results)
+    return [call(*table_operands(rows), *operands, **attributes)[0]]
+
+
+def sweep_scratch(rows: Rows, *tree_and_sums: Array) -> tuple[list[Any], dict[str, Any]]:
+    """The types of the arrays in which a sweep keeps its proposals, and how it is launched."""
+    *tree, sums = tree_and_sums
+    results, attributes = _results_and_launch(rows, sums)
+    nodes = jax.ShapeDtypeStruct(sums.shape[:-2], jnp.uint32)
+    progress = jax.ShapeDtypeStruct((*nodes.shape, _PROGRESS_WORDS), jnp.uint64)
+    proposed = [jax.ShapeDtypeStruct(part.shape, part.dtype) for part in tree]
+    return [*proposed, nodes, *results, progress], attributes
+
+
+def _results_and_launch(rows: Rows, sums: Array) -> tuple[list[Any], dict[str, Any]]:
+    chains = sums.shape[:-2]
+    routes = jax.ShapeDtypeStruct((*chains, _ROUTE_WORDS + sums.shape[-1]), jnp.uint32)
+    threads, n_parts = map(np.int32, launch_shape(rows.codes.shape[1], math.prod(chains)))
+    attributes = {"threads": threads, "n_parts": n_parts}
+    return [jax.ShapeDtypeStruct(sums.shape, sums.dtype), routes], attributes

@@ -8,7 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcart_jax._rows.calls import edit_operands, for_all_chains, table_operands
+from bcart_jax._rows.calls import (
+    call_in_place,
+    edit_operands,
+    for_all_chains,
+    form_attributes,
+    table_operands,
+)
 from bcart_jax._rows.state import Rows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
@@ -52,26 +58,20 @@ def one_leaf_grouping(rows: Rows, padding: int) -> tuple[Array, ...]:
 
 
 def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
-    operands = (*edit_operands(state, tree, node), state.sums, *state.grouping)
-    return _call(f"bcart_{rows.form}_sums", rows, operands, results_like=[6], in_place=False)[0]
+    return _sums(rows, [], [*edit_operands(state, tree, node), state.sums, *state.grouping])[0]
 
 
 def regroup(rows: Rows, state: RowState, tree: Tree, node: Array) -> tuple[Array, ...]:
-    operands = (*edit_operands(state, tree, node), *state.grouping)
-    return tuple(_call("bcart_grouped_commit", rows, operands, results_like=[6, 7], in_place=True))
+    return tuple(_regroup(rows, [], [*edit_operands(state, tree, node), *state.grouping]))
 
 
-def _call(
-    name: str, rows: Rows, operands: Sequence[Array], results_like: list[int], in_place: bool
-) -> Sequence[Array]:
-    @for_all_chains
-    def call(rows: Rows, operands: Sequence[Array]) -> list[Array]:
-        table = table_operands(rows)
-        types = [jax.ShapeDtypeStruct(operands[i].shape, operands[i].dtype) for i in results_like]
-        aliases = {len(table) + i: result for result, i in enumerate(results_like) if in_place}
-        kernel = jax.ffi.ffi_call(name, types, input_output_aliases=aliases)
-        return list(
-            kernel(*table, *operands, *rows.bitsets, instruction_set=np.int32(rows.instruction_set))
-        )
+@for_all_chains
+def _sums(rows: Rows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+    call = jax.ffi.ffi_call("bcart_sums", [jax.ShapeDtypeStruct(operands[6].shape, jnp.int64)])
+    return list(call(*table_operands(rows), *operands, **form_attributes(rows)))
 
-    return call(rows, list(operands))
+
+@for_all_chains
+def _regroup(rows: Rows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+    arrays = [*table_operands(rows), *operands]
+    return call_in_place("bcart_regroup", arrays, 2, **form_attributes(rows))

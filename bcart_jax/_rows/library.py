@@ -15,7 +15,8 @@ import bcart_jax
 from bcart_jax._rows.self_check import cuda_matches_xla
 
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
-_CPU_HANDLERS = "bcart_bitset_sums", "bcart_grouped_sums", "bcart_grouped_commit"
+_CPU_HANDLERS = "bcart_sums", "bcart_regroup", "bcart_sweep", "bcart_grow_or_follow"
+CUDA_HANDLERS = "bcart_cuda_sums", "bcart_cuda_sweep"
 # For each platform: the kernel's name, and what building it takes.
 _KERNELS = {"cpu": ("C++", "a C++17 compiler"), "gpu": ("CUDA", "nvcc")}
 
@@ -71,7 +72,7 @@ def _load(platform: str) -> Library | str:
         if not is_cuda:
             register(functions, [*_CPU_HANDLERS, "bcart_monotone"], "cpu")
             return Library(functions, is_cuda)
-        register(functions, ["bcart_cuda_sums"], "CUDA")
+        register(functions, CUDA_HANDLERS, "CUDA")
         with suppress(RuntimeError):
             if cuda_matches_xla(device, dict(ONE_GRAPH)):
                 return Library(functions, is_cuda, ONE_GRAPH)

@@ -18,6 +18,7 @@ class Rows:
     bitsets: tuple[Any, ...]  # the fields of `Bitsets` in cpp/, or the bands of the CUDA form
     form: str = field(metadata={"static": True})  # "xla", "bitset", "grouped" or "cuda"
     instruction_set: int = field(metadata={"static": True})
+    whole_sweeps: bool = field(default=False, metadata={"static": True})  # may run in the kernel
 
 
 class RowState(NamedTuple):

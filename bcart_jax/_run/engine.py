@@ -23,14 +23,17 @@ from bcart_jax._run.devices import (
     device_memory,
     find_devices,
     host_threads,
+    local_device,
     working_partitioner,
 )
 from bcart_jax._run.settings import Settings
+from bcart_jax._run.sweep_check import with_checked_sweeps
 from bcart_jax._tree.arrays import take, with_padding
 from bcart_jax._tree.padding import power_of_two
 
 _MOST_CHAINS = {"cpu": 256, "gpu": 65_536}  # in one call on one device
 _WORTHWHILE_BLOCK = 32  # chains. Each block holds its own copy of its group's kernels.
+_HEAVY = 1 << 24  # bytes of kernels, of which a core's cache can serve only one copy
 _TRACE_SLOTS = 1 << 19
 _MEMORY_SHARE = 0.25
 # Each batch has a core already. These passes would hand its small loops to XLA's thread pool.
@@ -55,6 +58,7 @@ class Engine:
         self._memory = as_on_first_host(device_memory(self.devices) * _MEMORY_SHARE / self._threads)
         self._mesh = Mesh(np.array(self.devices), ("blocks",))
         rows = load_rows(problem, self.platform, settings.back_end)
+        rows = with_checked_sweeps(problem, rows, local_device(settings.device))
         self._target = self._place(Target(problem.model, rows))
         self.back_end, self._options = back_end_name(rows), compiler_options(rows)
         self._placed_kernels: dict[tuple[Any, ...], Any] = {}
@@ -103,6 +107,10 @@ class Engine:
         fitting = power_of_two(int(self._memory // each) + 1) // 2
         at_once = min(share, fitting, _MOST_CHAINS.get(self.platform, 256))
         own = max(restarts.min() * fewest, min(restarts.min() * usual, _WORTHWHILE_BLOCK))
+        if self.platform == "cpu" and max(_size_in_bytes(job.kernels) for job in jobs) > _HEAVY:
+            own = at_once = min(
+                fitting, _MOST_CHAINS["cpu"], power_of_two(restarts.min() * rungs.min())
+            )
         size = int(max(rungs.max(), min(at_once, power_of_two(own))))
         return size, max(1, at_once // size)
 
@@ -127,8 +135,15 @@ class Engine:
         for batch in batches:
             kernels, ladders = zip(*(blocks[index] for index in batch), strict=True)
             placed = self._placed_kernels.get(kernels) or earlier.get(kernels)
-            self._placed_kernels[kernels] = placed = placed or self._stack(kernels)
-            arguments = target, self._place(np.array(steps)), placed, self._stack(ladders)
+            self._placed_kernels[kernels] = placed = placed or self._place(
+                _stack(kernels), "blocks"
+            )
+            arguments = (
+                target,
+                self._send(np.array(steps)),
+                placed,
+                self._send(_stack(ladders), "blocks"),
+            )
             calls.append((self._program(trace_shape, arguments), arguments))
 
         def run_batch(call: tuple[Any, Any]) -> Outcome:
@@ -149,13 +164,14 @@ class Engine:
     def _program(self, trace_shape: tuple[int, int], arguments: Any) -> Any:
         arrays, structure = jax.tree.flatten(arguments)
         started = time.perf_counter()
-        types = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in arrays)
+        types = tuple((array.shape, array.dtype) for array in arrays)
         program = _compile(trace_shape, self._mesh, structure, types, self._options)
         self.compile_seconds += time.perf_counter() - started
         return program
 
-    def _stack(self, by_block: Sequence[Any]) -> Any:
-        return self._place(jax.tree.map(lambda *arrays: np.stack(arrays), *by_block), "blocks")
+    def _send(self, values: Any, *axes: str) -> Any:
+        """For a single call, which moves them to a single device sooner than `_place` does."""
+        return values if self._mesh.size == 1 else self._place(values, *axes)
 
     def _place(self, values: Any, *axes: str) -> Any:
         sharding = NamedSharding(self._mesh, PartitionSpec(*axes))
@@ -173,13 +189,22 @@ def _compile(
     trace_shape: tuple[int, int], mesh: Mesh, structure: Any, types: Any, options: Any
 ) -> Any:
     run = jax.vmap(functools.partial(run_chunk, trace_shape), (None, None, 0, 0))
+    whole, split = PartitionSpec(), PartitionSpec("blocks")
+    specs = whole, whole, split, split
     if mesh.size > 1:
-        whole, split = PartitionSpec(), PartitionSpec("blocks")
-        specs = whole, whole, split, split
         run = jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
     with jax.enable_x64(), working_partitioner(mesh.size):
-        lowered = jax.jit(run).lower(*jax.tree.unflatten(structure, types))
-        return lowered.compile(_ONE_THREAD | dict(options))
+        arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*each) for each in types])
+        sharded = jax.jit(run, in_shardings=[NamedSharding(mesh, spec) for spec in specs])
+        return sharded.lower(*arguments).compile(_ONE_THREAD | dict(options))
+
+
+def _size_in_bytes(kernels: Sequence[Kernel]) -> int:
+    return sum(np.asarray(array).nbytes for array in jax.tree.leaves(kernels))
+
+
+def _stack(by_block: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *arrays: np.array(arrays), *by_block)
 
 
 def _into_blocks(job: Job, size: int, padding: int) -> list[Job]:

@@ -2,10 +2,9 @@
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeVar
 
 import jax
 import joblib
@@ -21,8 +20,6 @@ from bcart_jax._run.engine import Engine, Job
 from bcart_jax._run.run import Run
 from bcart_jax._run.settings import Settings
 from bcart_jax._run.starts import start_group
-
-Result = TypeVar("Result")
 
 
 class Runner:
@@ -58,20 +55,23 @@ class Runner:
         maker, kernels = self._kernels.get(group.seed, (None, ()))
         is_same = maker and maker.learned is group.learned
         if not (maker and is_same and segment_end(maker.step) == segment_end(group.step)):
-            kernels = tuple(filter(None, (each.kernel(group) for each in self.adaptations)))
+            kernels = tuple(each.kernel(group) for each in self.adaptations if each.is_on(group))
             self._kernels[group.seed] = group, kernels
         return kernels
 
     def adds_a_kernel(self, run: Run) -> bool:
         """Whether the next chunk needs a larger program than the last did."""
         before = max((len(kernels) for _, kernels in self._kernels.values()), default=0)
-        return any(0 < before < len(self.kernels(self.adapted(group))) for group in run.groups)
+        if not (before and ends_segment(run.step)):
+            return False
+        groups = map(self.adapted, run.groups)
+        return any(before < sum(each.is_on(group) for each in self.adaptations) for group in groups)
 
     def advance(self, run: Run, most_steps: int) -> Run:
         """The run one chunk later. A chunk ends early at the end of a segment."""
         started, compiled_before = time.perf_counter(), self.engine.compile_seconds
         run = replace(run, groups=tuple(map(self.adapted, run.groups)))
-        kernels = self._for_each(self.kernels, run.groups)
+        kernels = self._kernels_of(run.groups)
         jobs = [Job(own, group.ladders) for own, group in zip(kernels, run.groups, strict=True)]
         last_step = min(run.step + most_steps, segment_end(run.step))
         outcomes, step = self.engine.advance(jobs, run.step, last_step)
@@ -97,10 +97,14 @@ class Runner:
     def _is_annealing(self, group: Group) -> bool:
         return any(each.is_annealing(group) for each in self.adaptations)
 
-    def _for_each(self, work: Callable[[Group], Result], groups: Sequence[Group]) -> list[Result]:
-        def on_own_device(group: Group) -> Result:
-            with jax.default_device(local_device(self.settings.device)):
-                return work(group)
+    def _kernels_of(self, groups: Sequence[Group]) -> list[tuple[Kernel, ...]]:
+        """Side by side at the start of a segment, where they may take long to learn."""
 
+        def on_own_device(group: Group) -> tuple[Kernel, ...]:
+            with jax.default_device(local_device(self.settings.device)):
+                return self.kernels(group)
+
+        if not ends_segment(groups[0].step):
+            return list(map(on_own_device, groups))
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
             return list(pool.map(on_own_device, groups))

@@ -4,8 +4,9 @@ From the root down, each node becomes a leaf or takes a rule, as nodes with like
 draws. Likeness is by rows and not by path, so trees with different roots share what is learned.
 """
 
+from bcart_jax._tree_proposal.compiled import grow_or_follow_in_kernel
 from bcart_jax._tree_proposal.growing import grow_or_follow
 from bcart_jax._tree_proposal.learning import learn_tree_proposal
 from bcart_jax._tree_proposal.tables import TreeProposal
 
-__all__ = ["TreeProposal", "grow_or_follow", "learn_tree_proposal"]
+__all__ = ["TreeProposal", "grow_or_follow", "grow_or_follow_in_kernel", "learn_tree_proposal"]

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "../tree.h"
+#include "../sweep/draft.h"
 
 namespace bcart::cuda {
 
@@ -33,11 +33,34 @@ struct Operands {
   int n_chains;
   Tree trees;  // those of all chains, one after another
   const int32_t* leaf_counts;
-  const uint32_t* nodes;
+  uint32_t* nodes;
   const int32_t* old_leaf_counts;
   int64_t* old_sums;
   int64_t* sums;
   uint32_t* routes;
+
+  // Takes `table_operands` of _rows/calls.py.
+  static Operands OfTable(Arrays& in) {
+    const Array codes = in.Next(), statistics = in.Next(), categorical = in.Next();
+    Operands operands{codes, statistics, in.Next(), in.Next(), in.Next(), codes.last_axis, int(statistics.last_axis)};
+    operands.trees.categorical = categorical;
+    return operands;
+  }
+
+  void SetProposals(const Draft& proposed, const Array& changed_nodes) {
+    trees = {proposed.positions, proposed.tests, proposed.subsets, proposed.words, proposed.padding, 0, trees.categorical};
+    leaf_counts = proposed.leaf_count, nodes = changed_nodes, n_chains = changed_nodes.size;
+  }
+
+  // In the order of `propose` in _rows/cuda.py.
+  static Operands From(Arrays& in) {
+    Operands operands = OfTable(in);
+    const Draft proposed = Draft::From(in);
+    operands.SetProposals(proposed, in.Next());
+    operands.old_leaf_counts = in.Next(), operands.old_sums = in.Next();
+    operands.sums = in.Next(), operands.routes = in.Next();
+    return operands;
+  }
 
   __device__ Tree TreeOf(int64_t chain) const {
     Tree tree = trees;

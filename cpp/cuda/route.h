@@ -14,8 +14,6 @@ constexpr uint32_t kRightSide = 1, kMissingLeft = 2, kFlagBits = 2;
 constexpr uint32_t kEveryRow = kRightSide;  // the first bitset is empty
 constexpr int kFiltersAtOnce = 4;
 
-__device__ inline int Depth(uint32_t position) { return 31 - __clz(position); }
-
 __device__ inline bool IsUnder(uint32_t position, uint32_t node) {
   return position >= node && position >> (__clz(node) - __clz(position)) == node;
 }

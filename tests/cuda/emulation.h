@@ -1,4 +1,4 @@
-// The little of CUDA that the row pass uses, on the host: a block is a team of real threads.
+// The little of CUDA that the kernels use, on the host: a block is a team of real threads.
 //
 // Only barriers order the threads' work. Atomics are relaxed, and two teams take the blocks in turn,
 // so that ThreadSanitizer sees races between blocks as well as within one.
@@ -6,6 +6,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <cstring>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -14,7 +15,7 @@
 #define __global__
 #define __launch_bounds__(threads)
 #define __syncthreads() static_cast<void>(__syncthreads_or(false))
-#define __syncthreads_or(flag) emulation::AtBarrier(flag, __LINE__)
+#define __syncthreads_or(flag) emulation::AtBarrier(flag, __FILE__, __LINE__)
 
 struct Index {
   unsigned x;
@@ -45,9 +46,12 @@ struct Team {
 };
 
 inline thread_local Team* team;
-inline int removed_barrier = 0;  // its line
+inline const char* removed_file = "";  // of a barrier
+inline int removed_line = 0;
 
-inline bool AtBarrier(bool flag, int line) { return line == removed_barrier ? flag : team->Wait(flag); }
+inline bool AtBarrier(bool flag, const char* file, int line) {
+  return line == removed_line && std::strstr(file, removed_file) ? flag : team->Wait(flag);
+}
 
 }  // namespace emulation
 

@@ -1,48 +1,28 @@
-// Runs the CUDA row pass once, outside Python, where the sanitizers can watch it.
+// Runs the CUDA row pass or sweep once, outside Python, where the sanitizers can watch it.
 //
-// It reads arrays from standard input, each after its length, and writes the sums to standard output.
+// It reads the call's arrays from standard input, each after its sizes, and writes them all back.
 #include "emulation.h"
 
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 
-#include "../../cpp/cuda/row_pass.h"
+#include "../../cpp/cuda/sweep.h"
 
-template <class T>
-struct Input {
-  Input() {
-    if (std::fread(&size, sizeof size, 1, stdin) != 1) std::abort();
-    values.reset(new T[size]);
-    if (std::fread(values.get(), sizeof(T), size, stdin) != size_t(size)) std::abort();
+// Takes the threads of a block, the parts of a chain, the file and line of a barrier to remove, and
+// for a sweep the kind of leaf.
+int main(int n_arguments, char** arguments) {
+  bcart::Arrays in;
+  std::vector<std::vector<char>> memory;
+  for (int64_t sizes[3]; std::fread(sizes, sizeof sizes, 1, stdin);) {
+    std::vector<char>& bytes = memory.emplace_back(sizes[0]);
+    if (sizes[0] && !std::fread(bytes.data(), sizes[0], 1, stdin)) std::abort();
+    in.all.push_back({bytes.data(), sizes[1], sizes[2]});
   }
-  operator T*() const { return values.get(); }
-
-  int size;
-  std::unique_ptr<T[]> values;
-};
-
-// Takes the threads of a block, the parts of a chain, and the line of a barrier to remove or 0.
-int main(int, char** arguments) {
-  const Input<uint16_t> codes;
-  const Input<int64_t> statistics;
-  const Input<bool> categorical;
-  const Input<int64_t> limits;
-  const Input<int32_t> band_widths;
-  const Input<uint32_t> below, positions, tests, subsets;
-  const Input<int32_t> leaf_counts;
-  const Input<uint32_t> nodes;
-  const Input<int32_t> old_leaf_counts;
-  const Input<int64_t> old_sums;
-
-  const int stride = codes.size / categorical.size, padding = positions.size / nodes.size;
-  std::vector<int64_t> sums(old_sums.size, -1);
-  std::vector<uint32_t> routes(nodes.size * (bcart::cuda::kRouteWords + padding), 0);
-  const bcart::Tree trees{positions, tests, subsets, subsets.size / positions.size, padding, 0, categorical};
-  const bcart::cuda::Operands operands{codes, statistics, limits, band_widths, below, stride,
-                                       statistics.size / stride, nodes.size, trees, leaf_counts, nodes,
-                                       old_leaf_counts, old_sums, sums.data(), routes.data()};
-  emulation::removed_barrier = std::atoi(arguments[3]);
-  bcart::cuda::RunRowPass(nullptr, operands, std::atoi(arguments[1]), std::atoi(arguments[2]));
-  std::fwrite(sums.data(), sizeof(int64_t), sums.size(), stdout);
+  const int threads = std::atoi(arguments[1]), n_parts = std::atoi(arguments[2]);
+  emulation::removed_file = arguments[3], emulation::removed_line = std::atoi(arguments[4]);
+  using namespace bcart::cuda;
+  if (n_arguments > 5) RunSweep(nullptr, SweepOperands::From(in, std::atoi(arguments[5])), threads, n_parts);
+  else RunRowPass(nullptr, Operands::From(in), threads, n_parts);
+  for (const std::vector<char>& bytes : memory)
+    if (!bytes.empty()) std::fwrite(bytes.data(), bytes.size(), 1, stdout);
 }
