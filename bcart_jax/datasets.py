@@ -1,8 +1,9 @@
 """Five small example tables."""
 
 import pandas as pd
+from pyarrow import csv
 
-from bcart_jax._data import example_path, read_table
+from bcart_jax._data import example_path
 
 __all__ = ["load"]
 
@@ -26,4 +27,4 @@ def load(name: str) -> pd.DataFrame:
     >>> load("kyphosis").shape
     (81, 4)
     """
-    return read_table(example_path(name))
+    return csv.read_csv(example_path(name)).to_pandas()

@@ -13,7 +13,8 @@ from pyarrow import parquet
 from bcart_jax import datasets
 from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import table_options
-from bcart_jax._data import MAX_ROWS, MISSING, learn_schema, read_table, select_columns
+from bcart_jax._data import MAX_ROWS, MISSING, learn_schema, select_columns
+from bcart_jax._data.files import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 CLEAN = "size,town,n\n1.5,Orléans,1\n2.25,Lyon,2\n,Lyon,3\n"

@@ -6,10 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from problems import reference
+from scipy.signal import lfilter
 
 from bcart_jax._diagnostics.errors import distance_bound, standard_error
 from bcart_jax._diagnostics.evidence import Estimate, contradiction
+from bcart_jax._diagnostics.mixing import r_hat_and_effective_draws
 from bcart_jax._diagnostics.verdict import MOST_BOUND, judge
 from bcart_jax._posterior import assessment, fit_posterior
 from bcart_jax._run import Settings
@@ -129,3 +132,17 @@ def test_one_restart_or_one_draw_works_and_cannot_be_judged(settings):
     assert "cannot be judged" in str(posterior)
     assert posterior.leaves["probability"].sum() == pytest.approx(1)
     assert posterior.effort.steps == settings.steps * posterior.effort.restarts * 8
+
+
+@pytest.mark.parametrize("by_ranks", [True, False])
+@pytest.mark.parametrize("memory, apart", [(0, 0), (0.9, 0), (0.5, 0.3), (-0.5, 0)])
+def test_r_hat_and_effective_draws_are_those_of_arviz(memory, apart, by_ranks):
+    rng = np.random.default_rng(0)
+    trace = lfilter([1], [1, -memory], rng.normal(size=(8, 101))) + apart * np.arange(8)[:, None]
+    trace = trace.round() if by_ranks else trace
+    r_hat, draws = r_hat_and_effective_draws(trace, by_ranks)
+    assert r_hat == pytest.approx(
+        array_stats.rhat(trace, method="z_scale" if by_ranks else "split")
+    )
+    expected = array_stats.ess(trace, method="bulk" if by_ranks else "mean")
+    assert draws == pytest.approx(expected, rel=0.02)

@@ -37,7 +37,7 @@ class TableOptions:
         schema: Schema | None = None,
         non_predictors: int | None = None,
     ) -> pd.DataFrame:
-        from bcart_jax._data import read_table  # Imported late, so that --help answers at once.
+        from bcart_jax._data.files import read_table  # Late, so that --help answers at once.
 
         return read_table(
             path,

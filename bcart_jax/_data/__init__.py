@@ -3,7 +3,6 @@
 from bcart_jax._data.column import Column
 from bcart_jax._data.decision import Decision
 from bcart_jax._data.example_files import EXAMPLES, example_path
-from bcart_jax._data.files import read_table
 from bcart_jax._data.learning import learn_schema
 from bcart_jax._data.limits import MAX_COLUMNS, MAX_GIVEN_CUTS, MAX_LEVELS, MAX_ROWS, MISSING
 from bcart_jax._data.schema import Schema
@@ -28,7 +27,6 @@ __all__ = [
     "learn_schema",
     "n_rows",
     "prepare",
-    "read_table",
     "select_columns",
     "take_rows",
     "unusable_targets",

@@ -8,6 +8,7 @@ import numpy as np
 from bcart_jax._data import Schema
 from bcart_jax._diagnostics import shares
 from bcart_jax._diagnostics.errors import distance_bound, expected_distance, standard_error
+from bcart_jax._diagnostics.mixing import r_hat_and_effective_draws
 from bcart_jax._formatting import duration
 from bcart_jax._groups.plan import GROUPS, restarts_by_group
 from bcart_jax._groups.records import Sample, root_columns
@@ -157,16 +158,12 @@ def _most_uncertain(probabilities: np.ndarray) -> np.ndarray:
 
 def _r_hat_and_ess(trace: np.ndarray) -> tuple[float, float]:
     """Of `[restart, draw]`. The draws are worth no more than the groups' agreement shows."""
-    from arviz_stats.base import array_stats  # Slow to import, and a refusal should be quick.
-
     if trace.min() == trace.max():
         return 1.0, trace.size
     # Ranks change nothing of a flag, and take most of the time.
-    r_hat_method, ess_method = ("split", "mean") if trace.dtype == bool else ("z_scale", "bulk")
-    with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = array_stats.rhat(trace.astype(float), method=r_hat_method)
-        ess = array_stats.ess(trace.astype(float), method=ess_method)
-        return float(r_hat), float(min(ess, trace.var() / standard_error(trace.mean(axis=1)) ** 2))
+    r_hat, ess = r_hat_and_effective_draws(trace, by_ranks=trace.dtype != bool)
+    with np.errstate(divide="ignore"):
+        return r_hat, float(min(ess, trace.var() / standard_error(trace.mean(axis=1)) ** 2))
 
 
 def _ladder_faults(run: Run, kept: Sample) -> list[str]:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from bcart_jax._data import TrainingData
 from bcart_jax._data.decision import read_costs
@@ -97,12 +97,12 @@ class FittedTree:
         )
         return by_place[self.as_ensemble.ends_of_codes(self.domain.schema.encode(X), missing)[0]]
 
-    def decision_path(self, X: Any, missing: str = "learned") -> sparse.csr_matrix:
+    def decision_path(self, X: Any, missing: str = "learned") -> "scipy.sparse.csr_matrix":
         """`[rows, nodes]`, with a 1 at each node that a row passes through."""
         paths = np.eye(len(self.nodes), dtype=bool)
         for node in self.nodes[1:]:
             paths[node.id] |= paths[node.parent]
-        return sparse.csr_matrix(paths, dtype=np.intp)[self.apply(X, missing)]
+        return scipy.sparse.csr_matrix(paths, dtype=np.intp)[self.apply(X, missing)]
 
     def rule_of(self, node: int) -> str:
         """What brings a row to that node, with each column once."""

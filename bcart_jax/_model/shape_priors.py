@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float64
-from scipy.special import logsumexp
-from scipy.stats import poisson
+from scipy.special import gammaln, logsumexp
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._model.settings import kind_and_settings, number, one_of, with_defaults
@@ -41,7 +40,8 @@ def shape_prior(settings: dict[str, Any], max_leaves: int, max_depth: int) -> Sh
     most = min(max_leaves, 2**max_depth)
     by_leaves, by_depth = np.full(MAX_LEAVES + 2, -np.inf), np.full(MAX_DEPTH + 2, -np.inf)
     if settings["kind"] == "poisson":
-        log_size = poisson.logpmf(np.arange(1, most + 1), settings["rate"])
+        sizes = np.arange(1, most + 1)
+        log_size = sizes * math.log(settings["rate"]) - gammaln(sizes + 1)
         by_leaves[1 : most + 1] = log_size - logsumexp(log_size) - log_shape_counts(most, max_depth)
         by_depth[:max_depth] = 0.0
     else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import betaincinv, stdtrit
 
 from bcart_jax._fitted.events import LEVEL
 from bcart_jax._model.leaves import LeafModel, make_leaf
@@ -99,11 +99,11 @@ def _bounds(
     if are_shares:
         centre = (values - bias).clip(1 / (rows + 2), 1 - 1 / (rows + 2))
         size = (rows + 1) / widening**2
-        lower, upper = stats.beta.ppf(tails, centre * size, (1 - centre) * size)
+        lower, upper = betaincinv(centre * size, (1 - centre) * size, tails)
         # A leaf of one class may be so in the population too.
         lower[values * (rows + 2) < 1.5], upper[(1 - values) * (rows + 2) < 1.5] = 0.0, 1.0
     else:
-        lower, upper = values - bias + spread * widening * stats.t.ppf(tails, rows.clip(2) - 1)
+        lower, upper = values - bias + spread * widening * stdtrit(rows.clip(2) - 1, tails)
     return np.minimum(lower, values), np.maximum(upper, values)
 
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
+from bcart_jax._diagnostics.mixing import r_hat_and_effective_draws
 from scripts.benchmark import cases, peers
 from scripts.benchmark.processes import own_fits
 
@@ -51,15 +51,15 @@ def measure(name: str, short: bool) -> cases.Rows:
     for label, found in runs.items():
         leaves = np.array(found["leaves"], float)
         shares = pd.Series(leaves.ravel(), dtype=int).value_counts(normalize=True)
-        comparable = len(leaves) > 1 and np.ptp(leaves) > 0
+        r_hat, draws = r_hat_and_effective_draws(leaves, by_ranks=False)
         yield {
             "Table": name,
             "Sampler": label,
             "Steps a second": _speed(found),
             "Ratio": _speed(found) / fastest,
             "Mean leaves": float(leaves.mean()),
-            "Draws a second": float(array_stats.ess(leaves, method="mean")) / found["seconds"],
-            "R-hat": float(array_stats.rhat(leaves, method="split")) if comparable else None,
+            "Draws a second": draws / found["seconds"],
+            "R-hat": r_hat if len(leaves) > 1 and np.ptp(leaves) > 0 else None,
             "From exact": case.answer and cases.total_variation(shares, exact["probability"]),
             "Compiling, s": float(found["compile_seconds"]),
         }

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import expit, gammaln, log_expit, logit, xlogy
 
 from bcart_jax._data import Schema, TrainingData
@@ -152,12 +152,12 @@ class GLMLeaf(RowSetLeaf):
     ) -> np.ndarray:
         if self.logistic:
             raise ValueError("A class has no predictive interval: ask for a credible one.")
-        return stats.poisson.ppf(probability, self.predict(parameters, features)[0])
+        return scipy.stats.poisson.ppf(probability, self.predict(parameters, features)[0])
 
     def log_density(self, parameters: np.ndarray, features: Any, y: np.ndarray) -> np.ndarray:
         if self.logistic:
             return log_expit((2.0 * y - 1) * linear_predictor(parameters, features[:-1]))
-        return stats.poisson.logpmf(y, self.predict(parameters, features)[0])
+        return scipy.stats.poisson.logpmf(y, self.predict(parameters, features)[0])
 
     def formula(self, parameters: np.ndarray) -> Formula:
         link = "logit" if self.logistic else "log"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+import scipy
 from scipy.special import gammaincinv, ndtri, softmax
 
 from bcart_jax._data import Schema, TrainingData
@@ -162,7 +162,7 @@ class GaussianProcessLeaf(RowSetLeaf):
         x, lengths = self.training[rows], self.lengths[point // len(NUGGETS)]
         covariance = kernel(x, x, lengths) + NUGGETS[point % len(NUGGETS)] * np.eye(len(x))
         targets = np.column_stack([self.z[rows], kernel(x, new, lengths)])
-        solved = linalg.solve_triangular(np.linalg.cholesky(covariance), targets, lower=True)
+        solved = scipy.linalg.solve_triangular(np.linalg.cholesky(covariance), targets, lower=True)
         variance = 1 + LEVEL_VARIANCE - (solved[:, 1:] ** 2).sum(axis=0)
         return np.stack([solved[:, 0] @ solved[:, 1:], variance.clip(0)])
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+import scipy
 from jax import Array, lax
 from jax.scipy import special
-from scipy import stats
 from scipy.special import gammaln, kl_div, xlogy
 
 from bcart_jax._data import Schema, TrainingData, n_rows
@@ -126,12 +126,12 @@ class PoissonLeaf(LeafModel):
     def outcome_quantile(
         self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
     ) -> np.ndarray:
-        return stats.poisson.ppf(probability, self.predict(parameters, features)[0])
+        return scipy.stats.poisson.ppf(probability, self.predict(parameters, features)[0])
 
     def log_density(
         self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
     ) -> np.ndarray:
-        return stats.poisson.logpmf(y, self.predict(parameters, features)[0])
+        return scipy.stats.poisson.logpmf(y, self.predict(parameters, features)[0])
 
     def formula(self, parameters: np.ndarray) -> Formula | None:
         if self.is_constant:

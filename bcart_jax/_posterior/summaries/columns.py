@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 import pandas as pd
+import scipy
 from jax import Array
-from scipy import sparse
 
 from bcart_jax._data import Schema
 from bcart_jax._fitted import Ensemble
@@ -19,11 +19,13 @@ def importance(ensemble: Ensemble, level: float) -> pd.DataFrame:
     """Of equally weighted trees. An oblique split is shared equally among its columns."""
     schema, (tree, slot) = ensemble.domain.schema, ensemble.layout.splits
     members = schema.members
-    parts = sparse.csr_array(members / members.sum(axis=1, keepdims=True))
+    parts = scipy.sparse.csr_array(members / members.sum(axis=1, keepdims=True))
 
     def by_tree(values: np.ndarray) -> np.ndarray:
         places = tree, ensemble.trees.rules.column[tree, slot]
-        return (sparse.csr_array((values, places), (len(ensemble), len(members))) @ parts).toarray()
+        return (
+            scipy.sparse.csr_array((values, places), (len(ensemble), len(members))) @ parts
+        ).toarray()
 
     splits, falls = by_tree(np.ones(len(tree))), by_tree(_falls_in_loss(ensemble))
     shares = falls / (falls.sum(axis=1).mean() or 1.0)

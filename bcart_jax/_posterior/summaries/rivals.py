@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._model.problem import Problem
@@ -96,7 +96,12 @@ def _are_alike(shared: NDArray[np.float64]) -> bool:
 
 
 def _share_moved(shared: NDArray[np.float64]) -> float:
-    return max(0.0, 1 - shared[linear_sum_assignment(shared, maximize=True)].sum() / shared.sum())
+    """Under the best pairing of the two trees' leaves."""
+    return max(
+        0.0,
+        1
+        - shared[scipy.optimize.linear_sum_assignment(shared, maximize=True)].sum() / shared.sum(),
+    )
 
 
 def _unmatched(problem: Problem, tree: FittedTree, other: FittedTree) -> dict[int, str]:

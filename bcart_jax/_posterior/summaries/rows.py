@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist, squareform
+import scipy
 
 from bcart_jax._data import Column, n_rows, take_rows, times
 from bcart_jax._data.tables import Table
@@ -25,7 +25,10 @@ def same_leaf(ensemble: Ensemble, X: Any) -> pd.DataFrame:
             f"{MAX_PAIRED_ROWS:,} rows, not {n_rows(X):,}. Pass a sample."
         )
     leaves = ensemble.leaves_of_codes(ensemble.domain.schema.encode(X))
-    apart = squareform(pdist(np.ascontiguousarray(leaves.T, float), "hamming", w=ensemble.weights))
+    distance = scipy.spatial.distance
+    apart = distance.squareform(
+        distance.pdist(np.ascontiguousarray(leaves.T, float), "hamming", w=ensemble.weights)
+    )
     labels = X.index if isinstance(X, pd.DataFrame) else None
     return pd.DataFrame(1 - apart, labels, labels)
 
