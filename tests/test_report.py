@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import grown
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from click.testing import CliRunner
@@ -19,6 +20,12 @@ from bcart_jax._posterior import Verdict
 from bcart_jax._posterior.markup import percent
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+CLIPPED = """[...document.body.querySelectorAll('*')].filter(part =>
+    part.getBoundingClientRect().right > innerWidth + 1
+    || part.clientWidth && part.scrollWidth > part.clientWidth + 1
+).map(part => part.outerHTML.slice(0, 80))"""
 
 
 def altered(**fields):
@@ -98,8 +105,15 @@ def test_every_kind_of_result_reads_in_a_browser(name, page, tmp_path):
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) >= pictures and all(widths)
     assert page.locator("script, b, i, mid").count() == 0
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert_nothing_is_clipped(page)
+
+
+def assert_nothing_is_clipped(page):
+    """On a desktop, on a phone, and across the printed part of a sheet of A4."""
+    for media, width in ("screen", 1100), ("screen", 390), ("print", 680):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(CLIPPED) == []
 
 
 def test_the_short_tree_leads_and_the_verdict_comes_before_the_modal_tree(page, tmp_path):
@@ -116,6 +130,76 @@ def test_the_short_tree_leads_and_the_verdict_comes_before_the_modal_tree(page, 
     assert not r_hat.is_visible()
     page.get_by_text("Diagnostics, for a statistician").click()
     assert r_hat.is_visible()
+
+
+@pytest.fixture(scope="module")
+def for_a_client():
+    rng = np.random.default_rng(0)
+    towns = [f"Town number {number}" for number in range(12)]
+    X = pd.DataFrame({"pay": 1001 * rng.integers(4, size=600), "owns": rng.integers(2, size=600)})
+    X["town"], X["half"] = rng.choice(towns, 600), rng.choice([0.2, 0.8], 600)
+    y = 8000.0 * (X["pay"] > 1500) + 4000 * X["owns"] + 2000 * X["town"].isin(towns[:5])
+    y = (y + 1700 * X["half"] + rng.normal(0, 100, 600)).rename("price")
+    model = ShortTreeRegressor(max_leaves=16, resamples=1, random_state=0).fit(X[:400], y[:400])
+    model.validate(X[400:], y[400:])
+    return model
+
+
+def test_a_clients_report_is_in_their_words_and_prints(for_a_client, page, tmp_path):
+    for_a_client.save(tmp_path / "model")
+    flags = "--unit", "pay=$", "--unit", "price=<i>€", "--format", "pay=,.0f", "--title", SCRIPT
+    flags += "--label", "owns=<b>Owner</b> $x$", "--format", "price=,.0f"
+    assert bcart_report(tmp_path / "model", "--out", tmp_path / "page.html", *flags).exit_code == 0
+    page.goto((tmp_path / "page.html").as_uri())
+    text, _, appendix = page.inner_text("body").partition("Appendix, for the analyst")
+    assert page.title() == SCRIPT and page.locator("script, b, i").count() == 0
+    assert "pay ≤ $1,501.5" in text  # The format has no decimals, but a cut stays exact.
+    for words in "<b>Owner</b> $x$: yes", "town: group 1", "town: all but group 1", "half > 0.5":
+        assert words in text
+    assert "Group 1 of town: Town number 0, Town number 1, Town number 2," in text
+    assert f"<i>€{for_a_client.leaves_['value'].max():,.0f}" in text
+    assert "town: all others" in page.inner_text(".outline")
+    order = "What it says", "How well it predicts", "Each leaf on the new", "How firm the splits"
+    assert sorted(order, key=text.index) == list(order) and "further leaf" in appendix
+    assert_nothing_is_clipped(page)
+    assert page.pdf(format="A4").count(b"/Type /Page\n") > 2
+
+
+def test_the_reader_gets_the_chosen_tree_and_sections(for_a_client):
+    page = for_a_client.report(tree=3, sections=["leaves", "validation"])
+    assert "tree of 3 leaves" in page and "not among these models" in page
+    assert not any(words in page for words in ("How firm", "Appendix", "Settings", 'outline"'))
+    modal = exact_classes().report(tree="modal", sections="tree")
+    assert "not tested by resampling" in modal and "posterior" not in modal
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": {"pays": "Pay"}}, "Did you mean 'pay'"),
+        ({"formats": {"pay": "${:,.0f}"}}, "is a unit"),
+        ({"units": ["$"]}, "must map the names"),
+        ({"sections": ["leafs"]}, "Did you mean 'leaves'"),
+        ({"tree": "modal"}, "Unknown tree"),
+        ({"tree": 40}, "from 1 to 16"),
+    ],
+)
+def test_a_bad_option_is_named(for_a_client, options, message):
+    with pytest.raises(ValueError, match=message):
+        for_a_client.report(**options)
+
+
+def test_advice_to_run_longer_gives_the_time_unless_that_is_hopeless():
+    posterior = sampled(steps=64).posterior_
+    advice = Verdict(False, "", advice=("Run longer: try about 640 steps.",), advised_steps=640)
+
+    def words(seconds):
+        run = replace(posterior.run, sampling_seconds=seconds)
+        return replace(posterior, run=run, verdict=advice).warnings[0]
+
+    assert words(20.0).endswith("640 steps. That would take about 3 minutes more.")
+    assert "longer" not in words(6000.0) and "simpler model" in words(6000.0)
+    assert "64 steps in each of 8 restarts" in str(posterior)
 
 
 def test_one_model_gives_one_file(tmp_path):

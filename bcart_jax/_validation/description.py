@@ -21,7 +21,7 @@ CART, FOREST, BASELINE = "pruned CART", "forest", "no predictors"
 Table = list[tuple[str, ...]]
 Number = Callable[[float, float], str]  # from a value, and the size of its uncertainty
 _TOP_SHARES = 0.1, 0.2, 0.5
-_TITLES = {"mae": "Mean error", "r2": "R2", "auc": "AUC", "cost": "Cost per row"}
+_TITLES = {"mae": "Mean abs. error", "r2": "R2", "auc": "AUC", "cost": "Cost per row"}
 
 
 def as_text(found: Validation) -> str:

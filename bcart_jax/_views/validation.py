@@ -67,7 +67,9 @@ def _points(ax: Axes, found: Validation, table: str, value: str) -> None:
         colour = _colour(found, model)
         ax.vlines(own["predicted"], own["lower"], own["upper"], colour, linewidth=1, alpha=0.6)
         ax.plot(own["predicted"], own[value], "o", color=colour, markersize=4.5, label=model)
-    ax.locator_params(nbins=5)
+    ax.locator_params(nbins=4)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(lambda value, _: f"{round(value, 12):,.10g}")
 
 
 def _colour(found: Validation, model: str) -> str:

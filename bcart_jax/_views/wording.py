@@ -1,7 +1,7 @@
 """The words for a tree's nodes: as it prints them, or for a reader who does not know the table."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from bcart_jax._formatting import rate
 _FORMAT = re.compile(r"(?P<style>\+?,?)(?:\.(?P<digits>\d{1,2}))?(?P<kind>[dfeg%]?)")
 _CURRENCIES = "$€£¥₹₩"
 _LONGEST_LIST = 3  # of levels, on the longer side of a split
+_LONGEST_TEXT = 60  # of a list that is written out in a rule
 _MOST_DIGITS = 18
 
 
@@ -46,10 +47,13 @@ class ReaderWording(Wording):
     labels: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
     formats: Mapping[str, str] = field(default_factory=dict)
+    # By the column and its levels in words: the number of each long list that has been shown.
+    groups: dict[tuple[str, str], int] = field(default_factory=dict, init=False)
 
     def check(self, domain: Domain) -> None:
         names = [*domain.schema.names, domain.target_name]
-        for setting, given in vars(self).items():
+        for setting in "labels", "units", "formats":
+            given = getattr(self, setting)
             if not isinstance(given, Mapping) or not all(
                 isinstance(value, str) for value in given.values()
             ):
@@ -89,8 +93,8 @@ class ReaderWording(Wording):
         assert node.condition is not None and node.parent is not None
         branches = [tree.nodes[child].condition for child in tree.nodes[node.parent].children]
         others = [each for each in branches if each and each is not node.condition]
-        sizes = [len(each.levels or ()) for each in others]
-        if len(node.condition.levels or ()) <= max(_LONGEST_LIST, *sizes):
+        longest = max(reversed(branches), key=lambda each: len((each and each.levels) or ()))
+        if node.condition is not longest or len(longest.levels or ()) <= _LONGEST_LIST:
             return self._in_words(node.condition, "")
         return self._in_words(*((others[0], "") if alone else (node.condition, "all others")))
 
@@ -103,9 +107,12 @@ class ReaderWording(Wording):
         parts = []
         for condition in path_to(tree.nodes, node):
             own = condition.levels or ()
-            others = [plain(level) for level in condition.column.levels if level not in own]
-            is_rest = len(own) > max(_LONGEST_LIST, len(others))
-            parts.append(self._in_words(condition, f"all but {', '.join(others)}" * is_rest))
+            column, rest = condition.column, ""
+            others = [level for level in column.levels if level not in own]
+            is_long = len(own) > max(_LONGEST_LIST, len(others)) or self._is_group(column, others)
+            if column.categorical and others and is_long and not self._is_group(column, own):
+                rest = f"all but {self._listed(column, others)}"
+            parts.append(self._in_words(condition, rest))
         return all_of(parts)
 
     def prediction(self, tree: FittedTree, node: Node) -> str:
@@ -126,12 +133,22 @@ class ReaderWording(Wording):
         if (answer := _yes_or_no(condition)) is not None:
             words = f"{name}: {answer}"
         elif column.categorical:
-            words = f"{name}: {rest or ', '.join(map(plain, condition.levels or ()))}"
+            words = f"{name}: {rest or self._listed(column, condition.levels or ())}"
         else:
             above, at_most = (self._cut(column, c) for c in (condition.above, condition.at_most))
             words = f"{above} < {name}" if above and at_most else name
             words += f" ≤ {at_most}" if at_most else f" > {above}"
         return words + " or missing" * (condition.missing and column.has_missing)
+
+    def _listed(self, column: Column, levels: Sequence[Any]) -> str:
+        """A long list gets a number, and the page gives it once."""
+        words = ", ".join(map(plain, levels))
+        if len(words) <= _LONGEST_TEXT or len(levels) <= _LONGEST_LIST:
+            return words
+        return f"group {self.groups.setdefault((column.name, words), len(self.groups) + 1)}"
+
+    def _is_group(self, column: Column, levels: Sequence[Any]) -> bool:
+        return (column.name, ", ".join(map(plain, levels))) in self.groups
 
     def _cut(self, column: Column, cut: int | None) -> str:
         if cut is None:

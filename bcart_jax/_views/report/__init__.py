@@ -43,6 +43,7 @@ def as_html(
     settings = {name: value for name, value in model.get_params().items() if value is not None}
     settings.pop("checkpoint", None)  # A private path, and no part of the model.
     values = {"kind": type(model).__name__, "settings": settings, "sections": chosen}
+    values["wording"] = wording
     with warnings.catch_warnings():
         # The browser sets the pictures' text, and has fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

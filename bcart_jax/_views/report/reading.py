@@ -78,7 +78,8 @@ class Reading:
                 f"Do not rely on this tree yet: on {rows} it did not predict clearly better than "
                 "ignoring every column."
             )
-        share = own["gain"] / scores["gain"].max()
+        explained = scores["r2" if "r2" in scores else "gain"]
+        share = explained[self.name] / explained.max()
         result = "predicted clearly better than ignoring every column"
         if share < _AS_GOOD:
             result = f"explained {share:.0%} as much as the best method tried"
