@@ -47,7 +47,7 @@ def table(rows, seed=3, values=3):
     if rows > 100:
         X["colour"] = X["colour"].mask(rng.random(rows) < 0.1)
         X["shop"] = rng.choice(list("pqrs"), rows)
-        y += (X["shop"] < "r") * 2 * dose
+        y += (X["shop"] < "r") * 5 * dose
     return X, y + rng.normal(0, 0.6 if rows > 100 else 1.3, rows)
 
 

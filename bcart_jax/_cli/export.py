@@ -8,7 +8,7 @@ from bcart_jax._cli.flags import COSTS, by_class, tree_name
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 
-_FORMS = "sql", "json", "dot", "text", "leaves"
+_FORMS = "sql", "json", "dot", "text", "leaves", "intervals"
 
 
 @click.command()
@@ -19,7 +19,8 @@ _FORMS = "sql", "json", "dot", "text", "leaves"
     type=click.Choice(_FORMS),
     default="sql",
     show_default=True,
-    help="leaves is the table of the event's rates, as CSV.",
+    help="leaves is the table of the event's rates, and intervals that of each leaf's value or "
+    "coefficients, as CSV.",
 )
 @click.option(
     "--tree",
@@ -88,6 +89,8 @@ def export(
         click.echo(f"{shown.to_query(source or 'new_rows', **query)};")
     elif form == "leaves":
         click.echo(_leaves(model, shown, short), nl=False)
+    elif form == "intervals":
+        click.echo(_intervals(shown), nl=False)
     else:
         click.echo(getattr(shown, f"to_{form}")())
 
@@ -102,6 +105,12 @@ def _thinned(model: Any, n_trees: int | None, path: str | None, table: TableOpti
         test = read_test(path, table, model._domain, model._settings_["weights"])
         options |= {"X": test.X, "y": test.y, "sample_weight": test.weights}
     return model.thinned_average(**options)
+
+
+def _intervals(tree: Any) -> str:
+    from bcart_jax._cli.predictions import as_cell
+
+    return tree.intervals().rename(as_cell, level="term").to_csv(lineterminator="\n")
 
 
 def _leaves(model: Any, tree: Any, short: Any) -> str:

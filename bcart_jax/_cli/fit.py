@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from bcart_jax._cli.constraint_options import FLAGS, as_settings, constraint_options
 from bcart_jax._cli.effect_options import effect_options
 from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.flags import COSTS, by_class
@@ -62,9 +63,11 @@ _BAYESIAN, _SHORT, _EFFECT = "bayesian", "short", "effect"
     "--holdout",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="FRACTION",
-    help="Keep this share of the rows out of the fit, and validate on them.",
+    help="Keep this share of the rows out of the fit, to validate and to calibrate intervals.",
 )
 @click.option("--test", "test_file", metavar="FILE", help="Validate on this table of new rows.")
+@constraint_options
+@click.option("--score-tree", metavar="TREE.json", help="Score your splits beside the short tree.")
 @effect_options
 @run_options
 @click.option("--checkpoint", metavar="FILE", help="Keep the run here, and continue it if found.")
@@ -87,6 +90,7 @@ def fit(
     drop: tuple[str, ...],
     holdout: float | None,
     test_file: str | None,
+    score_tree: str | None,
     resume: str | None,
     out: str | None,
     as_json: bool,
@@ -99,7 +103,8 @@ def fit(
     example:five_leaf, example:biopsy and example:colon. A flag overrides the same key in the model
     file.
     """
-    from bcart_jax._cli.held_out import hold_out, read_test_for
+    from bcart_jax._cli.held_out import calibrate, hold_out, read_test_for
+    from bcart_jax._cli.own_tree import read_tree
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file, read_training_input
     from bcart_jax._estimators import resuming
     from bcart_jax._estimators.short import check_resamples
@@ -107,7 +112,8 @@ def fit(
 
     # A run may be continued in its own file. `--checkpoint` replaces nothing but a checkpoint.
     outputs = {"--checkpoint": flags["checkpoint"], "--out": out}
-    check_outputs(outputs, {"the input": data, "the model file": model_file, "--test": test_file})
+    inputs = {"the input": data, "the model file": model_file, "--test": test_file}
+    check_outputs(outputs, inputs | {"--score-tree": score_tree})
     check_outputs({}, {"the run": resume, "the checkpoint": flags["checkpoint"]})
     if method == _BAYESIAN and flags["treatment"] is not None:
         method = _EFFECT
@@ -119,6 +125,8 @@ def fit(
     if (holdout or test_file) and method not in (_BAYESIAN, _SHORT):
         remedy = "--cost cross-validates the tree" if method == _EFFECT else "Use `bcart compare`"
         raise ValueError(f"Held-out rows do not apply to --method {method}. {remedy}.")
+    if score_tree and not (adds_short or method == _SHORT):
+        raise ValueError("--score-tree compares with the short tree, and this fit has none.")
     parameters |= {"resamples"} if adds_short else set()
     flags["predictors"] = list(flags["predictors"]) or None
     unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
@@ -126,6 +134,11 @@ def fit(
     for name in sorted(unused & model.keys()):
         click.echo(f"--method {method} ignores the model file's {name!r}.", err=True)
         del model[name]
+    constraints = {name: flags.pop(name) for name in FLAGS}
+    if method in (_BAYESIAN, _SHORT):
+        model |= as_settings(constraints, model)
+    else:
+        model |= {name: value for name, value in constraints.items() if value}
     model |= {name: value for name, value in flags.items() if value is not None}
     for name in [*model, *["resume"] * (resume is not None and method != _BAYESIAN)]:
         if name not in (*parameters, *TABLE_KEYS):
@@ -154,6 +167,7 @@ def fit(
     model["categorical"] = training.categorical or None
     if method == _BAYESIAN:
         model["verbose"] = not quiet
+    own_tree, scored = score_tree and read_tree(score_tree, training, model), None
     estimator = _configured(method, training.task, model)
     if earlier:  # Not through `fit`, which cannot tell a flag given as its default from none.
         estimator._fit_after(earlier, training.X, training.y, training.weights)._warn()
@@ -164,6 +178,12 @@ def fit(
             if method != _BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":
                 if adds_short:
                     _add_short_tree(estimator, training, model)
+                if held_out:
+                    calibrate(estimator, held_out)
+                if score_tree:
+                    scored = estimator.score_tree(
+                        own_tree, training.X, training.y, training.weights
+                    )
                 if test:
                     with_short = getattr(estimator, "_short_", None) is not None
                     estimator._validate(test.X, test.y, test.weights, with_short)
@@ -171,7 +191,17 @@ def fit(
             if out is not None:
                 estimator.save(out)
     finally:  # A full disk must not lose the result too.
-        click.echo(json.dumps(estimator._summary()) if as_json else estimator._describe())
+        click.echo(_result(estimator, scored, as_json))
+
+
+def _result(estimator: Any, scored: Any, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(
+            estimator._summary() | ({"scored_tree": scored.summary()} if scored else {})
+        )
+    return estimator._describe() + (
+        f"\n\nYour tree, beside the short tree\n{scored}" if scored else ""
+    )
 
 
 def _configured(method: str, task: str, model: dict[str, Any]) -> Any:

@@ -13,6 +13,7 @@ from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import TableOptions
 from bcart_jax._cli.training_input import TrainingInput
 from bcart_jax._data import Schema, prepare, select_columns, unusable_targets
+from bcart_jax._fitted.calibration import can_calibrate
 from bcart_jax._validation.rows import read_outcomes
 
 
@@ -30,6 +31,14 @@ def hold_out(whole: TrainingInput, share: float, seed: int) -> tuple[TrainingInp
         )
     click.echo(f"Holding out {is_held.sum():,} of {len(order):,} rows.", err=True)
     return _rows_of(whole, ~is_held), _rows_of(whole, is_held)
+
+
+def calibrate(estimator: Any, held: TrainingInput) -> None:
+    """The model's intervals and those of its short tree, if they are of a kind that can be."""
+    if can_calibrate(estimator._domain):
+        with warnings.catch_warnings(action="ignore"):  # Validation warns of these rows.
+            for model in filter(None, (estimator, getattr(estimator, "_short_", None))):
+                model.calibrate(held.X, held.y, held.weights)
 
 
 def read_test_for(

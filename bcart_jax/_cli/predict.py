@@ -15,8 +15,9 @@ from bcart_jax._cli.table_options import TableOptions, table_options
 @click.argument("data")
 @click.option(
     "--interval",
-    type=click.Choice(["credible", "predictive"]),
-    help="Add bounds for the mean or the probabilities (credible), or for a new outcome.",
+    type=click.Choice(["credible", "predictive", "calibrated"]),
+    help="Add bounds for the mean or the probabilities (credible), or for a new outcome: under the "
+    "model (predictive), or from the rows of `fit --holdout` (calibrated).",
 )
 @click.option(
     "--level",
@@ -24,6 +25,12 @@ from bcart_jax._cli.table_options import TableOptions, table_options
     default=0.9,
     show_default=True,
     help="The interval's probability.",
+)
+@click.option(
+    "--draws",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Add posterior draws of the prediction or, with --interval predictive, of a new outcome.",
 )
 @click.option("--modal-tree", is_flag=True, help="Use the modal tree, not the posterior average.")
 @click.option(
@@ -46,6 +53,7 @@ def predict(
     table: TableOptions,
     interval: str | None,
     level: float,
+    draws: int | None,
     modal_tree: bool,
     missing_strategy: str | None,
     costs: Any,
@@ -57,14 +65,20 @@ def predict(
     """
     check_outputs({}, {"the model": file, "the input": data})
     from bcart_jax import load
-    from bcart_jax._cli.predictions import matching_columns, prediction_table, survival_columns
+    from bcart_jax._cli.predictions import (
+        draw_columns,
+        matching_columns,
+        prediction_table,
+        survival_columns,
+    )
 
-    if (interval or times) and modal_tree:
-        flag = "An --interval" if interval else "A --time"
+    if (interval or times or draws) and modal_tree:
+        flag = "An --interval" if interval else "A --time" if times else "--draws"
         raise click.UsageError(f"{flag} is over the whole posterior. Leave out --modal-tree.")
     model = load(file)
     for flag, given, needs in (
         ("--interval", interval, "predict_interval"),
+        ("--draws", draws, "predict_draws"),
         ("--modal-tree", modal_tree, "modal_tree_"),
         ("--missing-strategy", missing_strategy, "missing"),
         ("--costs", costs, "classes_"),
@@ -78,4 +92,7 @@ def predict(
     result = prediction_table(model, X, modal_tree, costs, interval, level)
     if times:
         result = result.assign(**survival_columns(model, X, times, level if interval else None))
+    if draws:
+        kind = "predictive" if interval == "predictive" else "credible"
+        result = result.join(draw_columns(model, X, kind, draws))
     result.to_csv(sys.stdout.buffer, index=False, encoding="utf-8", lineterminator="\n")

@@ -49,6 +49,13 @@ def prediction_table(
     return pd.DataFrame(columns, copy=False)
 
 
+def draw_columns(model: Any, X: pd.DataFrame, kind: str, count: int) -> pd.DataFrame:
+    suffixes = [f"_{label}" for label in model.classes_] if hasattr(model, "classes_") else [""]
+    names = [f"draw_{draw + 1}{suffix}" for draw in range(count) for suffix in suffixes]
+    draws = model.predict_draws(X, kind, count).swapaxes(0, 1)
+    return pd.DataFrame(draws.reshape(len(X), len(names)), columns=names)
+
+
 def survival_columns(
     model: Any, X: pd.DataFrame, times: tuple[float, ...], level: float | None
 ) -> dict[str, np.ndarray]:

@@ -17,12 +17,14 @@ from bcart_jax._data import TrainingData, n_rows, prepare, target
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
-from bcart_jax._estimators.base import TreeRegressor, parameters
+from bcart_jax._estimators.base import parameters
 from bcart_jax._estimators.interrupts import after_interrupt
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
+from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Domain, Ensemble, FittedTree
+from bcart_jax._fitted.calibration import training_errors
 from bcart_jax._fitted.routing import check_strategy
 from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._io.checkpoints import Checkpoint
@@ -32,6 +34,7 @@ from bcart_jax._model.settings import one_of, whole_number, with_defaults
 from bcart_jax._posterior import Posterior, fit_posterior
 from bcart_jax._run import Run, Settings
 from bcart_jax._short import ShortTree
+from bcart_jax._short.scoring import ScoredTree
 from bcart_jax._validation.description import AVERAGE
 
 if TYPE_CHECKING:
@@ -90,7 +93,7 @@ _REFERENCE = """
     """
 
 
-class _Sampled(Validated):
+class _Sampled(Validated, Uncertain):
     """What a fit sets, apart from the parameters."""
 
     posterior_: Posterior
@@ -223,13 +226,13 @@ class _BayesianCART(_Sampled):
         """Each column's share of the fall in deviance or RSS, averaged over the posterior."""
         return self._posterior.importance()["importance"].to_numpy(copy=True)
 
-    def predict_interval(self, X: Any, level: float = 0.9, kind: str = "credible") -> np.ndarray:
-        """Equal-tailed bounds: `[rows, 2]`, or `[rows, classes, 2]` for class probabilities.
+    def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ScoredTree:
+        """A tree's loss and stability on the training rows, beside those of the short tree.
 
-        A "credible" interval is for the mean, and a "predictive" one for a new outcome.
+        `tree` is a mapping like `top_splits`, a fitted scikit-learn tree, or one of this package's.
         """
-        bounds = self._ensemble.interval(self._checked(X), level, kind, self.missing)
-        return bounds[:, 0] if self._task == "regression" else bounds
+        check_is_fitted(self)
+        return (self._short_ or self._quick_short).score_tree(tree, X, y, sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in the modal tree, as an index into `modal_tree_.nodes`."""
@@ -256,6 +259,9 @@ class _BayesianCART(_Sampled):
     def _training(self) -> TrainingData:
         return self.posterior_.problem.data
 
+    def _training_errors(self) -> np.ndarray:
+        return training_errors(self._posterior.ensemble, self._posterior.problem)
+
     def _entries(self, with_short: bool) -> dict[str, Any]:
         from bcart_jax._validation.judging import Entry, with_training_values
 
@@ -266,7 +272,8 @@ class _BayesianCART(_Sampled):
         for name in "modal", "nearest":
             tree = getattr(self.posterior_, f"{name}_tree")
             entries[f"{name} tree"] = with_training_values(tree, problem)
-        return entries | {AVERAGE: Entry(self._ensemble, self.missing)}
+        average = Entry(self._ensemble, self.missing, calibration=self._calibration_)
+        return entries | {AVERAGE: average}
 
     @property
     def _shown_short(self) -> ShortTree:
@@ -313,7 +320,7 @@ class _BayesianCART(_Sampled):
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
             watcher.keep(posterior.run, is_last=True)
         self.posterior_, self.seed_, self._settings_ = posterior, settings.seed, kept
-        for stale in "_surrogate_ensemble", "validation_":
+        for stale in "_surrogate_ensemble", "validation_", "_calibration_":
             self.__dict__.pop(stale, None)
 
     def _warn(self) -> Self:
@@ -345,7 +352,7 @@ class _BayesianCART(_Sampled):
         return tree.with_surrogates(data) if self.missing == "surrogate" else tree
 
 
-class BayesianCARTRegressor(TreeRegressor, _BayesianCART):
+class BayesianCARTRegressor(CalibratedRegressor, _BayesianCART):
     __doc__ = f"The posterior over regression trees. It predicts by their average.{_REFERENCE}"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

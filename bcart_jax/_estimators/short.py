@@ -1,5 +1,6 @@
 """The two estimators of a short tree."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,14 +18,18 @@ from sklearn.utils.validation import check_is_fitted
 from bcart_jax._data import TrainingData
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._estimators import decisions
-from bcart_jax._estimators.base import ShownInNotebooks, TreeRegressor, parameters
+from bcart_jax._estimators.base import ShownInNotebooks, parameters
+from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
-from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._fitted import Domain, Ensemble, FittedTree
+from bcart_jax._fitted.draws import Draws
 from bcart_jax._model.leaves import CategoricalLeaf
 from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._posterior.summaries import importance
 from bcart_jax._short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
+from bcart_jax._short.intervals import matched
+from bcart_jax._short.scoring import ScoredTree, score_tree
 from bcart_jax._validation.description import SHORT
 
 _MOST_RESAMPLES = 1000
@@ -147,7 +152,7 @@ class ShortTreeInterface(ShownInNotebooks):
 
 
 @parameters
-class ShortTreeEstimator(ShortTreeInterface, Validated):
+class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     min_samples_leaf: float = 5
     prior: str | Mapping[str, Any] = "poisson"
     leaf: str | Mapping[str, Any] | None = None
@@ -166,6 +171,14 @@ class ShortTreeEstimator(ShortTreeInterface, Validated):
         cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
         return self._search(problem, Ranks.of(replace(problem.data, X=data.X), cut))
 
+    def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ScoredTree:
+        """A tree's loss and stability on the training rows, beside those of the short tree.
+
+        `tree` is a mapping like `top_splits`, a fitted scikit-learn tree, or one of this package's.
+        """
+        with warnings.catch_warnings(action="ignore"):  # The fit gave these.
+            return score_tree(self._fitted, tree, self._prepare(X, y, sample_weight))
+
     def _fit_binned(self, problem: Problem) -> Self:
         """From the problem of a Bayesian model, which lacks the raw values."""
         self._check_settings()
@@ -176,6 +189,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated):
         if loss == "error" and not isinstance(problem.model.leaf, CategoricalLeaf):
             raise ValueError('loss="error" needs categorical leaves. Leave `leaf` unset.')
         seed = self._seed()
+        self._calibration_ = None
         self._result_ = fit_short_tree(
             problem,
             ranks,
@@ -206,10 +220,24 @@ class ShortTreeEstimator(ShortTreeInterface, Validated):
         """The binned rows, which a file does not keep."""
         return getattr(self, "_rows", None)
 
+    @property
+    def _ensemble(self) -> Ensemble:
+        return self.tree_.as_ensemble
+
+    def _draws(self, count: int | None = None) -> Draws:
+        adjust = functools.partial(matched, self.tree_, self._fitted.leaf_values)
+        return Draws.of(self._ensemble, count, adjust)
+
+    def _training_errors(self) -> NDArray[np.float64]:
+        """A file that lacks them gets one width for all rows."""
+        errors = self._fitted.errors
+        return np.ones((2, 1, self.tree_.n_leaves)) if errors is None else errors
+
     def _entries(self, with_short: bool) -> dict[str, Any]:
         from bcart_jax._validation.judging import Entry
 
-        return {SHORT: Entry(self.tree_.as_ensemble, leaves=self._fitted.shown_values)}
+        leaves = self._fitted.shown_values
+        return {SHORT: Entry(self._ensemble, leaves=leaves, calibration=self._calibration_)}
 
     def _summary(self) -> dict[str, Any]:
         return {"method": "short", "short_tree": self._result_.summary()} | self._validation_summary
@@ -221,7 +249,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated):
         return self._result_._repr_html_()
 
 
-class ShortTreeRegressor(TreeRegressor, ShortTreeEstimator):
+class ShortTreeRegressor(CalibratedRegressor, ShortTreeEstimator):
     __doc__ = f"The best regression tree of a few leaves, and how far its splits hold.{_REFERENCE}"
 
 

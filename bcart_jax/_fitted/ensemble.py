@@ -12,7 +12,7 @@ from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.layout import Layout, layout_of
 from bcart_jax._fitted.routing import ROWS_PER_WORD, Router, Surrogates
 from bcart_jax._fitted.surrogates import fit_surrogates
-from bcart_jax._model.settings import number, one_of
+from bcart_jax._model.settings import number
 from bcart_jax._tree.arrays import Tree, take
 
 if TYPE_CHECKING:
@@ -63,10 +63,7 @@ class Ensemble:
         self, codes: np.ndarray, features: np.ndarray | None, missing: str = "learned"
     ) -> np.ndarray:
         merged, leaf = self.merged, self.domain.leaf
-        if missing == "stop":
-            parameters = leaf.parameters(merged.layout.pooled(merged.sums))
-        else:
-            parameters = merged.layout.at_leaves(leaf.parameters(merged.sums))
+        parameters = merged.parameters_by_node(missing)
 
         def weighted(parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
             return leaf.predict(parameters, features) * merged.weights[:, None]
@@ -74,33 +71,24 @@ class Ensemble:
         chunks = merged.evaluate(weighted, parameters, codes, features, missing)
         return np.concatenate([chunk.sum(axis=1).T for chunk in chunks])[: codes.shape[1]]
 
+    def parameters_by_node(self, missing: str = "learned") -> np.ndarray:
+        """`[parameter, flat index]`, at every node where a row can end."""
+        if missing == "stop":
+            return self.domain.leaf.parameters(self.layout.pooled(self.sums))
+        return self.layout.at_leaves(self.domain.leaf.parameters(self.sums))
+
     def each_of_codes(self, codes: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         """`[output, tree, rows]`: every tree's own prediction. The caller limits the rows."""
-        leaf = self.domain.leaf
-        parameters = self.layout.at_leaves(leaf.parameters(self.sums))
-        chunks = self.evaluate(leaf.predict, parameters, codes, features)
+        chunks = self.evaluate(self.domain.leaf.predict, self.parameters_by_node(), codes, features)
         return np.concatenate(list(chunks), axis=-1)[..., : codes.shape[1]]
 
     def interval(
         self, X: Any, level: float = 0.9, kind: str = "credible", missing: str = "learned"
     ) -> np.ndarray:
         """`[rows, outputs, 2]`: equal-tailed bounds on the mean, or on a new outcome."""
-        one_of(kind, ("credible", "predictive"), "kind of interval")
-        # The same random numbers serve every row, so that no row's interval depends on another.
-        rng = np.random.default_rng(0)
-        draws, leaf = self.resampled(), self.domain.leaf
-        parameters = draws.draw_parameters(rng)
-        uniforms = rng.permutation(_midpoints(len(draws)))[:, None]
+        from bcart_jax._fitted.draws import Draws  # which holds an ensemble
 
-        def outcome(parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
-            probability = np.broadcast_to(uniforms, parameters.shape[1:])
-            return leaf.outcome_quantile(parameters, features, probability)[None]
-
-        value = leaf.predict if kind == "credible" else outcome
-        codes, features = self.domain.encode(X)
-        chunks = draws.evaluate(value, parameters, codes, features, missing)
-        bounds = [equal_tails(chunk.transpose(2, 0, 1), level) for chunk in chunks]
-        return np.concatenate(bounds)[: codes.shape[1]]
+        return Draws.of(self).interval(X, level, kind, missing)
 
     def leaves_of_codes(self, codes: np.ndarray) -> np.ndarray:
         """`[tree, rows]`: each row's leaf, counted from the left. The caller limits the rows."""
@@ -151,11 +139,11 @@ class Ensemble:
             rows = padded[start : start + size]
             yield rows, router.ends(codes.take(rows, axis=1))
 
-    def resampled(self) -> "Ensemble":
-        """Enough equally weighted trees for an interval: each is repeated as its weight says."""
-        size = max(len(self), _LEAST_DRAWS)
+    def resampled(self, size: int | None = None) -> "Ensemble":
+        """Equally weighted trees, repeated as their weights say: by default, enough for bounds."""
+        size = size or max(len(self), _LEAST_DRAWS)
         shares = np.cumsum(self.weights) / self.weights.sum()
-        chosen = self.take(np.searchsorted(shares, _midpoints(size)))
+        chosen = self.take(np.searchsorted(shares, midpoints(size)))
         return replace(chosen, weights=np.full(size, 1 / size))
 
     def draw_parameters(self, rng: np.random.Generator) -> np.ndarray:
@@ -201,5 +189,5 @@ def _whole_words(n_rows: int) -> int:
     return ROWS_PER_WORD * max(1, n_rows // ROWS_PER_WORD)
 
 
-def _midpoints(size: int) -> np.ndarray:
+def midpoints(size: int) -> np.ndarray:
     return (np.arange(size) + 0.5) / size

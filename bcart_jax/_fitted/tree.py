@@ -17,6 +17,7 @@ from bcart_jax._fitted import events, exports
 from bcart_jax._fitted.conditions import all_of
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import Ensemble
+from bcart_jax._fitted.leaf_intervals import leaf_intervals
 from bcart_jax._fitted.nodes import Node, list_nodes, path_to, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import Scorer
@@ -123,6 +124,10 @@ class FittedTree:
         matrix = None if costs is None else read_costs(costs, domain.classes)
         decision = replace(domain.decision, costs=matrix)
         return replace(self, domain=replace(domain, decision=decision))
+
+    def intervals(self, level: float = 0.9) -> pd.DataFrame:
+        """By leaf and term: each value or coefficient, with posterior bounds given this tree."""
+        return leaf_intervals(self, level)
 
     def with_surrogates(self, data: TrainingData) -> "FittedTree":
         """The same tree, able to predict with `missing="surrogate"`."""

@@ -26,7 +26,7 @@ from bcart_jax._io.records import (
     Table,
     require,
 )
-from bcart_jax._io.short_trees import SHORT_TREE
+from bcart_jax._io.short_trees import CALIBRATION, SHORT_TREE
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, SOFT_TREE
 from bcart_jax._io.validations import VALIDATION
 
@@ -80,6 +80,7 @@ _TESTS = Table(
     | {"p_value": "float64", "adjusted_p_value": "float64"},
 )
 _VALIDATION = Key("validation", Maybe(VALIDATION), at="validation_", default=None)
+_CALIBRATION = Key("calibration", Maybe(CALIBRATION), at="_calibration_", default=None)
 _SHORT = Choice("short model", lambda estimator: _kind_of(estimator), {})
 _METHODS = {
     "bayesian": _Method(
@@ -93,6 +94,7 @@ _METHODS = {
             Key("settings", SETTINGS, "as used, which a resumed fit may inherit", "_settings_"),
             Key("short_tree", Maybe(Apart(_SHORT)), "if one was found and kept", "_short_"),
             _VALIDATION,
+            _CALIBRATION,
         ),
         _DECISION,
     ),
@@ -104,6 +106,7 @@ _METHODS = {
             Key("short_tree", SHORT_TREE, at="_result_"),
             Key("seed", INTEGER, at="seed_"),
             _VALIDATION,
+            _CALIBRATION,
         ),
         f"loss {_DECISION}",
     ),

@@ -33,6 +33,7 @@ from bcart_jax._model.leaves.effect import EffectLeaf
 from bcart_jax._model.leaves.glm import GLMLeaf
 from bcart_jax._model.leaves.gp import GaussianProcessLeaf
 from bcart_jax._model.leaves.linear import LinearLeaf
+from bcart_jax._model.leaves.lognormal import LogNormalLeaf
 from bcart_jax._model.leaves.poisson import Exposure, PoissonLeaf
 from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._tree.rules import subset_words
@@ -103,6 +104,13 @@ _BUILT_IN = {
     "normal": Record("normal leaf", NormalLeaf, *_CONJUGATE_NORMAL, _PLUG_IN),
     "effect": Record(
         "effect leaf", EffectLeaf, *_CONJUGATE_NORMAL, _PLUG_IN, Key("min_samples_arm", INTEGER)
+    ),
+    "lognormal": Record(
+        "lognormal leaf",
+        LogNormalLeaf,
+        *_CONJUGATE_NORMAL,
+        _PLUG_IN,
+        Key("mean_log", NUMBER, "of the training rows; the other keys are of logarithms too"),
     ),
     "linear": Record("linear leaf", LinearLeaf, *_CONJUGATE_NORMAL, Key("regressors", _REGRESSORS)),
     "categorical": Record(
@@ -240,7 +248,7 @@ def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, **rest: Any) 
     scope.shared.update(column=len(schema.columns), word=words)
     scope.shared["output"] = 1 if classes is None else len(classes) - 1
     # The classic methods keep no rows whose statistics could say how many there are.
-    if type(leaf) is NormalLeaf:
+    if type(leaf) in (NormalLeaf, LogNormalLeaf):
         scope.shared["statistic"] = 2 if leaf.shared_variance else 3
     if type(leaf) is EffectLeaf:
         scope.shared["statistic"] = 6

@@ -1,7 +1,8 @@
-"""The record of a short tree."""
+"""The records of a short tree, and of a calibration."""
 
 from typing import Any
 
+from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._io.records import (
     FLAG,
     INTEGER,
@@ -10,15 +11,25 @@ from bcart_jax._io.records import (
     Array,
     Key,
     List,
+    Maybe,
     Record,
     Table,
     require,
 )
-from bcart_jax._io.trees import FITTED_TREE
+from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE
 from bcart_jax._posterior.summaries.support import Support
 from bcart_jax._short.intervals import LeafValues
 from bcart_jax._short.result import Rival, ShortTree
 
+_ERRORS = Array("float64", "2 _ _")
+CALIBRATION = Record(
+    "calibration",
+    Calibration,
+    Key("errors", _ERRORS, "by tree and leaf: the training rows' weight, and absolute errors"),
+    Key("scores", Array("float64", "held"), "of the held-out rows, in rising order"),
+    Key("weights", Array("float64", "held")),
+    Key("missing", TEXT, "the strategy under which they were predicted"),
+)
 _STABILITY = Record(
     "stability",
     Support,
@@ -68,4 +79,6 @@ SHORT_TREE = Record(
     Key("restarts", INTEGER),
     Key("agreeing", INTEGER, "the restarts that reached this tree's score on their own"),
     Key("is_cut_short", FLAG, "by the time limit"),
+    Key("resampled", Maybe(ENSEMBLE), "each resample's tree", default=None),
+    Key("errors", Maybe(_ERRORS), "of its leaves, as in a calibration", default=None),
 )

@@ -14,6 +14,7 @@ from jax import Array
 from bcart_jax._kernels.base import Replicas, Target
 from bcart_jax._kernels.metropolis import Chain
 from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
+from bcart_jax._model.leaves.lognormal import LogNormalLeaf
 from bcart_jax._moves.rule_proposal import RuleProposal
 from bcart_jax._moves.surrogate import ColumnPairs
 from bcart_jax._rows import RowState, cuda
@@ -26,7 +27,7 @@ _CLASSES, _SHARED_VARIANCE, _LEAF_VARIANCE = range(3)
 
 def has_compiled_moves(target: Target) -> bool:
     model = target.model
-    is_plain = type(model.leaf) in (CategoricalLeaf, NormalLeaf)
+    is_plain = type(model.leaf) in (CategoricalLeaf, NormalLeaf, LogNormalLeaf)
     return target.rows.whole_sweeps and is_plain and model.constraints is None
 
 
@@ -71,6 +72,6 @@ def _leaf_constants(leaf: Any) -> tuple[int, Array]:
     """As in cpp/sweep/likelihood.h."""
     if isinstance(leaf, CategoricalLeaf):
         return _CLASSES, jnp.array([leaf.plug_in, leaf.concentration], jnp.float64)
-    prior = leaf.shrinkage, leaf.shape, leaf.rate, leaf.scale
+    prior = leaf.shrinkage, leaf.shape, leaf.rate, leaf.unit
     constants = jnp.array([leaf.plug_in, *prior, leaf.n_rows, leaf.sum_of_squares], jnp.float64)
     return _SHARED_VARIANCE if leaf.shared_variance else _LEAF_VARIANCE, constants

@@ -33,7 +33,9 @@ class _Split(NamedTuple):
     turned: bool  # whether the user's first branch is the right one
 
 
-def read_splits(given: Any, data: TrainingData) -> tuple[TrainingData, dict[int, Rule]]:
+def read_splits(
+    given: Any, data: TrainingData, keeps_cuts: bool = False
+) -> tuple[TrainingData, dict[int, Rule]]:
     """The data with the user's cuts among its own, and the rules by position.
 
     `given` is one split, a list for the positions 1, 2, ..., or a mapping from positions. Rows
@@ -42,7 +44,7 @@ def read_splits(given: Any, data: TrainingData) -> tuple[TrainingData, dict[int,
     splits = {at: _read_split(split, data) for at, split in _by_position(given).items()}
     for position in {split.column for split in splits.values()}:
         own = {s.edge for s in splits.values() if s.column == position and s.edge is not None}
-        data = _with_edges(data, position, own)
+        data = _with_edges(data, position, own, keeps_cuts)
     columns, places, rules = data.schema.columns, {1: 1}, {}
     words = subset_words(max(column.n_bins * column.categorical for column in columns))
     for at, (position, edge, levels, missing_left, turned) in sorted(splits.items()):
@@ -152,8 +154,10 @@ def _level(column: Column, label: Any) -> int:
     return texts.index(str(label))
 
 
-def _with_edges(data: TrainingData, position: int, added: set[Edge]) -> TrainingData:
-    """A cut takes the place of any that divides the rows alike, and so leaves the prior be."""
+def _with_edges(
+    data: TrainingData, position: int, added: set[Edge], keeps_cuts: bool
+) -> TrainingData:
+    """A cut may take the place of any that divides the rows alike, which leaves the prior be."""
     columns, codes = list(data.schema.columns), data.codes.copy()
     if added <= set(columns[position].edges):
         return data
@@ -162,7 +166,7 @@ def _with_edges(data: TrainingData, position: int, added: set[Edge]) -> Training
     bins = column.encode(vector)
     counts = np.bincount(bins[bins != MISSING], minlength=column.n_bins)
     below = dict(zip(column.edges, np.cumsum(counts).tolist(), strict=False))
-    taken = {below[edge] for edge in added}
+    taken = set() if keeps_cuts else {below[edge] for edge in added}
     kept = tuple(edge for edge in column.edges if edge in added or below[edge] not in taken)
     columns[position] = replace(column, edges=kept)
     codes[position] = columns[position].encode(vector)

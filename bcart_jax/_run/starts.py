@@ -1,5 +1,7 @@
 """A group before its first step."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bcart_jax._groups import plan
@@ -7,6 +9,7 @@ from bcart_jax._groups.group import Group
 from bcart_jax._groups.records import BestTrees
 from bcart_jax._growing import random_trees
 from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
+from bcart_jax._model.leaves.lognormal import LogNormalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._tree.arrays import Tree, from_splits, padding_for, stack, take, with_padding
 from bcart_jax._tree.padding import power_of_two
@@ -19,10 +22,11 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
     """`size` single chains, of a run's `restarts`. Large tables start from random grown trees."""
     padding = plan.first_padding(problem)
     trees = one_leaf_trees(problem, (size, 1), padding)
-    growable = type(problem.model.leaf) in (NormalLeaf, CategoricalLeaf)
+    growable = type(problem.model.leaf) in (NormalLeaf, LogNormalLeaf, CategoricalLeaf)
     growable &= problem.model.constraints is None
     if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
-        grown = random_trees(problem, size, seed)
+        data = replace(problem.data, y=problem.model.leaf.modelled(problem.data.y))
+        grown = random_trees(replace(problem, data=data), size, seed)
         # Chains seldom end more than a fifth larger than they start.
         padding = max(padding, padding_for(min(problem.most_leaves, 6 * grown.n_leaves.max() // 5)))
         trees = take(with_padding(grown, padding), np.s_[:, None])

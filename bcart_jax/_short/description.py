@@ -83,7 +83,7 @@ def as_text(short: ShortTree) -> str:
     tree, settled = short.tree, "settled" if short.settled else "not settled"
     size, target = markup.leaves_in_words(tree.n_leaves), plain(tree.domain.target_name)
     sections = [f"Short tree for {target}: {size}, {settled}\n{_annotated_tree(short)}"]
-    sections += map(wrapped, filter(None, [tree.domain.directions_in_words]))
+    sections += map(wrapped, filter(None, [tree.domain.directions_in_words, tree.domain.leaf.note]))
     if tree.event is not None:
         sections.append(_event_table(short))
     if short.resamples:

@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._fitted.calibration import can_calibrate, training_errors
 from bcart_jax._fitted.monotone import keeps_directions
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.summaries.rivals import difference, group_alike
@@ -55,7 +57,12 @@ def fit_short_tree(
     space = sample_space(problem, ranks, by_error, resamples, resamples > 0, seed)
     trees = search_trees(space, resamples, seed, device, max_time)
     best = trees.by_size[trees.found.modal_size - 1]
-    return describe_trees(space, trees, best, leaf_values(space, best, trees.resampled))
+    short = describe_trees(space, trees, best, leaf_values(space, best, trees.resampled))
+    others = [each.tree for each in trees.resampled.values()]
+    errors = None
+    if can_calibrate(best.tree.domain):
+        errors = training_errors(best.tree.as_ensemble, trees.problem)
+    return replace(short, resampled=_together(others) if others else None, errors=errors)
 
 
 def sample_space(
@@ -89,7 +96,7 @@ def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValu
     return ShortTree(
         n_leaves=best.tree.n_leaves,
         by_size=[each.tree for each in by_size],
-        stability=_stability(problem, space.ranks, best.tree, others),
+        stability=stability_of(problem, space.ranks, best.tree, others),
         leaf_values=values,
         sizes=_sizes(space, by_size, by_fold),
         rivals=rivals,
@@ -108,21 +115,24 @@ def _loss_name(space: Space) -> str:
     return "misclassified" if space.costs is None else "cost"
 
 
-def _stability(
+def stability_of(
     problem: Problem, ranks: Ranks, tree: FittedTree, resampled: Sequence[FittedTree]
 ) -> Support:
     twins = find_twins(problem, tree, ranks.codes)
     if not resampled:
         unknown = np.full(len(twins), math.nan)
         return Support(unknown, unknown, np.full((len(twins), 3), -1), twins)
-    trees = stack([each.tree for each in resampled])
-    sums = np.stack([resize_axis(each.sums, trees.padding) for each in resampled], axis=1)
-    draws = Ensemble(tree.domain, trees, sums, np.full(len(resampled), 1 / len(resampled)))
-    found = find_support(problem, draws, tree, LEVEL, twins)
+    found = find_support(problem, _together(resampled), tree, LEVEL, twins)
     if problem.top:  # No resample had a say in these.
         fixed = np.isin(tree.tree.positions[: len(twins)], problem.top.positions)
         found.shares[fixed], found.exact[fixed], found.cuts[fixed] = math.nan, math.nan, -1
     return found
+
+
+def _together(fitted: Sequence[FittedTree]) -> Ensemble:
+    trees = stack([each.tree for each in fitted])
+    sums = np.stack([resize_axis(each.sums, trees.padding) for each in fitted], axis=1)
+    return Ensemble(fitted[0].domain, trees, sums, np.full(len(fitted), 1 / len(fitted)))
 
 
 def _sizes(

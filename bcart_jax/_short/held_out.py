@@ -52,5 +52,5 @@ def _row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDAr
         least = 1 / (problem.data.total_weight + len(outputs))
         return -2 * np.log(outputs[y, np.arange(len(y))].clip(least))
     if leaf.loss_name == "rss":
-        return (y - outputs[0]) ** 2
+        return (leaf.modelled(y) - leaf.modelled(outputs[0])) ** 2
     return 2 * (xlogy(y, y / outputs[0]) - y + outputs[0])

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, stdtrit
 
+from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.ensemble import equal_tails
 from bcart_jax._fitted.events import LEVEL
-from bcart_jax._model.leaves import LeafModel, make_leaf
+from bcart_jax._model.leaves import LeafModel, NormalLeaf, make_leaf
 from bcart_jax._model.leaves.poisson import PoissonLeaf
 from bcart_jax._posterior.summaries.rivals import overlap
 from bcart_jax._short.conversion import Converted, sums_by_leaf
@@ -50,9 +52,8 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
     weights, own_leaves = table * one_repeat, best.leaves.astype(np.intp)
 
     def parameters(fitted: Converted, counts: NDArray[np.int32]) -> NDArray[np.float64]:
-        return leaf.parameters(
-            sums_by_leaf(statistics, counts, fitted.leaves, fitted.tree.n_leaves)
-        )
+        sums = sums_by_leaf(statistics, counts, fitted.leaves, fitted.tree.n_leaves)
+        return leaf.modelled(leaf.parameters(sums))
 
     own, classes = parameters(best, table), data.classes
     outputs = np.zeros(n_leaves, np.intp)
@@ -62,7 +63,7 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
         outputs = np.full(n_leaves, data.decision.event)
     values = own[outputs, np.arange(n_leaves)]
     if len(resamples) < _LEAST_RESAMPLES:
-        return LeafValues(outputs, values, *np.full((2, n_leaves), np.nan))
+        return LeafValues(outputs, leaf.unmodelled(values), *np.full((2, n_leaves), np.nan))
 
     chosen, fixed, likeness = np.empty((3, len(resamples), n_leaves))
     for index, (sample, fitted) in enumerate(resamples.items()):
@@ -80,7 +81,29 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
     if space.repeats.are_sets:  # A sample without repeats strays less than a bootstrap's.
         chosen, fixed = chosen * math.sqrt(math.e - 1), fixed * math.sqrt(math.e - 1)
     strays = _Strays(chosen, fixed, likeness)
-    return LeafValues(outputs, values, *_bounds(values, rows, strays, classes is not None))
+    bounds = _bounds(values, rows, strays, classes is not None)
+    return LeafValues(outputs, *map(leaf.unmodelled, (values, *bounds)))
+
+
+def matched(tree: FittedTree, found: LeafValues, drawn: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Posterior draws `[parameter, draw, leaf]`, moved and stretched to have these intervals."""
+    leaf = tree.domain.leaf
+    if not _has_one_value(leaf) or np.isnan(found.lower).any():
+        return drawn
+    many = tree.as_ensemble.resampled().sums
+    at = found.outputs, slice(None), np.arange(tree.n_leaves)
+    usual = leaf.draw_parameters(many, np.random.default_rng(0))[at]
+    low, high = leaf.modelled(equal_tails(usual, LEVEL)).T[..., None]
+    lower, upper = leaf.modelled(np.array([found.lower, found.upper]))[..., None]
+    place = np.divide(
+        leaf.modelled(drawn[at]) - low, high - low, where=high > low, out=0 * drawn[at] + 0.5
+    )
+    values, drawn = leaf.unmodelled(lower + place * (upper - lower)), drawn.copy()
+    if tree.domain.classes is not None:  # The other classes share what is left.
+        values = values.clip(0, 1)
+        drawn[..., : tree.n_leaves] *= ((1 - values) / (1 - drawn[at]).clip(1e-300)).T
+    drawn[at] = values if isinstance(leaf, NormalLeaf) else values.clip(0)
+    return drawn
 
 
 def _bounds(
@@ -107,10 +130,14 @@ def _bounds(
     return np.minimum(lower, values), np.maximum(upper, values)
 
 
+def _has_one_value(leaf: LeafModel) -> bool:
+    return leaf.is_constant or isinstance(leaf, PoissonLeaf)
+
+
 def _one_value_a_leaf(space: Space) -> tuple[LeafModel, NDArray[np.float64]]:
     """A leaf model, and its `[statistic, row]`. Leaves that hold a regression get their mean."""
     repeats, data = space.repeats, space.problem.data
-    if space.leaf.is_constant or isinstance(space.leaf, PoissonLeaf):
+    if _has_one_value(space.leaf):
         return space.leaf, (repeats.statistics * repeats.units).T.copy()
     leaf = make_leaf(None, data)
     statistics = np.vstack([np.ones(data.n_rows), leaf.row_statistics(data).T])

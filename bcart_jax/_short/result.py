@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bcart_jax._fitted import FittedTree, events
+from bcart_jax._fitted import Ensemble, FittedTree, events
 from bcart_jax._posterior.markup import render
 from bcart_jax._posterior.summaries.support import Support
 from bcart_jax._short import description
@@ -19,6 +19,12 @@ class Rival(NamedTuple):
     share: float  # of the resamples, whose trees divide the rows like it
     added: list[int]  # the ids of its splits that the short tree lacks
     difference: str
+
+
+def splits_table(tree: FittedTree, stability: Support) -> pd.DataFrame:
+    table = stability.table(tree).rename(columns={"support": "stability"})
+    kept = ["column", "rule", "rows", "stability", "cut_lower", "cut_upper", "twins"]
+    return table[kept].astype({"stability": float})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +41,8 @@ class ShortTree:
     restarts: int
     agreeing: int  # how many restarts reached this tree's score on their own
     is_cut_short: bool  # by the time limit
+    resampled: Ensemble | None = None  # each resample's tree
+    errors: np.ndarray | None = None  # by leaf, for calibrated intervals
 
     @property
     def tree(self) -> FittedTree:
@@ -46,9 +54,7 @@ class ShortTree:
 
     @cached_property
     def splits(self) -> pd.DataFrame:
-        table = self.stability.table(self.tree).rename(columns={"support": "stability"})
-        kept = ["column", "rule", "rows", "stability", "cut_lower", "cut_upper", "twins"]
-        return table[kept].astype({"stability": float})
+        return splits_table(self.tree, self.stability)
 
     @property
     def stability_by_node(self) -> dict[int, float]:

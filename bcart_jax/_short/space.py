@@ -128,6 +128,7 @@ class Space:
             return Objective(by_leaves, float((1e3 + weights.sum()) / lightest))
         if not (isinstance(leaf, ConjugateNormal) and leaf.shared_variance):
             return Objective(by_leaves, 0.0)
-        squares = weights @ ((self.problem.data.y[self.repeats.rows] - leaf.mean) / leaf.scale) ** 2
+        y = leaf.modelled(self.problem.data.y[self.repeats.rows])
+        squares = weights @ ((y - leaf.mean) / leaf.scale) ** 2
         shape, base = leaf.shape + weights.sum() / 2, leaf.rate + squares / 2
         return Objective(by_leaves, 0.0, float(shape), float(base))

@@ -74,8 +74,9 @@ class Xla:
         n_rows, n_columns = row_bucket(len(repeats.rows)), column_bucket(len(repeats.codes))
         statistics = repeats.statistics
         if not isinstance(space.leaf, CategoricalLeaf):
-            mean, spread = mean_and_spread(data.y, data.weights)
-            outcome = (data.y[repeats.rows] - mean) / spread * statistics[:, 0]
+            y = space.leaf.modelled(data.y)
+            mean, spread = mean_and_spread(y, data.weights)
+            outcome = (y[repeats.rows] - mean) / spread * statistics[:, 0]
             outcome *= 2.0**50 / max(1.0, repeats.counts @ np.abs(outcome))
             statistics = np.column_stack([statistics, outcome.astype(np.int64)])
         constraints = space.problem.model.constraints

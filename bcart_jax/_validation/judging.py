@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from bcart_jax._data import Decision, TrainingData
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
+from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.events import event_name, event_of
 from bcart_jax._methods import METHODS
 from bcart_jax._model.leaves.poisson import PoissonLeaf
@@ -33,6 +34,7 @@ class Entry(NamedTuple):
     trees: Ensemble
     missing: str = "learned"
     leaves: LeafValues | None = None  # of a single tree
+    calibration: Calibration | None = None
 
 
 def with_training_values(tree: FittedTree, problem: Problem) -> Entry:
@@ -201,10 +203,18 @@ def _cautions(domain: Domain, event: int | None, counts: Floats) -> list[str]:
 def _coverage(entries: Mapping[str, Entry], rows: Rows) -> pd.DataFrame:
     table = []
     for name, entry in entries.items():
-        for level in _LEVELS:
-            lower, upper = entry.trees.interval(rows.X, level, "predictive", entry.missing)[:, 0].T
+        trees, own = entry.trees, entry.calibration
+        bounds = {
+            ("predictive", level): trees.interval(rows.X, level, "predictive", entry.missing)[:, 0]
+            for level in _LEVELS
+        }
+        if own and own.missing == entry.missing and not own.has_seen(trees, *rows[:3]):
+            for level in filter(own.reaches, _LEVELS):
+                bounds["calibrated", level] = own.interval(trees, rows.X, level)
+        for (kind, level), ends in bounds.items():
+            lower, upper = ends.T
             covered = groups.share((lower <= rows.y) & (rows.y <= upper), rows.weights)
-            table.append((name, "predictive", level, *covered, rows.mean(upper - lower)[0]))
+            table.append((name, kind, level, *covered, rows.mean(upper - lower)[0]))
     names = ["model", "kind", "level", "covered", "lower", "upper", "width"]
     return pd.DataFrame(table, columns=names)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves import glm, gp, linear, poisson, survival  # noqa: F401
+from bcart_jax._model.leaves import glm, gp, linear, lognormal, poisson, survival  # noqa: F401
 from bcart_jax._model.leaves.base import LEAF_MODELS, LeafModel
 from bcart_jax._model.leaves.categorical import CategoricalLeaf
 from bcart_jax._model.leaves.normal import NormalLeaf

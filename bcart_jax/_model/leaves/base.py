@@ -70,6 +70,14 @@ class LeafModel(ABC):
         """Whether all rows of a leaf get one prediction, so that `predict` needs no features."""
         return type(self).features is LeafModel.features
 
+    def modelled(self, y: np.ndarray) -> np.ndarray:
+        """The target on the scale on which it is fitted."""
+        return y
+
+    def unmodelled(self, values: np.ndarray) -> np.ndarray:
+        """Back on the target's own scale."""
+        return values
+
     @abstractmethod
     def row_statistics(self, data: TrainingData) -> np.ndarray:
         """`float64[rows, statistics]`, without the weights and without the count."""

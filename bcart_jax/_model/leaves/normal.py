@@ -44,6 +44,11 @@ class ConjugateNormal(LeafModel):
     sum_of_squares: float
     shared_variance: bool = static()
 
+    @property
+    def unit(self) -> Any:
+        """By which the density of z is divided, to give that of y."""
+        return self.scale
+
     def _terms(self, sums: Array, occam: Array, explained: Array) -> tuple[Array, ...]:
         """From the shrinkage factors and the sum of squares explained. The last sum is of z^2."""
         if self.shared_variance:
@@ -59,7 +64,7 @@ class ConjugateNormal(LeafModel):
         shape = self.shape + n_rows / 2
         return (
             self.shape * jnp.log(self.rate)
-            - n_rows * (math.log(2 * math.pi) / 2 + jnp.log(self.scale))
+            - n_rows * (math.log(2 * math.pi) / 2 + jnp.log(self.unit))
             + (vector_log_gamma(shape) - vector_log_gamma(self.shape))
             - shape * vector_log(self.rate + jnp.maximum(residual, 0) / 2)
         )
@@ -105,7 +110,7 @@ class NormalLeaf(ConjugateNormal):
         return cls(**fields, plug_in=plug_in)
 
     def row_statistics(self, data: TrainingData) -> np.ndarray:
-        z = (data.y[:, None] - self.mean) / self.scale
+        z = (self.modelled(data.y)[:, None] - self.mean) / self.scale
         return z if self.shared_variance else np.hstack([z, z * z])
 
     def terms(self, sums: Array) -> tuple[Array, ...]:
@@ -123,14 +128,17 @@ class NormalLeaf(ConjugateNormal):
     def _precision(self, sums: np.ndarray) -> np.ndarray:
         return (sums[0] + self.shrinkage).clip(np.finfo(float).tiny)
 
+    def _mean(self, sums: np.ndarray) -> np.ndarray:
+        return self.mean + self.scale * (sums[1] / self._precision(sums))
+
     def parameters(self, sums: np.ndarray) -> np.ndarray:
-        return (self.mean + self.scale * (sums[1] / self._precision(sums)))[None]
+        return self._mean(sums)[None]
 
     def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The mean and the standard deviation."""
         precision = self._precision(sums)
         deviation = self._draw_deviation(sums, sums[1] ** 2 / precision, rng)
-        mean = self.parameters(sums)[0]
+        mean = self._mean(sums)
         if not self.plug_in:
             mean = mean + deviation / np.sqrt(precision) * rng.standard_normal(precision.shape)
         return np.stack([mean, deviation])

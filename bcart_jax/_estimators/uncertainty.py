@@ -1,0 +1,82 @@
+"""What the short and the Bayesian estimators share: intervals, draws and calibration."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from bcart_jax._estimators.base import TreeEstimator, TreeRegressor
+from bcart_jax._fitted import Ensemble
+from bcart_jax._fitted.calibration import Calibration, Floats, can_calibrate
+from bcart_jax._fitted.draws import KINDS, Draws
+from bcart_jax._model.settings import one_of, whole_number
+
+
+class Uncertain(TreeEstimator):
+    _calibration_: Calibration | None = None
+
+    def predict_interval(self, X: Any, level: float = 0.9, kind: str = "credible") -> np.ndarray:
+        """Bounds as `[rows, 2]`, or `[rows, classes, 2]` for class probabilities.
+
+        A "credible" interval is for the mean, and a "predictive" one for a new outcome. Both are
+        equal-tailed, and trust the model. A "calibrated" one is for a new outcome too, and holds
+        whatever the model: it needs `calibrate`.
+        """
+        X = self._checked(X)
+        if one_of(kind, (*KINDS, "calibrated"), "kind of interval") == "calibrated":
+            return self._checked_calibration().interval(self._ensemble, X, level)
+        bounds = self._draws().interval(X, level, kind, self._missing)
+        return bounds[:, 0] if self._task == "regression" else bounds
+
+    def predict_draws(self, X: Any, kind: str = "credible", draws: int | None = None) -> np.ndarray:
+        """`[draws, rows]`, or `[draws, rows, classes]`, for the interval of a total or a contrast.
+
+        They are of the means or the probabilities or, if "predictive", of new outcomes. Every call
+        gives the same draws, so those of two tables pair up. By default there are about 2,000.
+        """
+        X, count = self._checked(X), None if draws is None else whole_number(draws, "draws", 1)
+        found = self._draws(count).predictions(X, kind, self._missing)
+        return found[..., 0] if self._task == "regression" else found
+
+    def _checked_calibration(self) -> Calibration:
+        if self._task != "regression":
+            raise ValueError("A class has no calibrated interval: ask for a credible one.")
+        if self._calibration_ is None:
+            raise ValueError(
+                "This model is not calibrated. Call `calibrate` with rows that it has not seen, "
+                "or fit it with --holdout."
+            )
+        if (used := self._calibration_.missing) != self._missing:
+            raise ValueError(
+                f"It was calibrated with missing={used!r}. Use that, or calibrate anew."
+            )
+        return self._calibration_
+
+    def _draws(self, count: int | None = None) -> Draws:
+        return Draws.of(self._ensemble, count)
+
+    @property
+    def _missing(self) -> str:
+        return getattr(self, "missing", "learned")
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        raise NotImplementedError
+
+    def _training_errors(self) -> Floats:
+        raise NotImplementedError
+
+
+class CalibratedRegressor(TreeRegressor, Uncertain):
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn `predict_interval(kind="calibrated")` from rows that the fit has not seen."""
+        from bcart_jax._validation.rows import Rows  # It imports the classic methods.
+
+        check_is_fitted(self)
+        trees = self._ensemble
+        if not can_calibrate(trees.domain):
+            raise ValueError("Censored times cannot be calibrated. Use predict_survival_band.")
+        X, y, weights, _ = Rows.read(trees.domain, self._checked(X), y, sample_weight)
+        errors = self._training_errors()
+        self._calibration_ = Calibration.of(trees, errors, self._missing, X, y, weights)
+        return self
