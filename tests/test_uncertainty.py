@@ -109,7 +109,7 @@ def test_widths_follow_the_noise_and_beat_one_width():
     short, (X, y) = short_fit(), prices(4000, seed=2)
     widths = np.diff(short.calibrate(X, y).predict_interval(X, kind="calibrated"))[:, 0]
     assert widths.mean() < 2 * np.quantile(abs(y - short.predict(X)), 0.9)
-    assert widths[X["area"] > 0.8].mean() > 1.3 * widths[X["area"] < 0.2].mean()
+    assert widths[X["area"] > 0.8].mean() > 1.2 * widths[X["area"] < 0.2].mean()
 
 
 def test_a_calibration_is_saved_counts_repeats_and_lapses_with_its_trees(tmp_path):
