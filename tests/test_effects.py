@@ -130,6 +130,14 @@ def test_an_outlier_makes_no_subgroup_and_no_leaf_lacks_an_arm():
     assert len(leaves) > 1 and leaves[["control_rows", "treated_rows"]].min(axis=None) >= 30
 
 
+def test_a_huge_step_neither_hides_a_small_one_nor_invents_others():
+    X = trial(400)[0]
+    effect = 10.0 * (X["age"] > 50) + 0.5 * (X["site"] == "a")
+    y = (X["arm"] == "drug") * effect + np.random.default_rng(1).normal(0, 0.1, 400)
+    model = fit(X.assign(rare=[1.0] + [np.nan] * 399), y, max_leaves=6)
+    np.testing.assert_allclose(sorted(model.leaves_["value"]), [0, 0.5, 10, 10.5], atol=0.1)
+
+
 def test_intervals_cover_the_estimates_that_passed_a_threshold():
     draws = stats.truncnorm.rvs(1, np.inf, size=500, random_state=0)
     _, lower, upper = np.array([selection.Mean(z, 1).estimate(low=1 - z) for z in draws]).T

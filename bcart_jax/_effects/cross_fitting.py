@@ -51,7 +51,9 @@ class CrossFitter:
             random_state=self._seed,
         )
         codes = self._codes[np.ptp(self._codes, axis=1) > 0]
-        columns = np.where(codes == MISSING, np.nan, codes)
+        # The booster fails on a column that has no value in the rows that it draws.
+        is_sparse = (codes != MISSING).sum(axis=1, keepdims=True) < _ROWS_FOR_BOOSTING / 2
+        columns = np.where(codes == MISSING, np.where(is_sparse, -1, np.nan), codes)
         additive, rest = np.zeros((2, len(target)))
         for held, fitted in self._additive_fits(target):
             additive[held] = fitted[held]

@@ -1,5 +1,6 @@
 """The estimator of an effect tree."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any, Self
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data.schema import column_position
 from bcart_jax._effects.description import InWords, as_summary
-from bcart_jax._effects.fit import fit_effects
+from bcart_jax._effects.fit import fit_effects, pilot_effects
 from bcart_jax._effects.policy import Policy
 from bcart_jax._effects.problem import effect_problem
 from bcart_jax._effects.result import Effects
@@ -25,6 +26,9 @@ from bcart_jax._model.settings import flag, number, whole_number
 from bcart_jax._posterior.markup import render
 from bcart_jax._short import Ranks, ShortTree, default_resamples
 from bcart_jax._tree.arrays import MAX_DEPTH
+
+_MOST_PILOTS = 4
+_WORTH_ANOTHER = 0.8  # the most that a pilot may leave of the noise
 
 
 @parameters
@@ -83,15 +87,24 @@ class EffectTree(ShortTreeInterface):
         higher, seed = flag(self.higher_is_better, "higher_is_better"), self._seed()
         policy = None if self.cost is None else Policy(number(self.cost, "cost"), higher)
         trial = read_trial(X, y, sample_weight, self.get_params())
-        scores = score_rows(trial, np.random.default_rng([seed, 2]))
         names = trial.data.schema.names
         given = [at for key in self.cuts or () if (at := column_position(key, names)) is not None]
-        problem = effect_problem(trial, scores, given, least, depth, int(self.max_leaves))
+        limits = least, depth, int(self.max_leaves)
+        scores, before = score_rows(trial, np.random.default_rng([seed, 2])), math.inf
+        problem = effect_problem(trial, scores, given, *limits)
+        ranks = Ranks.of(replace(problem.data, X=trial.data.X), given)
+        # Steps that dwarf the noise would hide smaller ones, so they are taken out first.
+        for _ in range(_MOST_PILOTS):
+            if not scores.effect_dominates or scores.noise > _WORTH_ANOTHER * before:
+                break
+            pilot, before = pilot_effects(problem, ranks, seed, self.device), scores.noise
+            scores = score_rows(trial, np.random.default_rng([seed, 2]), pilot)
+            problem = effect_problem(trial, scores, given, *limits)
         self._effects_ = fit_effects(
             trial,
             scores,
             problem,
-            Ranks.of(replace(problem.data, X=trial.data.X), given),
+            ranks,
             policy,
             resamples=default_resamples(problem) if self.resamples is None else int(self.resamples),
             seed=seed,

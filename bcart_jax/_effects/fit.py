@@ -29,6 +29,15 @@ _EFFORT = 0.2  # Few splits stand out of an effect's noise, and restarts that di
 _WARNING_ODDS = 200.0  # which chance reaches once in so many trials, at most
 
 
+def pilot_effects(problem: Problem, ranks: Ranks, seed: int, device: str | None) -> Floats:
+    """Each row's mean score in its leaf of the modal tree."""
+    space = replace(sample_space(problem, ranks, False, 0, False, seed), effort=_EFFORT)
+    trees = search_trees(space, 0, seed, device, None)
+    tree = trees.by_size[trees.found.modal_size - 1].tree
+    leaves = tree.as_ensemble.leaves_of_codes(trees.problem.data.codes)[0]
+    return space.leaf.parameters(tree.sums)[0, leaves]
+
+
 def fit_effects(
     trial: Trial,
     scores: Scores,
@@ -61,7 +70,7 @@ def fit_effects(
     def estimate(leaf: int) -> Estimate:
         rows = leaves == leaf
         mean = Mean.of(scores.effect[rows], trial.is_treated[rows], large)
-        if best.tree.n_leaves == 1:
+        if best.tree.n_leaves == 1 or not mean.error:
             return mean.estimate()
         # Each row's departure moves with the leaf's mean as their covariance has it.
         together = (scores.effect[rows] - mean.value) @ scores.departure[rows]
@@ -70,6 +79,8 @@ def fit_effects(
         def is_chosen(errors: float) -> bool:
             return choice.would_stand(best, drafts, leaves, errors * step, device)
 
+        if trees.found.is_cut_short and not is_chosen(0):
+            return mean.whatever_the_choice()
         return mean.estimate(border(is_chosen, -1), border(is_chosen, 1))
 
     values, lower, upper = np.array([estimate(leaf) for leaf in range(best.tree.n_leaves)]).T

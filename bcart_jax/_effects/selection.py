@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from scipy.optimize import brentq
 
 from bcart_jax._effects.cross_fitting import Floats
 
@@ -39,7 +38,7 @@ class Mean(NamedTuple):
         """One large square is added, or a leaf with no rare event in it would seem certain."""
         squares, rows = (scores - scores.mean()) ** 2, np.bincount(is_treated, minlength=2)
         by_arm = np.bincount(is_treated, squares, 2) + large_square / 2
-        freedom = by_arm.sum() ** 2 / (by_arm**2 / (rows - 1).clip(1)).sum() if by_arm.any() else 1
+        freedom = 1 / ((by_arm / by_arm.sum()) ** 2 @ (1 / (rows - 1))) if by_arm.any() else 1
         widening = special.stdtrit(freedom, 0.5 + LEVEL / 2) / special.ndtri(0.5 + LEVEL / 2)
         return cls(float(scores.mean()), float(widening * math.sqrt(by_arm.sum()) / len(scores)))
 
@@ -52,6 +51,10 @@ class Mean(NamedTuple):
         value = (density[1] - density[0]) / (special.ndtr(high) - special.ndtr(low))
         shifts = value, min(lower, value), max(upper, value)
         return Estimate(*(float(self.value + self.error * shift) for shift in shifts))
+
+    def whatever_the_choice(self) -> Estimate:
+        reach = _MOST_LUCK * self.error
+        return Estimate(self.value, self.value - reach, self.value + reach)
 
 
 def large_square(scores: Floats) -> float:
@@ -73,6 +76,7 @@ def border(is_chosen: Callable[[float], bool], direction: int) -> float:
 
 def _truth_with_share_below(share: float, low: float, high: float) -> float:
     """The mean of a unit normal, cut to a range, that has this share below 0."""
+    from scipy.optimize import brentq  # Slow to import.
 
     def excess(truth: float) -> float:
         start, middle, end = special.ndtr(np.array([low, 0, high]) - truth)

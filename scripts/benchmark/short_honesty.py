@@ -33,7 +33,7 @@ def samples(name: str, count: int, first: int = 0) -> Iterator[tuple[pd.DataFram
             found = short_tree(task, random_state=seed).fit(X.iloc[rows], y.iloc[rows])
             outcome = y if task == "regression" else y == found.classes_[1]
             true_values = outcome.groupby(found.apply(X)).mean()
-            splits = found.splits_.assign(right=_are_right(found, truth, X.iloc[rows]), size=size)
+            splits = found.splits_.assign(right=are_right(found, truth, X.iloc[rows]), size=size)
             yield splits, found.leaves_.assign(truth=true_values, size=size)
 
 
@@ -48,7 +48,7 @@ def summarise(splits: pd.DataFrame, leaves: pd.DataFrame) -> cases.Rows:
         yield {"Rows": size, "Leaves": len(own), "Covered by the 90% interval": covered}
 
 
-def _are_right(found: Any, truth: Any, X: pd.DataFrame) -> list[bool]:
+def are_right(found: Any, truth: Any, X: pd.DataFrame) -> list[bool]:
     """Whether a true split, on the same column or a twin, keeps most of each side together."""
     own, true = (model.decision_path(X).toarray().T.astype(float) for model in (found, truth))
     holds_most = 2 * own @ true.T > own.sum(axis=1, keepdims=True)
