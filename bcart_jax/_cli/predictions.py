@@ -36,7 +36,7 @@ def prediction_table(
     if hasattr(model, "classes_"):
         probabilities = source.predict_proba(X, **options)
         labels = np.array([as_cell(label) for label in model.classes_], object)
-        columns = {"prediction": labels[model._choose(probabilities, costs)]}
+        columns = {"prediction": labels[model._chosen_classes(probabilities, costs)]}
         suffixes = [f"_{label}" for label in model.classes_]
         for suffix, values in zip(suffixes, probabilities.T, strict=True):
             columns[f"probability{suffix}"] = values

@@ -172,10 +172,10 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         of `classes_`. A dataframe is matched by its labels instead, and a dict gives the cost of
         missing each class. By default they are the estimator's own.
         """
-        chosen = self._choose(self.predict_proba(X), costs)
+        chosen = self._chosen_classes(self.predict_proba(X), costs)
         return self.classes_[chosen]
 
-    def _choose(self, probabilities: np.ndarray, costs: Any = None) -> np.ndarray:
+    def _chosen_classes(self, probabilities: np.ndarray, costs: Any = None) -> np.ndarray:
         if costs is None:
             return self._decision.choose(probabilities)
         return Decision(costs=read_costs(costs, self.classes_)).choose(probabilities)

@@ -140,7 +140,7 @@ class _BayesianCART(_Sampled):
     def _fit_after(
         self, earlier: Checkpoint | None, X: Any, y: Any, weights: Any, **overrides: Any
     ) -> Self:
-        given = {name: getattr(self, name, None) for name in _DEFAULTS} | overrides
+        given = _DEFAULTS | self.get_params() | overrides
         seed = self._choose_seed(earlier)
         settings = self._settings(given["sampler"], seed, self.steps, self.max_time)
         data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"])

@@ -85,9 +85,9 @@ def list_nodes(
         position: int, parent: Node | None, condition: Condition | None, path: dict[int, np.ndarray]
     ) -> int:
         depth, above = (0, None) if parent is None else (parent.depth + 1, parent.id)
-        rows, *event = tallies[position]
+        rows, events, name = tallies[position]
         place = len(nodes), position, depth, above, (), condition, None
-        node = Node(*place, rows, *predictions[position], *event)
+        node = Node(*place, rows, *predictions[position], events, name)
         nodes.append(node)
         if position in splits:
             index = int(splits[position].column)

@@ -21,8 +21,10 @@ class PostgreSQL(Standard):
     def finished(self, sql: str) -> str:
         import sqlglot  # Slow to import, and rarely needed.
 
-        strict = {"unsupported_level": sqlglot.ErrorLevel.RAISE}
-        return sqlglot.transpile(sql, "postgres", self.dialect, pretty=True, **strict)[0]
+        parsed = sqlglot.parse_one(sql, read="postgres")
+        return parsed.sql(
+            self.dialect, False, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE
+        )
 
     def _compare_time(self, column: Column, operator: str, edge: int) -> str:
         """No value lies between two microseconds, so a finer cut is rounded down."""

@@ -58,8 +58,9 @@ class FittedTree:
         """The training rows in each leaf, from left to right."""
         sums = self.sums[:, : self.n_leaves]
         counts = events.class_rows(self.domain, sums)
-        is_plain = counts is None or self.domain.decision.class_weights is None
-        return list(map(whole_if_possible, (sums[0] if is_plain else np.sum(counts, 0)).tolist()))
+        is_weighted = self.domain.decision.class_weights is not None
+        rows = counts.sum(axis=0) if counts is not None and is_weighted else sums[0]
+        return list(map(whole_if_possible, rows.tolist()))
 
     @property
     def event(self) -> int | None:

@@ -81,8 +81,11 @@ def leaves(found: Validation, tree: str, number: Number) -> Table:
     for leaf in table.to_dict("records"):
         width = leaf["upper"] - leaf["lower"]
         fitted, new = (
-            with_interval(*(leaf[key] for key in keys), number, width)
-            for keys in (("fitted", "lower", "upper"), ("new", "new_lower", "new_upper"))
+            with_interval(leaf[value], leaf[lower], leaf[upper], number, width)
+            for value, lower, upper in (
+                ("fitted", "lower", "upper"),
+                ("new", "new_lower", "new_upper"),
+            )
         )
         sizes = [counted(leaf[key]).split()[0] for key in ("rows", "new_rows")]
         fitted = f"{leaf['class']}: {fitted}" if mixed else fitted

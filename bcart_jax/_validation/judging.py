@@ -88,8 +88,8 @@ def judge(
             tables |= _class_tables(event, own, outputs, rows)
             notes += _cautions(domain, event, counts)
     words = None if event is None else event_name(domain, event)
-    found = float(rows.weights.sum()), loss_name(domain), words, scores, leaves
-    return Validation(*found, **tables, notes=tuple(notes))
+    total = float(rows.weights.sum())
+    return Validation(total, loss_name(domain), words, scores, leaves, **tables, notes=tuple(notes))
 
 
 def _peers(data: TrainingData, seed: int) -> dict[str, Entry]:
@@ -191,7 +191,7 @@ def _class_tables(
     return tables
 
 
-def _cautions(domain: Domain, event: int | None, counts: Floats) -> list[str]:
+def _cautions(domain: Domain, event: int | None, counts: np.ndarray) -> list[str]:
     found = []
     if event is not None and counts[event] < _FEW_EVENTS:
         found.append(f"Only {counts[event]:g} of the new rows have the event, so this is rough.")

@@ -124,7 +124,11 @@ def thin(whole: Ensemble, problem: Problem, n_trees: int, rows: Rows | None) -> 
     full, few = (untilted(domain, each.average_of_codes(*inputs)) for each in (whole, thinned))
     weights = data.repeats[judging] if rows is None else rows.weights
     distance = math.sqrt(np.average(((few - full) ** 2).mean(axis=1), weights=weights))
-    cost = {"trees": len(whole), "rows": float(weights.sum()), "new": rows is not None}
+    cost: dict[str, Any] = {
+        "trees": len(whole),
+        "rows": float(weights.sum()),
+        "new": rows is not None,
+    }
     cost |= {"distance": distance, "loss": loss_name(domain)}
     cost |= dict.fromkeys(("whole", "thinned", "extra", "extra_error"), math.nan)
     if rows is not None:

@@ -42,8 +42,8 @@ def as_html(
     wording = wording or ReaderWording()
     settings = {name: value for name, value in model.get_params().items() if value is not None}
     settings.pop("checkpoint", None)  # A private path, and no part of the model.
-    values = {"kind": type(model).__name__, "settings": settings, "sections": chosen}
-    values["wording"] = wording
+    values: dict[str, Any] = {"kind": type(model).__name__, "settings": settings}
+    values |= {"sections": chosen, "wording": wording}
     with warnings.catch_warnings():
         # The browser sets the pictures' text, and has fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

@@ -117,7 +117,7 @@ class Reading:
             )
         is_number = tree.domain.classes is None and root.value is not None
         if len(leaves) > 1 and (is_number or root.rate is not None):
-            leaves.sort(key=lambda node: node.prediction if is_number else node.rate)
+            leaves.sort(key=lambda node: node.prediction if is_number else node.rate or 0)
             subject = f"The predicted {self.target}" if is_number else "It"
             for node, end in (leaves[-1], "highest"), (leaves[0], "lowest"):
                 value = self.wording.prediction(tree, node) if is_number else rate(node.rate or 0)
