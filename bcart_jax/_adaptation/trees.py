@@ -17,7 +17,7 @@ from bcart_jax._tree.arrays import concatenate, take
 from bcart_jax._tree_proposal import learn_tree_proposal
 
 # Easy problems converge before both of these, and the move would only slow them.
-_EARLIEST_STEP = 1 << 15
+_EARLIEST_STEP = 1 << 13
 _SPENT_BUDGET = 1 / 16
 _FEWEST_ROUND_TRIPS = 4  # of the group in one round: with fewer, the draws teach too little
 _MOST_SUBSET_WORDS = 2  # 64 levels. The proposal reads every level at every node.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bcart_jax._model.rule_prior import RuleSpace
@@ -45,8 +46,8 @@ def unit_interval(word: Array) -> Array:
     return (word.astype(jnp.float64) + 0.5) * 2.0**-32
 
 
-def scramble(words: Array) -> Array:
+def scramble(words: Any) -> Any:
     """A 32-bit mixing function (MurmurHash3's finaliser), to stretch one random word into many."""
-    words = (words ^ (words >> 16)) * jnp.uint32(0x85EBCA6B)
-    words = (words ^ (words >> 13)) * jnp.uint32(0xC2B2AE35)
+    words = (words ^ (words >> 16)) * np.uint32(0x85EBCA6B)
+    words = (words ^ (words >> 13)) * np.uint32(0xC2B2AE35)
     return words ^ (words >> 16)

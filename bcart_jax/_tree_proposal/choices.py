@@ -3,71 +3,63 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jaxtyping import Int64, UInt32
 
-from bcart_jax._arrays import AnyArray
 from bcart_jax._tree.arrays import Tree, take
 from bcart_jax._tree.rules import Rule
-from bcart_jax._tree_proposal.row_sample import (
-    Cursor,
-    RowSample,
-    at_root,
-    contexts_of,
-    moved_on,
-    sent_left,
-    split_at,
-)
-from bcart_jax._tree_proposal.tables import as_choice
+from bcart_jax._tree_proposal.row_sample import RowSample, contexts_of, sent_left
+from bcart_jax._tree_proposal.tables import LEAF
 
-_BATCH = 256
 _REACH_BITS = 6
 
 
 class Choices(NamedTuple):
     """One entry for each node."""
 
-    contexts: UInt32[AnyArray, "node level"]
+    contexts: UInt32[np.ndarray, "node level"]
     rules: Rule
-    reach: Int64[AnyArray, "node 2"]  # how far down and up a cut can move, and divide alike
+    reach: Int64[np.ndarray, "node 2"]  # how far down and up a cut can move, and divide alike
 
 
 def choices_in(sample: RowSample, trees: Tree) -> Choices:
-    """Of a NumPy batch with one leading axis."""
-    n_trees, parts = len(trees.n_leaves), []
-    with jax.enable_x64():
-        for first in range(0, n_trees, _BATCH):
-            index = np.arange(first, first + _BATCH)
-            found, is_node = jax.device_get(_read_all(sample, take(trees, index % n_trees)))
-            parts.append(take(found, is_node & (index < n_trees)[:, None]))
+    """Of a NumPy batch with one leading axis, by depth. Nodes alike are worked out once."""
+    tree, parts = np.arange(len(trees.n_leaves)), []
+    positions, row_sets, which = np.ones_like(tree), sample.everyone[None], np.zeros_like(tree)
+    while len(tree):
+        is_here = trees.positions[tree] == positions[:, None]
+        splits, rules = is_here.any(axis=1), take(trees.rules, (tree, is_here.argmax(axis=1)))
+        rules = Rule(np.where(splits, rules.test, LEAF), rules.subset * splits[:, None])
+        firsts, kind = _distinct(which[splits], take(rules, splits))
+        rows, distinct = row_sets[which[splits][firsts]], take(take(rules, splits), firsts)
+        reach = np.zeros((len(tree), 2), np.int64)
+        reach[splits] = np.column_stack([_reach(sample, rows, distinct, way) for way in (-1, 1)])[
+            kind
+        ]
+        parts.append(Choices(contexts_of(row_sets)[which], rules, reach))
+
+        left = rows & sent_left(sample, distinct)
+        row_sets, which = np.concatenate([left, rows ^ left]), np.append(kind, kind + len(rows))
+        tree = np.tile(tree[splits], 2)
+        positions = np.append(2 * positions[splits], 2 * positions[splits] + 1)
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-def _read(sample: RowSample, tree: Tree) -> tuple[Choices, Array]:
-    def visit(cursor: Cursor, _: None) -> tuple[Cursor, tuple[Choices, Array]]:
-        splits, rule = split_at(tree, cursor.node)
-        reach = jax.vmap(_reach, (None, None, None, 0))(
-            sample, cursor.rows, rule, jnp.array([-1, 1])
+def _distinct(row_sets: np.ndarray, rules: Rule) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each pair of rows and a rule, and which of those each pair is."""
+    kind = row_sets
+    for word in rules.test, *rules.subset.T:
+        _, firsts, kind = np.unique(kind << 32 | word, return_index=True, return_inverse=True)
+    return firsts, kind
+
+
+def _reach(sample: RowSample, rows: np.ndarray, rules: Rule, direction: int) -> np.ndarray:
+    """By bisection. It may run past the column's ends, and means nothing for a subset."""
+    sample = sample._replace(levels=sample.levels[:0])
+    left, reach = rows & sent_left(sample, rules), np.zeros(len(rows), np.int64)
+    for bit in reversed(range(_REACH_BITS)):
+        moved = rules._replace(
+            test=(rules.test + direction * (reach + (1 << bit))).astype(np.uint32)
         )
-        found = Choices(contexts_of(cursor.rows), as_choice(splits, rule), reach)
-        return moved_on(sample, cursor, splits, rule), (found, cursor.node > 0)
-
-    return lax.scan(visit, at_root(sample), length=2 * tree.padding - 1)[1]
-
-
-def _reach(sample: RowSample, rows: Array, rule: Rule, direction: Array) -> Array:
-    """By bisection. It may run past the column's ends."""
-    left = rows & sent_left(sample, rule)
-
-    def try_further(turn: Array, reach: Array) -> Array:
-        further = reach + (1 << (_REACH_BITS - 1 - turn))
-        moved = rule._replace(test=(rule.test + direction * further).astype(jnp.uint32))
-        alike = jnp.all(rows & sent_left(sample, moved) == left)
-        return jnp.where(alike, further, reach)
-
-    return lax.fori_loop(0, _REACH_BITS, try_further, jnp.int64(0))
-
-
-_read_all = jax.jit(jax.vmap(_read, (None, 0)))
+        reach += (rows & sent_left(sample, moved) == left).all(axis=1) << bit
+    return reach

@@ -56,22 +56,30 @@ def sample_rows(data: TrainingData, seed: int) -> RowSample:
     )
 
 
-def sent_left(sample: RowSample, rule: Rule) -> Array:
-    first, end = (lookup(sample.first_bins, rule.column + step) for step in (0, 1))
-    left = lookup(sample.by_bin, first + rule.cut)
-    left |= jnp.where(rule.missing_left, lookup(sample.by_bin, end - 1), 0)
+def sent_left(sample: RowSample, rule: Rule) -> UInt32[AnyArray, "*batch words"]:
+    """By one rule in JAX, or by a batch in NumPy."""
+    xp = rule.test.__array_namespace__()
+
+    def rows_of(bins: AnyArray, wanted: AnyArray) -> AnyArray:
+        return xp.take(sample.by_bin, bins, 0, mode="clip") * wanted[..., None]
+
+    first, end = (xp.take(sample.first_bins, rule.column + step, mode="clip") for step in (0, 1))
+    left = xp.take(sample.by_bin, first + rule.cut, 0, mode="clip")
+    left |= rows_of(end - 1, rule.missing_left)
     if not len(sample.levels):
         return left
-    held = holds_level(rule.subset, sample.levels)[:, None]
-    by_level = jnp.where(held, lookup(sample.by_bin, first + sample.levels), 0)
-    return left | jnp.bitwise_or.reduce(by_level, axis=0)
+    bins = first[..., None] + sample.levels
+    held = holds_level(rule.subset, xp.broadcast_to(sample.levels, bins.shape))
+    return left | xp.bitwise_or.reduce(rows_of(bins, held), axis=-2)
 
 
-def contexts_of(rows: Array) -> Array:
-    """`uint32[level]`"""
-    salts = np.arange(1, len(rows) + 1, dtype=np.uint32) * np.uint32(0x9E3779B9)
-    hashes = scramble((rows & _SEEN[:, None]) + salts).sum(axis=1, dtype=jnp.uint32)
-    return jnp.append(hashes, lax.clz(lax.population_count(rows).sum(dtype=jnp.uint32)))
+def contexts_of(rows: UInt32[AnyArray, "*batch words"]) -> UInt32[AnyArray, "*batch level"]:
+    xp = rows.__array_namespace__()
+    salts = np.arange(1, rows.shape[-1] + 1, dtype=np.uint32) * np.uint32(0x9E3779B9)
+    hashes = scramble((rows[..., None, :] & _SEEN[:, None]) + salts).sum(axis=-1, dtype=np.uint32)
+    count = xp.bitwise_count(rows).sum(axis=-1, keepdims=True, dtype=np.uint32)
+    leading_zeros = (count >> np.arange(32, dtype=np.uint32) == 0).sum(-1, np.uint32, keepdims=True)
+    return xp.concatenate([hashes, leading_zeros], axis=-1)
 
 
 class Cursor(NamedTuple):
