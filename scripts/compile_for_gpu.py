@@ -1,6 +1,6 @@
 """Compile the sampler for an H100, with no card: python -m scripts.compile_for_gpu
 
-It counts a step's launches, and fails if the host must act within a chunk or a register spills.
+It fails if the host must act within a chunk, a step has over 8 launches, or a register spills.
 It needs nvcc, and jax-cuda13-plugin and jax-cuda13-pjrt of the same version as jax, such as 0.11.2.
 """
 
@@ -10,7 +10,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections import Counter
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,11 +19,13 @@ from unittest import mock
 import click
 import jax
 from jax.experimental import topologies
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh
 
 from bcart_jax import _rows
+from bcart_jax._kernels.base import SWEEP
 from bcart_jax._kernels.independence import Independence
 from bcart_jax._rows import library
+from bcart_jax._rows.cuda import launch_shape
 from bcart_jax._run import engine
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree_proposal import learn_tree_proposal
@@ -31,6 +34,7 @@ from scripts.gpu.build import CHECKOUT, build_kernels, spilled_bytes
 from scripts.gpu.timing import Loop
 
 _CHAINS = 4096
+_MOST_LAUNCHES = 8
 _PROGRAMS = ("friedman_100", False), ("friedman_100", True), ("friedman_100000", False)
 # XLA's description of the card. With no driver's version it would record no loop in a graph.
 _H100 = """
@@ -56,12 +60,16 @@ def compile_chunk(card: Any, name: str, independence: bool) -> Any:
     """The engine's own program, for the card in place of the CPU."""
     problem, mesh, real = cases.load(name).problem(), Mesh([card], ("blocks",)), engine._compile
 
-    def for_the_card(shape: Any, _: Mesh, structure: Any, types: Any, *more: Any) -> None:
-        moved = tuple(t.update(sharding=NamedSharding(mesh, t.sharding.spec)) for t in types)
-        raise _Compiled(real(shape, mesh, structure, moved, *more))
+    def for_the_card(shape: Any, _: Mesh, *more: Any) -> None:
+        raise _Compiled(real(shape, mesh, *more))
 
     cuda = library.Library(None, is_cuda=True, options=library.ONE_GRAPH)
-    with mock.patch.object(_rows, "library_for", lambda *_: cuda):
+    with (
+        mock.patch.object(_rows, "library_for", lambda *_: cuda),
+        mock.patch.object(
+            engine, "with_checked_sweeps", lambda _, rows, __: replace(rows, whole_sweeps=True)
+        ),
+    ):
         loop = Loop(problem, "cpu", "kernel", _CHAINS)
     loop.engine.platform, loop.engine._threads = "gpu", 1
     if independence:
@@ -74,19 +82,13 @@ def compile_chunk(card: Any, name: str, independence: bool) -> Any:
         return done.args[0]
 
 
-def launches_in_a_step(listing: str) -> tuple[int, float]:
-    """Of a listing of thunks: those of every step, and the mean of the moves' own."""
-    thunks = re.findall(r"^( *)(?:\d+: (k\w+)|(branch_\d+))", listing, re.MULTILINE)
-    switch = next(index for index, (_, kind, _) in enumerate(thunks) if kind == "kConditional")
-    depth = len(thunks[switch][0])
-    outside = [index for index, (indent, _, _) in enumerate(thunks) if len(indent) < depth]
-    first = max(index for index in outside if index < switch) + 1
-    last = min(index for index in outside if index > switch)
-    counts = Counter(
-        "moves" if branch else "own" if len(indent) > depth else "shared"
-        for indent, _, branch in thunks[first:last]
-    )
-    return counts["shared"], counts["own"] / counts["moves"]
+def launches_in_a_step(listing: str, n_rows: int) -> float:
+    """From a listing of thunks. Its first loop is over sweeps, and the inner one turns once."""
+    thunks = re.findall(r"^( *)\d+: (k\w+)", listing, re.MULTILINE)
+    loop = next(index for index, (_, kind) in enumerate(thunks) if kind == "kWhile")
+    inside = list(takewhile(lambda thunk: thunk[0] > thunks[loop][0], thunks[loop + 1 :]))
+    # Where blocks share a chain's rows, the sweep's one call launches two kernels a step.
+    return len(inside) / SWEEP + 2 * (launch_shape(n_rows, _CHAINS)[1] > 1)
 
 
 @click.command(help=__doc__)
@@ -107,18 +109,22 @@ def main(build: bool) -> None:
             "h100", "cuda", target_config=_H100, topology="1x1x1"
         ).devices[0]
         kernel = ctypes.CDLL(str(CHECKOUT / "bcart_jax" / "_cuda_kernel.so"))
-        library.register(kernel, ["bcart_cuda_sums"], "CUDA")
+        library.register(kernel, library.CUDA_HANDLERS, "CUDA")
         for name, independence in _PROGRAMS:
             memory = compile_chunk(card, name, independence).memory_analysis()
             listing = max(Path(folder).glob("*after_thunk_passes.txt")).read_text()
             by_host = re.findall(r"^\d+: (k\w+)", listing, re.MULTILINE)
-            shared, own = launches_in_a_step(listing)
             click.echo(
                 f"{name}{' with the independence move' * independence}: "
                 f"the host launches {', '.join(by_host)}. "
-                f"A step has {shared} nodes, and {own:.1f} more for its move. "
                 f"{memory.temp_size_in_bytes // _CHAINS:,} bytes a chain."
             )
+            if not independence:
+                launches = launches_in_a_step(listing, int(name.removeprefix("friedman_")))
+                click.echo(
+                    f"A step has {launches:.1f} launches, with its share of swaps and records."
+                )
+                faults += [f"{name} has too many launches."] * (launches > _MOST_LAUNCHES)
             if {"kWhile", "kConditional"} & set(by_host):
                 faults.append(f"The host runs a loop of {name}.")
     sys.exit("\n".join(faults) or 0)

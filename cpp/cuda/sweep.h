@@ -7,6 +7,7 @@
 
 namespace bcart::cuda {
 
+constexpr int kWarp = 32;
 constexpr int kSweep = 8;  // as in _kernels/base.py
 static_assert(sizeof(Progress) <= 8 * sizeof(uint64_t), "as in _rows/cuda.py");
 
@@ -52,7 +53,7 @@ __device__ inline void TakeTurn(const SweepOperands& all, int chain, int turn) {
   if (all.rows.nodes[chain]) PlanRoute(all.rows, chain);
 }
 
-__global__ void __launch_bounds__(kMostThreads) WholeSweep(SweepOperands all) {
+__global__ void __launch_bounds__(kMostThreads, 2) WholeSweep(SweepOperands all) {
   for (int turn = 0; turn <= kSweep; ++turn) {
     TakeTurn(all, blockIdx.x, turn);
     if (!all.rows.nodes[blockIdx.x]) continue;
@@ -62,7 +63,7 @@ __global__ void __launch_bounds__(kMostThreads) WholeSweep(SweepOperands all) {
   }
 }
 
-__global__ void __launch_bounds__(kMostThreads) OneTurn(SweepOperands all) { TakeTurn(all, blockIdx.x, all.turn); }
+__global__ void __launch_bounds__(kWarp, 1) OneTurn(SweepOperands all) { TakeTurn(all, blockIdx.x, all.turn); }
 
 template <class Stream>
 void RunSweep(Stream stream, SweepOperands all, int threads, int n_parts) {
@@ -70,7 +71,7 @@ void RunSweep(Stream stream, SweepOperands all, int threads, int n_parts) {
   if (!n_chains) return;
   if (n_parts == 1) return Launch(stream, WholeSweep, n_chains, threads, shared_words, all);
   for (; all.turn <= kSweep; ++all.turn) {
-    Launch(stream, OneTurn, n_chains, threads < 32 ? threads : 32, 0, all);
+    Launch(stream, OneTurn, n_chains, threads < kWarp ? threads : kWarp, 0, all);
     if (all.turn < kSweep) Launch(stream, SumParts, n_chains * n_parts, threads, shared_words, all.rows);
   }
 }

@@ -13,7 +13,7 @@
 
 #define __device__
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __syncthreads() static_cast<void>(__syncthreads_or(false))
 #define __syncthreads_or(flag) emulation::AtBarrier(flag, __FILE__, __LINE__)
 
