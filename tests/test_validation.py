@@ -137,9 +137,11 @@ def test_the_flags_give_what_python_gives(model, bcart):
 
 
 def test_held_out_rows_are_not_fitted_and_have_their_share_of_each_class(bcart):
-    text = bcart("--holdout 0.25 --event good --class-weight bad=2 --out fit.npz").stdout
+    flags = "--event good --class-weight bad=2 --concentration 0.5"
+    text = bcart(f"--holdout 0.25 {flags} --out fit.npz").stdout
     fitted, good = load("fit.npz"), (loans()[1] == "good").sum()
     leaves = fitted.validation_.leaves
+    assert fitted.tree_.domain.leaf.concentration == 0.5
     assert "Validation on 150 new rows" in text and leaves["rows"].sum() == 450
     assert leaves["new"] @ leaves["new_rows"] == pytest.approx(good / 4, abs=0.5)
 

@@ -60,6 +60,9 @@ _BAYESIAN, _SHORT, _EFFECT = "bayesian", "short", "effect"
     help="Multiply the weights of each class's rows: balanced, or as in bad=5,good=1.",
 )
 @click.option(
+    "--concentration", type=float, metavar="N", help="A leaf's prior, in rows of each class: 1."
+)
+@click.option(
     "--holdout",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="FRACTION",
@@ -109,6 +112,7 @@ def fit(
     from bcart_jax._estimators import resuming
     from bcart_jax._estimators.short import check_resamples
     from bcart_jax._io.files import check_writable
+    from bcart_jax._model.settings import kind_and_settings
 
     # A run may be continued in its own file. `--checkpoint` replaces nothing but a checkpoint.
     outputs = {"--checkpoint": flags["checkpoint"], "--out": out}
@@ -137,6 +141,9 @@ def fit(
     constraints = {name: flags.pop(name) for name in FLAGS}
     if method in (_BAYESIAN, _SHORT):
         model |= as_settings(constraints, model)
+        if (concentration := flags.pop("concentration")) is not None:
+            kind, leaf = kind_and_settings(model.get("leaf"), "categorical", "leaf")
+            model["leaf"] = leaf | {"kind": kind, "concentration": concentration}
     else:
         model |= {name: value for name, value in constraints.items() if value}
     model |= {name: value for name, value in flags.items() if value is not None}

@@ -143,7 +143,8 @@ def _regression_scores(domain: Domain, outputs: Mapping[str, Floats], rows: Rows
     outputs = {**outputs, BASELINE: groups.mean(rows.y, rows.weights, sizes)[0] * sizes[:, None]}
     table = _scores({name: losses(domain, own, rows) for name, own in outputs.items()}, rows)
     errors = [rows.mean(np.abs(own[:, 0] - rows.y))[0] for own in outputs.values()]
-    return table.assign(mae=errors, r2=1 - (table["loss"] / table["loss"][BASELINE]) ** 2)
+    table["mae"], spread = errors, table["loss"][BASELINE]
+    return table.assign(r2=1 - (table["loss"] / spread) ** 2) if spread else table
 
 
 def _regression_tables(

@@ -68,6 +68,8 @@ class Reading:
             )
             count = count if len(shares) > 1 else f"its one split came back in {shares[0]:.0%}"
             splits = f"{count} of resamples of the rows"
+            if len(shares) < self.tree.n_leaves - 1:  # The user fixed the others.
+                splits = splits.replace(" split", " free split", 1)
         if not self.is_validated:
             return False, self._untried(splits)
         assert self.validation is not None
