@@ -74,14 +74,14 @@ class CrossFitter:
 
 def _ridge(gram: Floats, products: Floats, squares: float, block: NDArray[np.intp]) -> Floats:
     """Each block of features has the penalty that its evidence favours, by MacKay's updates."""
-    n_rows, tiny = gram[0, 0], np.finfo(float).tiny
+    n_rows, tiny = gram[0, 0], float(np.finfo(float).tiny)
     penalties, weights = np.full(len(block), n_rows / 10), np.zeros(len(block))
     for _ in range(_EVIDENCE_STEPS):
         inverse = np.linalg.inv(gram + np.diag(penalties))
         weights = inverse @ products
         freedom = np.bincount(block, 1 - penalties * inverse.diagonal()).clip(1e-9)
         residual = squares - weights @ (2 * products - gram @ weights)
-        noise = max(residual, tiny) / max(n_rows - freedom.sum(), 1)
+        noise = max(float(residual), tiny) / max(float(n_rows - freedom.sum()), 1)
         sizes = np.bincount(block, weights**2) + noise * 1e-20
         penalties = (noise * freedom / sizes.clip(tiny)).clip(1e-8 * n_rows, 1e6 * n_rows)[block]
     return weights
@@ -95,8 +95,8 @@ def _useful_part(predicted: Floats, target: Floats) -> Floats:
 def _blocks_that_fit(data: TrainingData, propensity: Floats, outcome: Floats) -> Iterator[Floats]:
     """Standardised `[feature, row]`, in blocks that share a penalty."""
     room = min(_MOST_FEATURES, _MOST_CELLS // data.n_rows)
-    usable = np.flatnonzero(np.ptp(data.codes, axis=1))
-    usable = sorted(usable, key=lambda at: -_association(data.codes[at], outcome))
+    usable = np.flatnonzero(np.ptp(data.codes, axis=1)).tolist()
+    usable.sort(key=lambda at: -_association(data.codes[at], outcome))
     for position in [None, *usable]:
         for block in [propensity[None]] if position is None else _blocks(data, position):
             varying = block[np.ptp(block, axis=1) > 0][:room]

@@ -146,8 +146,8 @@ class InWords:
         return rows
 
     def __str__(self) -> str:
-        parts = [self.leaves, self.whom_to_treat, self.splits, self.stability, self.rivals]
-        parts += self.assumptions, *self.effects.warnings
+        parts: list[str | Rows] = [self.leaves, self.whom_to_treat, self.splits, self.stability]
+        parts += self.rivals, self.assumptions, *self.effects.warnings
         shown = (
             wrapped(part) if isinstance(part, str) else aligned(part) for part in parts if part
         )

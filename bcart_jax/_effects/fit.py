@@ -126,7 +126,7 @@ def _predicting(tree: FittedTree, values: Floats) -> FittedTree:
 
 def _arms(trial: Trial, leaves: np.ndarray, nodes: Sequence[int]) -> pd.DataFrame:
     """Each arm's rows and mean outcome, weighted where the chance of treatment differs."""
-    table = {}
+    table: dict[str, np.ndarray] = {}
     for arm, rows, chance in (
         ("control", ~trial.is_treated, 1 - trial.propensity),
         ("treated", trial.is_treated, trial.propensity),

@@ -84,7 +84,8 @@ def read_trial(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any]) -> 
     if np.ptp(outcome) == 0:
         raise ValueError(f"The outcome {name!r} is the same in every row, so there is no effect.")
 
-    design = Design(schema.names[roles["treatment"]], *arms, event_label, horizon, propensity_name)
+    treatment = schema.names[roles["treatment"]]
+    design = Design(treatment, arms[0], arms[1], event_label, horizon, propensity_name)
     data = replace(_set_aside(data, sorted(roles.values())), target_name=name)
     return Trial(design, data, is_treated, propensity, outcome, censoring)
 
