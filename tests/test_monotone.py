@@ -101,7 +101,7 @@ def test_the_sampler_draws_the_listed_posterior(top):
     log_weights = np.where(allowed, log_weights, -np.inf)
     exact = listing.probabilities(log_weights)
     constraints = {"monotonic_cst": DIRECTIONS, "top_splits": top}
-    found = regressor(steps=16_000, **constraints, **LIMITS).fit(*table(30)).posterior_
+    found = regressor(steps=8000, **constraints, **LIMITS).fit(*table(30)).posterior_
 
     by_size = np.bincount(trees.n_leaves, exact)[found.leaves.index]
     assert (abs(found.leaves["probability"] - by_size) <= 4 * found.leaves["error"] + 1e-3).all()

@@ -89,7 +89,7 @@ def _read_directions(given: Any, names: tuple[str, ...]) -> list[int]:
                 f"monotonic_cst must give {names[position]!r} 1 (never falls), -1 (never rises) "
                 f"or 0 (free), not {direction!r}."
             )
-        directions[position] = round(direction)
+        directions[position] = int(float(direction))
     return directions
 
 

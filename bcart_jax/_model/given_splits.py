@@ -23,6 +23,7 @@ _FORMS = (
 )
 _TEST = re.compile(r"\s*(<=|>(?!=)|==?|in\b|is missing$|is not missing$)\s*(.*?)( or missing)?")
 _LABEL = re.compile(r'\s*("(?:[^"\\]|\\.)*"|[^,]+)')
+_FLAG_VALUES = ["0"], ["1"], ["no"], ["yes"]
 
 
 class _Split(NamedTuple):
@@ -98,6 +99,8 @@ def _read_split(given: Any, data: TrainingData) -> _Split:
         raise ValueError(f"The split {given!r} is on a column that is left out. Choose another.")
     if value is None:
         levels = set(range(column.n_bins)) if column.categorical else levels
+    elif column.zero_or_one and isinstance(value, list) and [*map(str, value)] in _FLAG_VALUES:
+        edge, turned = column.edges[0], str(value[0]) in ("1", "yes")
     elif column.categorical or isinstance(value, list):
         levels = {_level(column, one) for one in (value if isinstance(value, list) else [value])}
         if 0 not in levels:  # The first level always goes left.

@@ -57,7 +57,7 @@ class ScoredTree:
 
 def _cell(heading: str, value: Any) -> str:
     if isinstance(value, bool | str):
-        return {True: "yes", False: "no"}.get(value) or str(value)
+        return value if isinstance(value, str) else "yes" if value else "no"
     if math.isnan(value):
         return ""
     return markup.percent(value) if "tability" in heading else f"{value:,.7g}"

@@ -223,9 +223,8 @@ def _terms(form: _Form, table: _Table, sums: Array) -> tuple[Array, Array]:
 def _prediction(table: _Table, sums: Array) -> Array:
     if table.directions is None:
         return jnp.zeros(sums.shape[:-1])
-    return table.leaf.parameters(jnp.moveaxis(sums[..., : len(table.units)] * table.units, -1, 0))[
-        -1
-    ]
+    values: Any = jnp.moveaxis(sums[..., : len(table.units)] * table.units, -1, 0)
+    return table.leaf.parameters(values)[-1]
 
 
 def _log_cuts(table: _Table, column: Array, gap: Array) -> Array:

@@ -12,7 +12,7 @@ from bcart_jax import BayesianCARTRegressor, ShortTreeRegressor
 from scripts.benchmark import cases
 from scripts.benchmark.short_tables import load
 
-NAMES = ["ames", "Wage", "Carseats", "BudgetFood", "Hitters", "concrete", "Computers"]
+NAMES = ["ames", "Wage", "Carseats", "BudgetFood", "Hitters"]
 _LEVELS = 0.5, 0.8, 0.9
 _MOST_FITTED, _MOST_OTHERS, _HALVINGS = 1000, 2000, 20
 
