@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bcart_jax._cache import cache_programs
     from bcart_jax._effects.estimator import EffectTree
     from bcart_jax._estimators.bayesian import BayesianCARTClassifier, BayesianCARTRegressor
     from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeRegressor
@@ -18,6 +19,7 @@ __all__ = [
     "ShortTreeClassifier",
     "ShortTreeRegressor",
     "__version__",
+    "cache_programs",
     "load",
 ]
 __version__ = "0.1.0"
@@ -33,6 +35,7 @@ _HOMES = {
     "EffectTree": "_effects.estimator",
     "ShortTreeClassifier": "_estimators.short",
     "ShortTreeRegressor": "_estimators.short",
+    "cache_programs": "_cache",
     "load": "_io.files",
 }
 

@@ -29,7 +29,7 @@ from bcart_jax._posterior.identity import identify
 from bcart_jax._rows import load_rows
 from bcart_jax._run import Settings
 from bcart_jax._run.runner import Runner
-from bcart_jax._run.starts import one_leaf_trees
+from bcart_jax._run.starts import smallest_trees
 from bcart_jax._tree.arrays import Tree, padding_for, stack, take, with_padding
 from bcart_jax._tree_proposal import learn_tree_proposal
 
@@ -130,7 +130,7 @@ def compose(target: Target, kernels: Sequence[Kernel], ladder: Ladders) -> _Algo
 def init(target: Target) -> Chain:
     """The one-leaf tree, as a state with `tree`, `log_prior` and `log_likelihood`."""
     _check_x64()
-    tree = one_leaf_trees(target._problem, (), _padding(target))
+    tree = smallest_trees(target._problem, (), _padding(target))
     return start_chain(*target._target, jax.tree.map(jnp.asarray, tree))
 
 

@@ -20,7 +20,7 @@ from bcart_jax._moves.rule_proposal import propose_rule
 from bcart_jax._moves.streams import chain_streams, step_randoms
 from bcart_jax._rows import kernel, load_rows
 from bcart_jax._run import Settings
-from bcart_jax._run.starts import one_leaf_trees
+from bcart_jax._run.starts import smallest_trees
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.rules import goes_left
 from bcart_jax._tree_proposal import grow_or_follow, learn_tree_proposal, learning
@@ -37,7 +37,7 @@ def streams(count, seed=0):
 
 
 def grown(problem, proposal, count):
-    starts = one_leaf_trees(problem, (count,), 16)
+    starts = smallest_trees(problem, (count,), 16)
     return jax.device_get(walk_all(problem.model.rules, proposal, starts, True, streams(count)))
 
 
@@ -76,7 +76,7 @@ def test_trees_grow_with_the_chances_that_the_proposal_gives_them(cramped, monke
 
 def test_growing_and_following_agree_on_wide_subsets_and_missing_values(x64):
     problem = mixed(120, min_samples_leaf=1)
-    stumps = one_leaf_trees(problem, (1,), 16)
+    stumps = smallest_trees(problem, (1,), 16)
     blind = learn_tree_proposal(problem, stumps)._replace(most_leaves=np.int32(8))
     trees, _ = grown(problem, blind._replace(contexts=0 * blind.contexts), 500)
     proposal = learn_tree_proposal(problem, take(trees, np.arange(1500) % 500))

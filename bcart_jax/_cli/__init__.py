@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from bcart_jax import __version__
+from bcart_jax import __version__, _process
 
 # Each is a function of that name, in a module of that name.
 _COMMANDS = ("fit", "predict", "report", "export", "compare")
+_OWN_PROCESS = "own process"
 
 
 class _Commands(click.Group):
@@ -45,10 +46,25 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="bcart")
-def main() -> None:
+@click.option(
+    "--no-cache",
+    is_flag=True,
+    envvar="BCART_NO_CACHE",
+    show_envvar=True,
+    help="Keep no compiled programs on disk.",
+)
+@click.pass_context
+def main(context: click.Context, no_cache: bool) -> None:
     """Bayesian classification and regression trees.
 
     Try: bcart fit example:kyphosis --target Kyphosis
     """
     # Arrow's own pool reserves 1 GB of address space, which counts under `ulimit -v`.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if context.obj == _OWN_PROCESS:
+        _process.take_over(context.invoked_subcommand, keeps_programs=not no_cache)
+
+
+def run() -> None:
+    """The installed command. Another program may call `main`, which leaves its process alone."""
+    main(obj=_OWN_PROCESS)

@@ -1,6 +1,5 @@
 """`bcart fit`."""
 
-import contextlib
 import json
 import warnings
 from typing import Any
@@ -176,15 +175,14 @@ def fit(
         model["verbose"] = not quiet
     own_tree, scored = score_tree and read_tree(score_tree, training, model), None
     estimator = _configured(method, training.task, model)
-    if earlier:  # Not through `fit`, which cannot tell a flag given as its default from none.
-        estimator._fit_after(earlier, training.X, training.y, training.weights)._warn()
+    if method == _BAYESIAN:
+        short = _short_tree_for(training.task, model) if adds_short else None
+        _fit_bayesian(estimator, short, training, earlier, shows_short=not as_json)
     else:
         estimator.fit(training.X, training.y, training.weights)
     try:
         try:
             if method != _BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":
-                if adds_short:
-                    _add_short_tree(estimator, training, model)
                 if held_out:
                     calibrate(estimator, held_out)
                 if score_tree:
@@ -206,9 +204,9 @@ def _result(estimator: Any, scored: Any, as_json: bool) -> str:
         return json.dumps(
             estimator._summary() | ({"scored_tree": scored.summary()} if scored else {})
         )
-    return estimator._describe() + (
-        f"\n\nYour tree, beside the short tree\n{scored}" if scored else ""
-    )
+    has_shown_short = hasattr(estimator, "posterior_")
+    text = estimator._describe(with_short=False) if has_shown_short else estimator._describe()
+    return text + (f"\n\nYour tree, beside the short tree\n{scored}" if scored else "")
 
 
 def _configured(method: str, task: str, model: dict[str, Any]) -> Any:
@@ -216,16 +214,34 @@ def _configured(method: str, task: str, model: dict[str, Any]) -> Any:
     return estimator.set_params(**{k: model[k] for k in estimator.get_params() if k in model})
 
 
-def _add_short_tree(bayesian: Any, training: Any, model: dict[str, Any]) -> None:
-    """Ctrl-C gives it up, and leaves the posterior."""
+def _short_tree_for(task: str, model: dict[str, Any]) -> Any:
     from bcart_jax._short import MOST_LEAVES
 
     if model.get("max_leaves", 0) > MOST_LEAVES:
         model = {name: value for name, value in model.items() if name != "max_leaves"}
-    short = _configured(_SHORT, training.task, model)
-    # The posterior's fit has warned about the table, and the summary says if the search settled.
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(KeyboardInterrupt):
-        bayesian._short_ = short.fit(training.X, training.y, training.weights)
+    return _configured(_SHORT, task, model)
+
+
+def _fit_bayesian(
+    bayesian: Any, short: Any, training: Any, earlier: Any, shows_short: bool
+) -> None:
+    """The short tree comes once the settings are checked, and is shown while the sampler runs."""
+    from bcart_jax._estimators import resuming
+
+    rows = training.X, training.y, training.weights
+
+    def fit_short() -> None:
+        # The table's warnings have been given, and the summary says if the search settled.
+        with warnings.catch_warnings(action="ignore"):
+            short.fit(*rows)
+        if shows_short:
+            click.echo(short._describe() + "\n")
+
+    # Not through `fit`, which cannot tell a flag given as its default from none.
+    earlier = earlier or resuming.read_checkpoint(None, bayesian.checkpoint)
+    bayesian._fit_after(earlier, *rows, fit_short if short else lambda: None)
+    bayesian._short_ = short
+    bayesian._warn()
 
 
 def estimators_for(method: str) -> tuple[Any, Any]:

@@ -17,7 +17,7 @@ from bcart_jax._moves.streams import mix
 from bcart_jax._run import Run
 from bcart_jax._run.engine import Job
 from bcart_jax._run.runner import Runner
-from bcart_jax._run.starts import one_leaf_trees
+from bcart_jax._run.starts import smallest_trees
 
 _PRIOR_STEPS = 1 << 21  # of all chains, at each stage
 _KEPT_SHARE = 0.1
@@ -99,7 +99,7 @@ def _prior_sizes(runner: Runner, run: Run, model: Model, stage: int) -> np.ndarr
     jobs = []
     for group in run.groups:
         streams = mix(group.ladders.streams + np.uint64(stage))
-        trees = one_leaf_trees(runner.problem, streams.shape, group.trees.padding)
+        trees = smallest_trees(runner.problem, streams.shape, group.trees.padding)
         ladders = group.ladders._replace(trees=trees, betas=0.0 * streams, streams=streams)
         jobs.append(Job(runner.kernels(runner.started(replace(group, step=0))), ladders))
     n_steps, step, sizes = max(FIRST_ROUND, min(_PRIOR_STEPS // run.n_chains, run.step // 2)), 0, []

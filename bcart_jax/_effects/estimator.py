@@ -8,8 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data.schema import column_position
 from bcart_jax._effects.description import InWords, as_summary
@@ -21,6 +19,7 @@ from bcart_jax._effects.scores import score_rows
 from bcart_jax._effects.selection import Estimate
 from bcart_jax._effects.trial import read_trial
 from bcart_jax._estimators.base import parameters
+from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._model.settings import flag, number, whole_number
 from bcart_jax._posterior.markup import render
@@ -148,7 +147,7 @@ class EffectTree(ShortTreeInterface):
         """The `treatment`, its `control` and `treated` arms, `event`, `horizon`, `propensity`."""
         return self._effects.design._asdict()
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags

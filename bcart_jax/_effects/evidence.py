@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import logsumexp
 
 from bcart_jax._data import Column
@@ -33,12 +33,16 @@ class Splits:
         counts = np.array([len(each) for each in sides])
         self.columns = np.repeat(np.arange(len(columns)), counts)
         self._log_priors = -np.log(counts[self.columns] * np.count_nonzero(counts))
-        self._bins_by_rule = sparse.block_diag([sparse.csr_array(each) for each in sides], "csr")
+        self._bins_by_rule = scipy.sparse.block_diag(
+            [scipy.sparse.csr_array(each) for each in sides], "csr"
+        )
         widths = np.array([column.n_bins + 1 for column in columns])
         bins = np.minimum(data.codes.T, widths - 1) + (widths.cumsum() - widths)
         starts = np.arange(data.n_rows + 1) * len(columns)
         shape = widths.sum(), data.n_rows
-        self._rows_by_bin = sparse.csc_array((np.ones(bins.size), bins.ravel(), starts), shape)
+        self._rows_by_bin = scipy.sparse.csc_array(
+            (np.ones(bins.size), bins.ravel(), starts), shape
+        )
         self._sums = self._sum(self._statistics)
 
     def log_odds(self, counts: NDArray[np.int32]) -> float:

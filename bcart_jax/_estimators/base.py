@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data import Decision, Schema, TrainingData, prepare
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.decision import read_costs
 from bcart_jax._data.tables import Table
+from bcart_jax._estimators.contract import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    check_is_fitted,
+)
 from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._fitted import Domain
 
@@ -76,7 +79,7 @@ class TreeEstimator(BaseEstimator):
         Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
         return None
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = True
         return tags

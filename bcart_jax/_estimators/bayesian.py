@@ -1,23 +1,21 @@
 """The two Bayesian estimators."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+import scipy
 
 from bcart_jax._data import TrainingData, n_rows, prepare, target
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
 from bcart_jax._estimators.base import parameters
+from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
 from bcart_jax._estimators.interrupts import after_interrupt
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
@@ -138,7 +136,13 @@ class _BayesianCART(_Sampled):
         return self._fit_after(earlier, X, y, sample_weight, **unset)._warn()
 
     def _fit_after(
-        self, earlier: Checkpoint | None, X: Any, y: Any, weights: Any, **overrides: Any
+        self,
+        earlier: Checkpoint | None,
+        X: Any,
+        y: Any,
+        weights: Any,
+        once_checked: Callable[[], None] = lambda: None,
+        **overrides: Any,
     ) -> Self:
         given = _DEFAULTS | self.get_params() | overrides
         seed = self._choose_seed(earlier)
@@ -149,7 +153,7 @@ class _BayesianCART(_Sampled):
         check_strategy(self.missing, problem.data.schema.columns)
         warn_of_light_weights(data.weights, problem.min_samples_leaf)
         kept = resuming.settings_to_keep(problem, given, weights)
-        self._sample(problem, kept, settings, earlier.run if earlier else None)
+        self._sample(problem, kept, settings, earlier.run if earlier else None, once_checked)
         self._remember_table(problem.data)
         for stale in "_short_", "_quick_short":
             self.__dict__.pop(stale, None)
@@ -238,7 +242,7 @@ class _BayesianCART(_Sampled):
         """Each row's leaf in the modal tree, as an index into `modal_tree_.nodes`."""
         return self.modal_tree_.apply(self._checked(X), self.missing)
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
         """`[rows, nodes]`, with a 1 at each node of the modal tree that a row passes through."""
         return self.modal_tree_.decision_path(self._checked(X), self.missing)
 
@@ -249,11 +253,10 @@ class _BayesianCART(_Sampled):
         short = {"short_tree": self._short_._result_.summary()} if self._short_ else {}
         return short | self._validation_summary | self.posterior_.summary()
 
-    def _describe(self) -> str:
-        first = [
-            str(part) for part in (self._short_ and self._shown_short, self.validation_) if part
-        ]
-        return "\n\n".join([*first, *[_POSTERIOR_HEADING] * bool(first), str(self.posterior_)])
+    def _describe(self, with_short: bool = True) -> str:
+        parts = [self._short_ and with_short and self._shown_short, self.validation_]
+        heading = (self._short_ or self.validation_) and _POSTERIOR_HEADING
+        return "\n\n".join(str(part) for part in (*parts, heading, self.posterior_) if part)
 
     @property
     def _training(self) -> TrainingData:
@@ -312,9 +315,15 @@ class _BayesianCART(_Sampled):
         return Settings(sampler, self.restarts, steps, max_time, self.device, seed, self.back_end)
 
     def _sample(
-        self, problem: Problem, kept: dict[str, Any], settings: Settings, run: Run | None
+        self,
+        problem: Problem,
+        kept: dict[str, Any],
+        settings: Settings,
+        run: Run | None,
+        once_checked: Callable[[], None] = lambda: None,
     ) -> None:
         run = resuming.checked_run(run, settings) if run else None
+        once_checked()
         verbose = self.verbose and settings.sampler != "exact"
         with watch(problem, kept, self.checkpoint, verbose) as watcher:
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)

@@ -9,16 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._data import TrainingData
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, parameters
+from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
@@ -118,7 +116,7 @@ class ShortTreeInterface(ShownInNotebooks):
         """Each row's leaf, as an index into `tree_.nodes` and `leaves_`."""
         return self.tree_.apply(self._checked(X))
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
         """`[rows, nodes]`, with a 1 at each node that a row passes through."""
         return self.tree_.decision_path(self._checked(X))
 

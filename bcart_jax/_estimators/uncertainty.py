@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._estimators.base import TreeEstimator, TreeRegressor
+from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.calibration import Calibration, Floats, can_calibrate
 from bcart_jax._fitted.draws import KINDS, Draws

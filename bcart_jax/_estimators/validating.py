@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import ShownInNotebooks
+from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import Domain
 from bcart_jax._validation import Validation
 

@@ -16,6 +16,8 @@ from bcart_jax._posterior import Progress
 from bcart_jax._run import Run
 
 CHECKPOINT_SECONDS = 10.0
+# Most fits stop long before their budget, so it is shown as a limit and not as a bar to fill.
+_UNTIL_CONVERGED = "{desc}: {n_fmt} steps in {elapsed}, of {total_fmt} at most"
 
 
 class Watcher:
@@ -27,7 +29,10 @@ class Watcher:
         self._due = 0.0
 
     def update(self, progress: Progress) -> None:
-        self._bar.set_description("Sampling", refresh=False)
+        self._bar.set_description_str(
+            f"Waiting for {progress.awaited}" if progress.awaited else "Sampling", refresh=False
+        )
+        self._bar.bar_format = _UNTIL_CONVERGED if progress.awaited else None
         self._bar.total = progress.budget
         self._bar.update(progress.steps - self._bar.n)
         if time.monotonic() >= self._due:
@@ -51,6 +56,13 @@ def watch(
     problem: Problem, settings: dict[str, Any], path: files.PathLike | None, verbose: bool
 ) -> Iterator[Watcher]:
     with tqdm(
-        desc="Compiling", unit=" steps", unit_scale=True, mininterval=0.5, disable=not verbose
+        desc="Compiling",
+        bar_format="{desc}",
+        unit=" steps",
+        unit_scale=True,
+        mininterval=0.5,
+        disable=not verbose,
     ) as bar:
         yield Watcher(problem, settings, path, bar)
+        if verbose and bar.bar_format:
+            bar.bar_format = "Sampled {n_fmt} steps in {elapsed}"

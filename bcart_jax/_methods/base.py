@@ -5,12 +5,11 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+import scipy
 
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import TreeEstimator, parameters
+from bcart_jax._estimators.contract import check_is_fitted, check_random_state
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._growing.rows import in_standard_order
 from bcart_jax._model.problem import Problem, make_problem
@@ -75,7 +74,7 @@ class OneTree(Method):
         X = self._checked(X)
         return self.tree_.apply(X)
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
         """`[rows, nodes]`, with a 1 at each node that a row passes through."""
         X = self._checked(X)
         return self.tree_.decision_path(X)

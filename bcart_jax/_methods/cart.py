@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
+from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import FittedTree
 from bcart_jax._growing.cart import fitted_tree
 from bcart_jax._growing.grower import grow_one, make_grower, target_scale, whole_sample

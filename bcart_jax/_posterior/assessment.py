@@ -25,17 +25,18 @@ class Assessment:
     def __init__(self, runner: Runner, run: Run) -> None:
         self._runner, self._problem, self.run = runner, runner.problem, run
 
-    def is_good_enough(self, budget_spent: float) -> bool:
-        """While steps are cheap it aims at half of the verdict's bound."""
+    def awaited(self, budget_spent: float) -> str:
+        """What the run lacks, if anything. While steps are cheap it aims at half the bound."""
         aim, kept = MOST_BOUND * min(1.0, (1 + budget_spent / _CHEAP_SHARE) / 2), self.run.kept
         if kept is None or len(self.run.groups) < plan.GROUPS:
-            return False
-        if max(map(distance_bound, distributions(self._problem.data.schema, kept).values())) > aim:
-            return False
+            return "draws to compare"
+        bound = max(map(distance_bound, distributions(self._problem.data.schema, kept).values()))
+        if bound > aim:
+            return f"the groups to agree within {aim:.2f} (now {min(bound, 1):.2f})"
         stones = stepping_stones(self.run)
         if stones and stones.error > _EVIDENCE_ERROR and budget_spent < _EVIDENCE_BUDGET:
-            return False
-        return self.verdict.converged
+            return "a sharper evidence"
+        return "" if self.verdict.converged else "every restart to mix"
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -55,7 +56,8 @@ class Assessment:
         if self._problem.is_monotone:  # Its weight is then an estimate too, of unstated error.
             return None
         estimates = filter(None, (self.evidence, self._by_matches))
-        return min(estimates, key=lambda estimate: estimate.error, default=None)
+        best = min(estimates, key=lambda estimate: estimate.error, default=None)
+        return best or (None if self.run.is_search else self.visited.evidence_from_heaviest())
 
     @cached_property
     def draws(self) -> Tree:

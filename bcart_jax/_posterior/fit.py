@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -12,12 +13,14 @@ from bcart_jax._groups.records import count_trees, joined_by_ladder
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.assessment import Assessment
 from bcart_jax._posterior.from_exact import exact_posterior
+from bcart_jax._posterior.identity import identify
 from bcart_jax._posterior.pooling import pooled_fields
 from bcart_jax._posterior.posterior import Effort, Posterior
 from bcart_jax._run import Run, Settings
 from bcart_jax._run.devices import local_device
 from bcart_jax._run.runner import Runner
 from bcart_jax._run.stopping import Progress, run_to_stop
+from bcart_jax._tree.arrays import take
 
 
 def fit_posterior(
@@ -39,10 +42,14 @@ def fit_posterior(
         runner = Runner(problem, settings)
         assess = functools.lru_cache(1)(functools.partial(Assessment, runner))
 
-        def has_converged(run: Run, budget_spent: float) -> bool:
-            return assess(run).is_good_enough(budget_spent)
+        def awaited(run: Run, budget_spent: float) -> str:
+            return assess(run).awaited(budget_spent)
 
-        run, stopped_by = run_to_stop(runner, resume or runner.start(), has_converged, on_progress)
+        run = resume or runner.start()
+        with ThreadPoolExecutor(1) as beside:
+            # Pooling's program compiles while the sampler's does, and while that runs.
+            beside.submit(identify, problem, take(run.groups[0].trees, np.s_[0, :1]))
+            run, stopped_by = run_to_stop(runner, run, awaited, on_progress)
         return _pooled(runner, assess(run), stopped_by)
 
 

@@ -1,5 +1,6 @@
 """When two trees are the same to the user: made of splits that divide the rows alike."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from bcart_jax._model.rule_prior import RuleSpace, lookup
 from bcart_jax._moves.streams import fold, mix
 from bcart_jax._posterior.constrained import under_constraints
 from bcart_jax._posterior.occupancy import Occupancy, occupancy
+from bcart_jax._programs import QUICKLY, program_for
 from bcart_jax._rows.library import load_library
 from bcart_jax._rows.xla import sums_by_group
 from bcart_jax._tree.arrays import Tree, first_leaf, last_leaf, resize_axis, slots, take
@@ -51,17 +53,18 @@ def identify(problem: Problem, trees: Tree) -> Identity:
     size = power_of_two(max(1, _ROWS_PER_BATCH // codes.shape[1]))
     n_trees, on_kernel = len(trees.n_leaves), problem.is_monotone and load_library() is not None
     with on_host():
-        shared = jax.device_put((problem.model, codes, statistics))
+        shared = jax.device_put(jax.tree.map(np.asarray, (problem.model, codes, statistics)))
+    first = take(trees, np.zeros(size, int))
+    program = program_for(_compile, (on_kernel,), (*shared, first), problem.model.leaf.is_portable)
 
     def identify_from(start: int) -> Identity:
         batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
         with on_host():
-            return jax.tree.map(np.asarray, _identify_batch(on_kernel, *shared, batch))
+            return jax.tree.map(np.asarray, program(*shared, batch))
 
-    first = identify_from(0)  # Compiles once, before the threads start.
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        rest = list(pool.map(identify_from, range(size, n_trees, size)))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], first, *rest)
+        batches = list(pool.map(identify_from, range(0, n_trees, size)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], *batches)
 
 
 def _identify(
@@ -99,7 +102,11 @@ def _identify(
     )
 
 
-_identify_batch = jax.jit(jax.vmap(_identify, (None, None, None, None, 0)), static_argnums=0)
+def _compile(on_kernel: bool, arguments: Any, suffix: str) -> Any:
+    batch = jax.vmap(functools.partial(_identify, on_kernel), (None, None, None, 0))
+    batch.__name__ = f"identify{suffix}"
+    with on_host():
+        return jax.jit(batch).lower(*arguments).compile(QUICKLY)
 
 
 def _tidy(

@@ -16,6 +16,7 @@ from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.identity import identify
 from bcart_jax._tree.arrays import Tree, concatenate, take
 
+_HEAVIEST = 10
 _FEWEST_MATCHES = 20
 
 
@@ -74,6 +75,18 @@ class Visited:
             return None
         error = standard_error(inverses) / inverses.mean()
         return Estimate(float(known.min() - math.log(inverses.mean())), float(error))
+
+    def evidence_from_heaviest(self) -> Estimate | None:
+        """A rough one: the weight of a few heavy trees, over their share of the draws.
+
+        Each tree's own share could make a rival seem more probable than the best tree.
+        """
+        heaviest = self._label[self.top(_HEAVIEST)]
+        shares = np.isin(self._label[: self.n_draws], heaviest).reshape(self.shape).mean(axis=1)
+        if not shares.any():
+            return None
+        value = logsumexp(self._log_weights[heaviest]) - math.log(shares.mean())
+        return Estimate(float(value), float(standard_error(shares) / shares.mean()))
 
     def tree(self, index: Any, evidence: Estimate | None) -> FittedTree:
         """Without an evidence to divide its weight by, its probability is its share of draws."""

@@ -15,7 +15,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bcart_jax._groups.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._groups.records import Outcome
 from bcart_jax._kernels.base import SWEEP, Kernel, Ladders, Target
+from bcart_jax._kernels.compiled_moves import has_compiled_moves
 from bcart_jax._model.problem import Model, Problem
+from bcart_jax._programs import QUICKLY, program_for
 from bcart_jax._rows import back_end_name, chain_bytes, compiler_options, load_rows
 from bcart_jax._run.chunk import run_chunk
 from bcart_jax._run.devices import (
@@ -162,10 +164,15 @@ class Engine:
         return [found[index] for index in range(len(blocks))]
 
     def _program(self, trace_shape: tuple[int, int], arguments: Any) -> Any:
-        arrays, structure = jax.tree.flatten(arguments)
-        started = time.perf_counter()
-        types = tuple((array.shape, array.dtype) for array in arrays)
-        program = _compile(trace_shape, self._mesh, structure, types, self._options)
+        started, target = time.perf_counter(), arguments[0]
+        is_one_cpu = self.platform == "cpu" and self._mesh.size == 1
+        options = dict(self._options) | (
+            QUICKLY if self.platform == "cpu" and has_compiled_moves(target) else {}
+        )
+        settings = trace_shape, self._mesh, tuple(options.items())
+        program = program_for(
+            _compile, settings, arguments, is_one_cpu and target.model.leaf.is_portable
+        )
         self.compile_seconds += time.perf_counter() - started
         return program
 
@@ -184,17 +191,16 @@ class Engine:
             return jax.tree.map(place, values)
 
 
-@functools.lru_cache(64)
 def _compile(
-    trace_shape: tuple[int, int], mesh: Mesh, structure: Any, types: Any, options: Any
+    trace_shape: tuple[int, int], mesh: Mesh, options: Any, arguments: Any, suffix: str
 ) -> Any:
     run = jax.vmap(functools.partial(run_chunk, trace_shape), (None, None, 0, 0))
     whole, split = PartitionSpec(), PartitionSpec("blocks")
     specs = whole, whole, split, split
     if mesh.size > 1:
         run = jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    run.__name__ = f"chunk{suffix}"
     with jax.enable_x64(), working_partitioner(mesh.size):
-        arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*each) for each in types])
         sharded = jax.jit(run, in_shardings=[NamedSharding(mesh, spec) for spec in specs])
         return sharded.lower(*arguments).compile(_ONE_THREAD | dict(options))
 

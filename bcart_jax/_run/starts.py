@@ -21,7 +21,7 @@ _SMALL_TABLE = 1000  # rows
 def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow: bool) -> Group:
     """`size` single chains, of a run's `restarts`. Large tables start from random grown trees."""
     padding = plan.first_padding(problem)
-    trees = one_leaf_trees(problem, (size, 1), padding)
+    trees = smallest_trees(problem, (size, 1), padding)
     growable = type(problem.model.leaf) in (NormalLeaf, LogNormalLeaf, CategoricalLeaf)
     growable &= problem.model.constraints is None
     if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
@@ -35,7 +35,7 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
     return Group(seed, trees, np.zeros((size, 1), bool), np.ones(1), {}, draws, none, none)
 
 
-def one_leaf_trees(problem: Problem, shape: tuple[int, ...], padding: int) -> Tree:
-    """Or, if the user fixed some splits, the tree of those alone."""
+def smallest_trees(problem: Problem, shape: tuple[int, ...], padding: int) -> Tree:
+    """Of one leaf or, if the user fixed some splits, of those alone."""
     smallest = problem.top or from_splits({}, padding, problem.model.rules.words)
     return take(stack([with_padding(smallest, padding)]), np.zeros(shape, int))

@@ -18,20 +18,21 @@ _CHUNKS_PER_LONG_RUN = 40
 _WORTHWHILE_STEPS = 512  # A chunk starts by sorting every chain's rows into its leaves.
 _XLA_SLOWDOWN = 4  # on a CPU, at the least
 
-# Whether a run that has spent this share of its budget is good enough to stop.
-StoppingRule = Callable[[Run, float], bool]
+# What a run that has spent this share of its budget still waits for. With nothing, it stops.
+StoppingRule = Callable[[Run, float], str]
 
 
 class Progress(NamedTuple):
     steps: int  # of all chains
     budget: int
     run: Run
+    awaited: str  # as of the last look; empty in a run of a given length
 
 
 def run_to_stop(
     runner: Runner,
     run: Run,
-    has_converged: StoppingRule,
+    awaited: StoppingRule,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> tuple[Run, str]:
     """The run at its end, and what stopped it. The clock decides only where chunks end."""
@@ -40,17 +41,22 @@ def run_to_stop(
     if (engine.platform, engine.back_end) == ("cpu", "XLA"):
         budget //= _XLA_SLOWDOWN
     clock, chunk_steps = _Clock(engine, settings.max_time), SWEEP
+    waiting = "" if settings.steps else "the first draws"
     try:
-        while not (stop := _reason_to_stop(runner, run, has_converged, budget, clock)):
+        while True:
+            if settings.steps is None and ends_segment(run.step):
+                waiting = awaited(run, run.all_steps / budget)
+            if stop := _reason_to_stop(runner, run, waiting, budget, clock):
+                return run, stop
             before = run
             steps = min(chunk_steps, settings.steps - run.step) if settings.steps else chunk_steps
             run = runner.advance(run, steps)
             chunk_steps = clock.next_chunk(before, run)
             if on_progress is not None:
-                on_progress(Progress(run.all_steps, _expected(settings, run, budget, clock), run))
+                expected = _expected(settings, run, budget, clock)
+                on_progress(Progress(run.all_steps, expected, run, waiting))
     except KeyboardInterrupt:
         return run, "interrupt"
-    return run, stop
 
 
 class _Clock:
@@ -75,13 +81,13 @@ class _Clock:
 
 
 def _reason_to_stop(
-    runner: Runner, run: Run, has_converged: StoppingRule, budget: int, clock: _Clock
+    runner: Runner, run: Run, waiting: str, budget: int, clock: _Clock
 ) -> str | None:
     settings = runner.settings
     if settings.steps is not None:
         if run.step >= settings.steps:
             return "steps"
-    elif ends_segment(run.step) and has_converged(run, run.all_steps / budget):
+    elif not waiting:
         return "converged"
     elif settings.max_time is None and ends_segment(run.step) and _would_overrun(run, budget):
         return "budget"

@@ -16,7 +16,7 @@ from bcart_jax._moves.rule_proposal import count_rules_in, rule_proposal
 from bcart_jax._moves.streams import chain_streams
 from bcart_jax._moves.surrogate import column_pairs
 from bcart_jax._rows import Rows, compiler_options, load_rows
-from bcart_jax._run.starts import one_leaf_trees
+from bcart_jax._run.starts import smallest_trees
 
 _CHAINS = 8
 _SWEEPS = 8
@@ -26,7 +26,7 @@ def with_checked_sweeps(problem: Problem, rows: Rows, device: Any) -> Rows:
     whole = replace(rows, whole_sweeps=True)
     if rows.form != "cuda" or not has_compiled_moves(Target(problem.model, whole)):
         return rows
-    space, trees = problem.model.rules, one_leaf_trees(problem, (_CHAINS,), 16)
+    space, trees = problem.model.rules, smallest_trees(problem, (_CHAINS,), 16)
     moves = LocalMoves(
         rule_proposal(space, *count_rules_in(trees)), column_pairs(space, problem.data)
     )

@@ -11,7 +11,7 @@ from bcart_jax._data.decision import class_positions
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import listing
 from bcart_jax._fitted import Domain, Ensemble
-from bcart_jax._methods.losses import log_loss, rmse
+from bcart_jax._losses import log_loss, rmse
 from bcart_jax._model.leaves.columns import require
 from bcart_jax._model.leaves.survival import SurvivalLeaf
 

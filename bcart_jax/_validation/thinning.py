@@ -13,7 +13,7 @@ from scipy.special import rel_entr
 from bcart_jax._fitted import Ensemble, FittedTree
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._fitted.sql import Scorer
-from bcart_jax._methods.losses import LEAST_PROBABILITY
+from bcart_jax._losses import LEAST_PROBABILITY
 from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.description import for_json, wrapped

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from sklearn.utils import check_random_state
 
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from bcart_jax._estimators.contract import check_random_state
 from bcart_jax._methods.base import parameters
 from bcart_jax._methods.soft.design import Design
 from bcart_jax._methods.soft.shape import Gates, full_gates, gates_like

@@ -66,6 +66,11 @@ class LeafModel(ABC):
         return ()
 
     @property
+    def is_portable(self) -> bool:
+        """Whether a program compiled for it serves another process."""
+        return self.traced and type(self).__module__.startswith("bcart_jax.")
+
+    @property
     def is_constant(self) -> bool:
         """Whether all rows of a leaf get one prediction, so that `predict` needs no features."""
         return type(self).features is LeafModel.features

@@ -92,16 +92,20 @@ def overlap(
 
 def _are_alike(shared: NDArray[np.float64]) -> bool:
     paired = 2 * shared > np.maximum(shared.sum(axis=0), shared.sum(axis=1)[:, None])
-    return paired.sum() == max(shared.shape) or _share_moved(shared) <= _NEGLIGIBLE
+    if paired.sum() == max(shared.shape):
+        return True
+    most_kept = min(shared.max(axis=0).sum(), shared.max(axis=1).sum())
+    return 1 - most_kept / shared.sum() <= _NEGLIGIBLE and _share_moved(shared) <= _NEGLIGIBLE
 
 
 def _share_moved(shared: NDArray[np.float64]) -> float:
-    """Under the best pairing of the two trees' leaves."""
-    return max(
-        0.0,
-        1
-        - shared[scipy.optimize.linear_sum_assignment(shared, maximize=True)].sum() / shared.sum(),
-    )
+    """Under the best pairing of the two trees' leaves. The solver is slow to import."""
+    shared = shared[shared.any(axis=1)][:, shared.any(axis=0)]
+    shared = shared if len(shared) <= shared.shape[1] else shared.T
+    partners = shared.argmax(axis=1)
+    if len(set(partners)) < len(partners):
+        partners = scipy.optimize.linear_sum_assignment(shared, maximize=True)[1]
+    return max(0.0, 1 - shared[np.arange(len(shared)), partners].sum() / shared.sum())
 
 
 def _unmatched(problem: Problem, tree: FittedTree, other: FittedTree) -> dict[int, str]:

@@ -1,0 +1,51 @@
+"""What the estimators take from scikit-learn.
+
+Loading it takes half as long as JAX and pandas together, and `bcart fit` and `bcart predict` need
+only `get_params` and `set_params`. So in those commands' own processes, stand-ins take its place.
+"""
+
+import inspect
+from typing import TYPE_CHECKING, Any, Self
+
+from bcart_jax import _process
+
+__all__ = [
+    "BaseEstimator",
+    "ClassifierMixin",
+    "ConvergenceWarning",
+    "RegressorMixin",
+    "check_is_fitted",
+    "check_random_state",
+]
+
+if TYPE_CHECKING or _process.needs_scikit_learn:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.utils.validation import check_is_fitted
+else:
+
+    class BaseEstimator:
+        def get_params(self) -> dict[str, Any]:
+            return {
+                name: getattr(self, name)
+                for name in sorted(inspect.signature(type(self)).parameters)
+            }
+
+        def set_params(self, **parameters: Any) -> Self:
+            vars(self).update(parameters)
+            return self
+
+    class ClassifierMixin: ...
+
+    class RegressorMixin: ...
+
+    class ConvergenceWarning(UserWarning): ...
+
+    def check_is_fitted(estimator: Any) -> None:
+        """A command fits or loads an estimator before it uses it."""
+
+
+def check_random_state(seed: Any) -> Any:
+    from sklearn import utils
+
+    return utils.check_random_state(seed)
