@@ -55,11 +55,11 @@ def _program(compiler: Compiler, settings: Any, structure: Any, types: Any, may_
     described = compiler.__qualname__, settings, structure, types, _installation()
     file = _cache.folder / hashlib.sha256(repr(described).encode()).hexdigest()
     with suppress(Exception):  # Whatever is wrong with the file, it costs only time.
-        saved, device = (
-            pickle.loads(zlib.decompress(file.read_bytes())),
-            jax.local_devices(backend="cpu")[0],
+        code, takes, returns = pickle.loads(zlib.decompress(file.read_bytes()))
+        device = jax.local_devices(backend="cpu")[0]
+        program = serialize_executable.deserialize_and_load(
+            code, takes, returns, device.client, [device]
         )
-        program = serialize_executable.deserialize_and_load(*saved, device.client, [device])
         with suppress(OSError):
             file.touch()
         return program

@@ -103,7 +103,7 @@ def _identify(
 
 
 def _compile(on_kernel: bool, arguments: Any, suffix: str) -> Any:
-    batch = jax.vmap(functools.partial(_identify, on_kernel), (None, None, None, 0))
+    batch: Any = jax.vmap(functools.partial(_identify, on_kernel), (None, None, None, 0))
     batch.__name__ = f"identify{suffix}"
     with on_host():
         return jax.jit(batch).lower(*arguments).compile(QUICKLY)

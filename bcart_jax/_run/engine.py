@@ -194,7 +194,7 @@ class Engine:
 def _compile(
     trace_shape: tuple[int, int], mesh: Mesh, options: Any, arguments: Any, suffix: str
 ) -> Any:
-    run = jax.vmap(functools.partial(run_chunk, trace_shape), (None, None, 0, 0))
+    run: Any = jax.vmap(functools.partial(run_chunk, trace_shape), (None, None, 0, 0))
     whole, split = PartitionSpec(), PartitionSpec("blocks")
     specs = whole, whole, split, split
     if mesh.size > 1:
