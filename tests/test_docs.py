@@ -16,7 +16,7 @@ BLOCK = re.compile(r"^```(\w*)(?: title=(\S+))?\n(.*?)^```$", re.MULTILINE | re.
 SHELLS = ("sh", "bash", "shell", "console")
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if re.search(r"^```python|^(\$ )?bcart ", page.read_text(encoding="utf-8"), re.MULTILINE)
 ]
 
@@ -47,3 +47,19 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             exec(compile(block, page.name, "exec"), names)
         elif language in SHELLS:
             run_bcart_lines(block)
+
+
+def test_the_readme_and_the_guide_are_read_in_ten_minutes():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/guide/*.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 3000
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    for page in ROOT / "README.md", *ROOT.glob("docs/**/*.md"):
+        text = BLOCK.sub("", page.read_text(encoding="utf-8"))
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, f"{page.name}: {name}#{anchor}"
