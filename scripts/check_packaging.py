@@ -3,14 +3,16 @@
     python scripts/check_packaging.py [PYTHON ...]
 
 Each Python (by default, this one) gets a new environment with the newest dependencies that it can
-install. A run takes several minutes for each, and needs git, a C++ compiler and a package index.
+install. A run takes several minutes for each. It needs Linux, git, a C++ compiler and an index.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -46,6 +48,20 @@ def build(folder: Path) -> tuple[Path, Path]:
     return next(folder.glob("*.tar.gz")), next(folder.glob("*.whl"))
 
 
+def portable(wheel: Path) -> Path:
+    """The wheel as auditwheel leaves it: tagged with the oldest Linux that it runs on."""
+    folder, commands = wheel.parent, wheel.parent / "venv" / "bin"
+    run(commands / "pip", "install", "auditwheel", "patchelf", folder=folder)
+    path = f"{commands}{os.pathsep}{os.environ['PATH']}"
+    run(commands / "auditwheel", "repair", wheel, folder=folder, PATH=path)
+    repaired = next(folder.glob("wheelhouse/*manylinux*.whl"))
+    kernels = [name for name in zipfile.ZipFile(repaired).namelist() if name.endswith(".so")]
+    print(f"{repaired.name} holds {', '.join(kernels)}", flush=True)
+    if len(kernels) < 1 + bool(shutil.which("nvcc")):
+        sys.exit("A kernel is missing.")
+    return repaired
+
+
 def check(commands: Path, source: str | Path, environment: dict[str, str]) -> str:
     """Install, fit and predict. Returns the back end that ran."""
     folder, pip, bcart = commands.parents[1], commands / "pip", commands / "bcart"
@@ -64,6 +80,7 @@ def main(pythons: list[str]) -> None:
         git = f"git+{CHECKOUT.as_uri()}"
         cases: list[tuple[str, str | Path, dict[str, str], bool]] = [
             ("wheel, no compiler", wheel, NO_COMPILER, True),
+            ("portable wheel, no compiler", portable(wheel), NO_COMPILER, True),
             ("sdist", sdist, {}, True),
             ("sdist, no compiler", sdist, NO_COMPILER, False),
             ("git URL", git, {}, True),

@@ -11,7 +11,7 @@ import bcart_jax
 CHECKOUT = Path(__file__).resolve().parents[2]
 
 
-def build_kernels() -> str:
+def build_kernels(checkout: Path = CHECKOUT) -> str:
     """Returns what the compilers printed."""
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
@@ -19,9 +19,9 @@ def build_kernels() -> str:
         "SKBUILD_PROJECT_VERSION": bcart_jax.__version__,
     }
     with tempfile.TemporaryDirectory() as folder:
-        _cmake("-S", CHECKOUT, "-B", folder, *(f"-D{k}={v}" for k, v in settings.items()))
+        _cmake("-S", checkout, "-B", folder, *(f"-D{k}={v}" for k, v in settings.items()))
         printed = _cmake("--build", folder, "--parallel")
-        _cmake("--install", folder, "--prefix", CHECKOUT)
+        _cmake("--install", folder, "--prefix", checkout)
     return printed
 
 

@@ -53,6 +53,7 @@ def _finished(job: Generator[None, None, Result]) -> Result:
 
 def _work(job: Job, patience: float, all_ready: Any, machine: Any, results: Any) -> None:
     warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", "The CUDA kernel")  # A kernel that steps aside has failed.
     deadline = time.monotonic() + patience
 
     def wait_for_the_others() -> None:

@@ -13,10 +13,10 @@ from bcart_jax._groups.plan import GROUPS
 from bcart_jax._kernels.base import SWEEP
 from bcart_jax._model.problem import Problem
 from bcart_jax._run import Settings
-from bcart_jax._run.engine import Job
+from bcart_jax._run.blocks import Job
 from bcart_jax._run.runner import Runner
 from bcart_jax._tree.arrays import take
-from scripts.benchmark import cases
+from scripts.benchmark import cases, peers
 from scripts.benchmark.stepping import fit_with_early_independence
 from scripts.gpu.jobs import Result
 
@@ -107,6 +107,15 @@ def time_short_tree(name: str, device: str, max_time: float) -> Generator[None, 
         "device": device,
         "seconds": round(time.perf_counter() - started, 1),
     }
+
+
+def time_bartz(name: str, chains: int, steps: int) -> Generator[None, None, Result]:
+    """One tree of up to 32 leaves, on the device that JAX prefers."""
+    case = cases.load(name)
+    yield
+    found = peers.run("bartz", case, chains, steps, 6)
+    speed = round(found["steps"] / found["seconds"])
+    return {"rows": len(case.y), "back_end": "bartz", "chains": chains, "steps_a_second": speed}
 
 
 def speed_table(results: Sequence[Result]) -> list[str]:

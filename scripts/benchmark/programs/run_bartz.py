@@ -15,7 +15,7 @@ chains, draws, thinning, levels = map(int, sys.argv[2:])
 
 
 def timed_fit(n_skip: int) -> tuple[Bart, float]:
-    started = time.process_time()
+    started = time.perf_counter()
     fit = Bart(
         table[:, :-1].T,
         table[:, -1],
@@ -30,7 +30,7 @@ def timed_fit(n_skip: int) -> tuple[Bart, float]:
         printevery=None,
         init_kw={"min_points_per_leaf": 5},
     )
-    return jax.block_until_ready(fit), time.process_time() - started
+    return jax.block_until_ready(fit), time.perf_counter() - started
 
 
 # The first fit pays for compilation, and the second is the one that counts.
