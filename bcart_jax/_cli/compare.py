@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from bcart_jax._cli.fit import estimators_for
+from bcart_jax._cli.fit_settings import estimators_for
 from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options

@@ -15,7 +15,7 @@ from bcart_jax._host import on_host
 from bcart_jax._model.problem import Model, log_prior
 from bcart_jax._moves.streams import mix
 from bcart_jax._run import Run
-from bcart_jax._run.engine import Job
+from bcart_jax._run.blocks import Job
 from bcart_jax._run.runner import Runner
 from bcart_jax._run.starts import smallest_trees
 

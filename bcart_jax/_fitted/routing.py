@@ -40,12 +40,6 @@ def check_strategy(missing: str, columns: Sequence[Column]) -> None:
         )
 
 
-def level_flags(subset: np.ndarray) -> np.ndarray:
-    """`bool[..., words * 32]`: the levels that a subset holds."""
-    as_bytes = np.ascontiguousarray(subset).view(np.uint8)
-    return np.unpackbits(as_bytes, axis=-1, bitorder="little").view(bool)
-
-
 def packed(flags: np.ndarray) -> np.ndarray:
     return np.packbits(flags, axis=-1, bitorder="little").view(np.uint64)
 

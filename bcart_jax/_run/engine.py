@@ -1,11 +1,11 @@
-"""Cuts each group's ladders into blocks, and runs batches of blocks on threads or devices."""
+"""Sizes the blocks of ladders, and runs batches of them on threads or devices."""
 
 import functools
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,11 +14,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bcart_jax._groups.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._groups.records import Outcome
-from bcart_jax._kernels.base import SWEEP, Kernel, Ladders, Target
+from bcart_jax._kernels.base import SWEEP, Kernel, Target
 from bcart_jax._kernels.compiled_moves import has_compiled_moves
 from bcart_jax._model.problem import Model, Problem
 from bcart_jax._programs import QUICKLY, program_for
 from bcart_jax._rows import back_end_name, chain_bytes, compiler_options, load_rows
+from bcart_jax._run.blocks import Job, by_restart, into_blocks
 from bcart_jax._run.chunk import run_chunk
 from bcart_jax._run.devices import (
     as_on_first_host,
@@ -30,7 +31,7 @@ from bcart_jax._run.devices import (
 )
 from bcart_jax._run.settings import Settings
 from bcart_jax._run.sweep_check import with_checked_sweeps
-from bcart_jax._tree.arrays import take, with_padding
+from bcart_jax._tree.arrays import take
 from bcart_jax._tree.padding import power_of_two
 
 _MOST_CHAINS = {"cpu": 256, "gpu": 65_536}  # in one call on one device
@@ -42,11 +43,6 @@ _MEMORY_SHARE = 0.25
 _ONE_THREAD: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"
 }
-
-
-class Job(NamedTuple):
-    kernels: tuple[Kernel, ...]
-    ladders: Ladders  # [restart, rung] for a group, and [chain] for a block
 
 
 class Engine:
@@ -79,7 +75,7 @@ class Engine:
             width = size // min(jobs[0].ladders.betas.shape[1], FEWEST_RUNGS)
             length = int(np.clip(_TRACE_SLOTS // (per_device * width * padding), 32, 256))
             steps = first_step, min(last_step, (first_step // SWEEP + length) * SWEEP)
-            blocks = [_into_blocks(job, size, padding) for job in jobs]
+            blocks = [into_blocks(job, size, padding) for job in jobs]
             every_block = [block for own in blocks for block in own]
             outcomes = self._run(target, steps, every_block, per_device, (length, width))
             if not any(outcome.lacked_room.any() for outcome in outcomes):
@@ -87,7 +83,7 @@ class Engine:
             padding *= 2
         n_sweeps, in_turn = steps[1] // SWEEP - first_step // SWEEP, iter(outcomes)
         return [
-            _by_restart([next(in_turn) for _ in own], job.ladders.betas.shape, n_sweeps)
+            by_restart([next(in_turn) for _ in own], job.ladders.betas.shape, n_sweeps)
             for job, own in zip(jobs, blocks, strict=True)
         ], steps[1]
 
@@ -211,27 +207,3 @@ def _size_in_bytes(kernels: Sequence[Kernel]) -> int:
 
 def _stack(by_block: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *arrays: np.array(arrays), *by_block)
-
-
-def _into_blocks(job: Job, size: int, padding: int) -> list[Job]:
-    """The last is filled up with copies of the first ladders."""
-    ladders = job.ladders._replace(trees=with_padding(job.ladders.trees, padding))
-    places = np.arange(-(-ladders.betas.size // size) * size) % ladders.betas.size
-    chains = np.unravel_index(places.reshape(-1, size), ladders.betas.shape)
-    return [Job(job.kernels, take(ladders, own)) for own in zip(*chains, strict=True)]
-
-
-def _by_restart(outcomes: list[Outcome], shape: tuple[int, int], n_sweeps: int) -> Outcome:
-    """Chains as `[restart, rung]`, and the trace as `[restart, sweep]`."""
-    restarts, n_rungs = shape
-    per_block = len(outcomes[0].lacked_room) // n_rungs
-
-    def chains(*arrays: np.ndarray) -> np.ndarray:
-        return np.concatenate(arrays)[: restarts * n_rungs].reshape(shape + arrays[0].shape[1:])
-
-    def sweeps(*arrays: np.ndarray) -> np.ndarray:
-        filled = [array[:n_sweeps, :per_block] for array in arrays]
-        return np.concatenate(filled, axis=1)[:, :restarts].swapaxes(0, 1)
-
-    trace = jax.tree.map(sweeps, *(outcome.trace for outcome in outcomes))
-    return Outcome._make([*jax.tree.map(chains, *(outcome[:-1] for outcome in outcomes)), trace])

@@ -15,8 +15,9 @@ from bcart_jax._groups.group import Group
 from bcart_jax._groups.rounds import ends_segment, segment_end
 from bcart_jax._kernels.base import Kernel
 from bcart_jax._model.problem import Problem
+from bcart_jax._run.blocks import Job
 from bcart_jax._run.devices import local_device
-from bcart_jax._run.engine import Engine, Job
+from bcart_jax._run.engine import Engine
 from bcart_jax._run.run import Run
 from bcart_jax._run.settings import Settings
 from bcart_jax._run.starts import start_group

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bcart_jax._fitted import Domain, FittedTree
-from bcart_jax._fitted.routing import level_flags
 from bcart_jax._model.problem import Problem
 from bcart_jax._short.drafts import Draft, column_of, join, unpack_rule
 from bcart_jax._short.space import Space
 from bcart_jax._tree.arrays import from_splits, padding_for
 from bcart_jax._tree.regions import as_bits, cut_bits
-from bcart_jax._tree.rules import make_rule
+from bcart_jax._tree.rules import holds_level, make_rule
 
 
 class Converted(NamedTuple):
@@ -110,7 +109,7 @@ def _tidy(
             draft = _most_even_first(draft, np.cumsum(by_code))
         (_, cut, missing_left, subset), sides = unpack_rule(draft.rule), draft.sides
         if space.categorical[column]:
-            goes_left = level_flags(np.frombuffer(subset, np.uint32))[: missing + 1].copy()
+            goes_left = holds_level(np.frombuffer(subset, np.uint32), np.arange(missing + 1))
         else:
             goes_left = np.append(np.arange(missing) <= cut, bool(missing_left))
         is_open = (by_code == 0) & may_move

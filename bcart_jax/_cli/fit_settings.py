@@ -1,0 +1,79 @@
+"""From a method's name, the model file and the flags to an estimator."""
+
+from typing import Any
+
+import click
+
+from bcart_jax._cli.constraint_options import FLAGS, as_settings
+from bcart_jax._errors import suggest
+
+BAYESIAN, SHORT, EFFECT = "bayesian", "short", "effect"
+
+
+def settings_for(
+    method: str, model_file: str | None, flags: dict[str, Any], adds_short: bool, resumes: bool
+) -> dict[str, Any]:
+    """The model file under the flags. One that does not apply to the method is refused."""
+    from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file
+    from bcart_jax._estimators.short import check_resamples
+    from bcart_jax._model.settings import kind_and_settings
+
+    parameters = {name for estimator in estimators_for(method) for name in estimator().get_params()}
+    parameters |= {"resamples"} if adds_short else set()
+    flags = flags | {"predictors": list(flags["predictors"]) or None}
+    unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
+    model = read_model_file(model_file, sorted(parameters - {"checkpoint", "verbose"} | unused))
+    for name in sorted(unused & model.keys()):
+        click.echo(f"--method {method} ignores the model file's {name!r}.", err=True)
+        del model[name]
+    constraints = {name: flags.pop(name) for name in FLAGS}
+    if method in (BAYESIAN, SHORT):
+        model |= as_settings(constraints, model)
+        if (concentration := flags.pop("concentration")) is not None:
+            kind, leaf = kind_and_settings(model.get("leaf"), "categorical", "leaf")
+            model["leaf"] = leaf | {"kind": kind, "concentration": concentration}
+    else:
+        model |= {name: value for name, value in constraints.items() if value}
+    model |= {name: value for name, value in flags.items() if value is not None}
+    for name in [*model, *["resume"] * (resumes and method != BAYESIAN)]:
+        if name not in (*parameters, *TABLE_KEYS):
+            flag = name.replace("higher_is", "lower_is").replace("_", "-")
+            raise ValueError(f"--{flag} does not apply to --method {method}.")
+    check_resamples(model.get("resamples"))
+    return model
+
+
+def configured(method: str, task: str, model: dict[str, Any]) -> Any:
+    estimator = estimators_for(method)[task == "classification"]()
+    return estimator.set_params(**{k: model[k] for k in estimator.get_params() if k in model})
+
+
+def short_tree_for(task: str, model: dict[str, Any]) -> Any:
+    from bcart_jax._short import MOST_LEAVES
+
+    if model.get("max_leaves", 0) > MOST_LEAVES:
+        model = {name: value for name, value in model.items() if name != "max_leaves"}
+    return configured(SHORT, task, model)
+
+
+def estimators_for(method: str) -> tuple[Any, Any]:
+    """The regressor's class and the classifier's."""
+    if method == BAYESIAN:
+        from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor
+
+        return BayesianCARTRegressor, BayesianCARTClassifier
+    if method == SHORT:
+        from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
+
+        return ShortTreeRegressor, ShortTreeClassifier
+    if method == EFFECT:
+        from bcart_jax import EffectTree
+
+        return EffectTree, EffectTree
+    from bcart_jax._methods import METHODS
+
+    if method not in METHODS:
+        raise ValueError(
+            f"Unknown method {method!r}.{suggest(method, [BAYESIAN, SHORT, EFFECT, *METHODS])}"
+        )
+    return METHODS[method]
