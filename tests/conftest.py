@@ -1,20 +1,26 @@
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 
 # Each worker has one core. Workers and the programs that they start share what they compile.
 CACHE = None if "JAX_COMPILATION_CACHE_DIR" in os.environ else tempfile.mkdtemp()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
 os.environ.setdefault("BCART_CACHE_DIR", os.environ["JAX_COMPILATION_CACHE_DIR"])
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Most of the tests' time is compiling, which takes a third less with these older emitters.
+if version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 import jax
 import pytest
 from hypothesis import settings
 
+from bcart_jax import cache_programs
 from bcart_jax._estimators import interrupts
 
+cache_programs()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,13 +1,18 @@
 """The format of files: samples of every version, what is refused, and its documentation."""
 
 import json
+import os
+import platform
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from small_fits import assert_same_objects, unconverged
+from threadpoolctl import threadpool_info
 
 from bcart_jax import BayesianCARTClassifier, load, methods
 from bcart_jax._data import prepare
@@ -79,7 +84,17 @@ def test_every_estimator_has_a_record():
 
 
 @samples("*.checkpoint")
-def test_a_sample_checkpoint_knows_its_problem_and_no_other(path):
+def test_a_sample_checkpoint_knows_its_problem_and_no_other(path, request):
+    kernels = {each.get("architecture") for each in threadpool_info()} - {None}
+    if path == SAMPLES / "long_oblique.checkpoint" and not kernels <= {"Haswell", "Zen"}:
+        # Format 1 did not keep the combinations, and finding them again depends on BLAS's rounding.
+        if platform.machine() != "x86_64":
+            pytest.skip("The sample was made with AVX2.")
+        assert "OPENBLAS_CORETYPE" not in os.environ
+        command = [sys.executable, "-m", "pytest", "-q", request.node.nodeid]
+        environment = os.environ | {"OPENBLAS_CORETYPE": "Haswell"}
+        subprocess.run(command, cwd=request.config.rootpath, env=environment, check=True)
+        return
     earlier, (X, y) = resuming.read_checkpoint(path, None), checkpoint_table(path.stem)
     given = BayesianCARTClassifier(**CHECKPOINTS[path.stem]).get_params()
     given |= resuming.known_parameters(earlier)

@@ -23,7 +23,12 @@ from bcart_jax._run import Settings
 from bcart_jax._run.starts import smallest_trees
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.rules import goes_left
-from bcart_jax._tree_proposal import grow_or_follow, learn_tree_proposal, learning
+from bcart_jax._tree_proposal import (
+    grow_or_follow,
+    grow_or_follow_in_kernel,
+    learn_tree_proposal,
+    learning,
+)
 from bcart_jax._tree_proposal.row_sample import sample_rows, sent_left
 from scripts.benchmark.cases import distance
 from scripts.benchmark.stepping import fit_with_early_independence
@@ -137,10 +142,10 @@ def test_the_move_leaves_each_rung_exact_and_the_rungs_independent(x64):
 
 def test_a_move_that_misstates_the_proposals_chances_is_caught(monkeypatch, x64):
     def misstating(*arguments):
-        tree, log_chance = grow_or_follow(*arguments)
+        tree, log_chance = grow_or_follow_in_kernel(*arguments)
         return tree, 0.7 * log_chance
 
-    monkeypatch.setattr(independence, "grow_or_follow", misstating)
+    monkeypatch.setattr(independence, "grow_or_follow_in_kernel", misstating)
     assert p_values(resample_exact_draws()[1])[0] < WRONG
 
 
