@@ -14,6 +14,7 @@ from bcart_jax._cli.fit_settings import (
     EFFECT,
     SHORT,
     configured,
+    estimators_for,
     settings_for,
     short_tree_for,
 )
@@ -108,6 +109,7 @@ def fit(
     check_outputs({}, {"the run": resume, "the checkpoint": flags["checkpoint"]})
     if method == BAYESIAN and flags["treatment"] is not None:
         method = EFFECT
+    estimators_for(method)  # An unknown name is the first thing to mend.
     adds_short = method == BAYESIAN and not no_short_tree
     if no_short_tree and method != BAYESIAN:
         raise ValueError(f"--no-short-tree does not apply to --method {method}.")
