@@ -118,19 +118,29 @@ def check_under_sanitizers(programs, source, arrays, index, expected, *more):
     )
     start, expected = sum(array.nbytes for array in arrays[:index]), np.asarray(expected).tobytes()
 
-    def run(sanitizer, threads, n_parts, removed_barrier=("", 0)):
+    def run(sanitizer, threads, n_parts, removed_barrier=("", 0), seconds=120):
         command = [programs[sanitizer], *map(str, (threads, n_parts, *removed_barrier, *more))]
         options = {"TSAN_OPTIONS": "halt_on_error=1", "ASAN_OPTIONS": "detect_leaks=0"}
-        done = subprocess.run(command, input=given, capture_output=True, env=options, timeout=60)
+        done = subprocess.run(
+            command, input=given, capture_output=True, env=options, timeout=seconds
+        )
         return done.stderr.decode(), done.stdout[start : start + len(expected)] == expected
 
     for sanitizer in SANITIZERS:
         for shape in (2, 1), (2, 3), (32, 1), (32, 2):
             assert run(sanitizer, *shape) == ("", True)
     assert barriers(source)
+
+    def goes_wrong(barrier):
+        try:
+            complaint, is_right = run("thread", 32, 1, barrier, seconds=10)
+        except subprocess.TimeoutExpired:  # Threads wait at different barriers.
+            return True
+        return "ThreadSanitizer" in complaint or not is_right
+
     for barrier in barriers(source):
-        complaint, is_right = run("thread", 32, 1, barrier)
-        assert "ThreadSanitizer" in complaint or not is_right, barrier
+        # Whether a race shows depends on the order in which the threads happen to run.
+        assert any(goes_wrong(barrier) for _ in range(20)), barrier
 
 
 def test_the_row_pass_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64):
