@@ -42,27 +42,15 @@ class BitsetPass {
 
   // Finds the rows of each leaf under `node`, unless one would have too few.
   bool Divide(const Tree& tree, uint32_t node, Span whole) const {
-    struct Waiting {
-      uint32_t position;
-      Span span;
-    } waiting[kMostWaiting];
-    waiting[0] = {node, whole};
-    for (int n_waiting = whole.first < whole.last; n_waiting;) {
-      const auto [position, span] = waiting[--n_waiting];
-      const int slot = tree.SlotOf<Ops>(position, span);
+    return tree.EachSplitUnder<Ops>(node, whole, [&](Span span, int slot) {
       uint64_t* __restrict left = Leaf(span.first);
       uint64_t* __restrict right = Leaf(slot + 1);
       Narrow(tree.RuleAt(slot), true, [&](int word, uint64_t kept) { right[word] = left[word] & ~kept, left[word] &= kept; });
       const int32_t n_left = Count(left, left), n_right = counts_[span.first] - n_left;
-      if (table_.Starves(span, slot, n_left, n_right)) return false;
       counts_[span.first] = n_left;
       counts_[slot + 1] = n_right;
-      waiting[n_waiting] = {2 * position + 1, {slot + 1, span.last}};
-      n_waiting += slot + 1 < span.last;
-      waiting[n_waiting] = {2 * position, {span.first, slot}};
-      n_waiting += span.first < slot;
-    }
-    return true;
+      return !table_.Starves(span, slot, n_left, n_right);
+    });
   }
 
   int32_t CountRows(int leaf) const { return counts_[leaf]; }
@@ -79,7 +67,7 @@ class BitsetPass {
     for (int statistic = 0; statistic < (kStatistics ? kStatistics : table_.n_statistics); ++statistic) {
       int64_t& sum = sums.At(statistic, leaf);
       if (!bitsets_.is_indicator[statistic])
-        sum = Ops::MaskedSum(rows, Words(), bitsets_.by_statistic + statistic * table_.stride);
+        sum = MaskedSum(rows, bitsets_.by_statistic + statistic * table_.stride);
       else
         sum = statistic ? Count(rows, bitsets_.nonzero + statistic * Words()) : counts_[leaf];
     }
@@ -91,6 +79,14 @@ class BitsetPass {
 
   int32_t Count(const uint64_t* rows, const uint64_t* among) const {
     return kWords ? Portable::CountCommon(rows, among, kWords) : Ops::CountCommon(rows, among, Words());
+  }
+
+  // Rows are in the order of their outcomes, so a leaf leaves many words of a long bitset empty.
+  int64_t MaskedSum(const uint64_t* rows, const int64_t* values) const {
+    if (kWords) return Ops::MaskedSum(rows, kWords, values, [](int word) { return word; });
+    int32_t held[kMostWords + 1], n_held = 0;
+    for (int word = 0; word < Words(); ++word) held[n_held] = word, n_held += rows[word] != 0;
+    return Ops::MaskedSum(rows, n_held, values, [&](int index) { return held[index]; });
   }
 
   template <class Step>

@@ -8,6 +8,12 @@ namespace bcart {
 // As INSTRUCTION_SETS in _rows/library.py.
 enum InstructionSet { kPortable = 0, kAvx2 = 1, kAvx512 = 2 };
 
+#if defined(__x86_64__)
+constexpr bool kHasVectorOps = true;
+#else
+constexpr bool kHasVectorOps = false;
+#endif
+
 inline InstructionSet BestInstructionSet() {
 #if defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return kPortable;

@@ -8,6 +8,7 @@
 #include "export.h"
 #include "grouped_pass.h"
 #include "instruction_sets.h"
+#include "remembered_sums.h"
 #include "sum_tree.h"
 #include "version.h"
 
@@ -27,10 +28,10 @@ class WithBitsets : public RowPass {
     leaves_ = lines[0].words;
   }
 
-  Span Sum(int64_t, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums) override {
+  Span Sum(int64_t, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums, uint32_t known) override {
     Span span;
     RunWith(Ops{}, [&] {
-      span = SumSubtree<kWords ? 2 : 0>(table, tree, node, old, old_leaves, BitsetPass<Ops, kWords>(table, bitsets_, leaves_, counts_), sums);
+      span = SumSubtree<kWords ? 2 : 0>(table, tree, node, old, old_leaves, BitsetPass<Ops, kWords>(table, bitsets_, leaves_, counts_), sums, kWords ? 0 : known);
     });
     return span;
   }
@@ -46,9 +47,9 @@ class WithGroupings : public RowPass {
  public:
   explicit WithGroupings(int64_t n_rows) : scratch_(ThreadsScratch()) { scratch_.Reserve(n_rows, kMostLeaves); }
 
-  Span Sum(int64_t chain, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums) override {
+  Span Sum(int64_t chain, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums, uint32_t known) override {
     Span span;
-    RunWith(Ops{}, [&] { span = SumSubtree<0>(table, tree, node, old, old_leaves, PassOf(chain, tree, old_leaves), sums); });
+    RunWith(Ops{}, [&] { span = SumSubtree<0>(table, tree, node, old, old_leaves, PassOf(chain, tree, old_leaves), sums, known); });
     return span;
   }
 
@@ -79,18 +80,21 @@ class WithGroupings : public RowPass {
   GroupedScratch& scratch_;
 };
 
-// The usual case, of a weight and one statistic on a short table, has its sizes compiled in.
+// The usual case, of a weight and one statistic on a short table, has its sizes compiled in. A
+// processor too old for its family's vector operations is not worth the time that this takes to build.
 template <class Ops>
 RowPass* ForBitsets(const Bitsets& bitsets, int n_statistics) {
-  switch (n_statistics != 2 || bitsets.n_masked_sums > Ops::kMostMaskedSums ? 0 : bitsets.words) {
-    case 2: return new WithBitsets<Ops, 2>(bitsets);
-    case 4: return new WithBitsets<Ops, 4>(bitsets);
-    case 6: return new WithBitsets<Ops, 6>(bitsets);
-    case 8: return new WithBitsets<Ops, 8>(bitsets);
-    case 12: return new WithBitsets<Ops, 12>(bitsets);
-    case 16: return new WithBitsets<Ops, 16>(bitsets);
-    default: return new WithBitsets<Ops, 0>(bitsets);
+  if constexpr (!std::is_same_v<Ops, Portable> || !kHasVectorOps) {
+    switch (n_statistics != 2 || bitsets.n_masked_sums > Ops::kMostMaskedSums ? 0 : bitsets.words) {
+      case 2: return new WithBitsets<Ops, 2>(bitsets);
+      case 4: return new WithBitsets<Ops, 4>(bitsets);
+      case 6: return new WithBitsets<Ops, 6>(bitsets);
+      case 8: return new WithBitsets<Ops, 8>(bitsets);
+      case 12: return new WithBitsets<Ops, 12>(bitsets);
+      case 16: return new WithBitsets<Ops, 16>(bitsets);
+    }
   }
+  return new WithBitsets<Ops, 0>(bitsets);
 }
 
 Bitsets BitsetsFrom(Arrays& in, int n_statistics) {
@@ -111,8 +115,9 @@ std::unique_ptr<RowPass> MakeRowPass(Arrays& in, bool is_grouped, int instructio
     using Ops = decltype(ops);
     if (is_grouped) pass.reset(new WithGroupings<Ops>(table.stride));
     else pass.reset(ForBitsets<Ops>(BitsetsFrom(in, table.n_statistics), table.n_statistics));
+    pass->table = table;
+    if (IsWorthRemembering(table)) pass = std::make_unique<RememberedSums<Ops>>(std::move(pass), limits[3]);
   });
-  pass->table = table;
   return pass;
 }
 

@@ -19,8 +19,9 @@ class RowPass {
   virtual ~RowPass() = default;
 
   // Writes the sums of the leaves under `node` and returns those leaves, or none if one is too light.
+  // The bits of `known` flag the leaves whose sums are written already.
   virtual Span Sum(int64_t chain, const Tree& tree, uint32_t node, const Sums& old, int old_leaves,
-                   const Sums& sums) = 0;
+                   const Sums& sums, uint32_t known = 0) = 0;
   // For an allowed tree, finds the rows of the leaves under `node` without summing them.
   virtual Span Divide(int64_t, const Tree&, uint32_t, int) { return kNoLeaves; }
   // Makes the tree that was last summed or divided the chain's own.

@@ -39,21 +39,23 @@ void AddRows(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
 // As `RowPass::Sum`, which leaves zeros where it refuses a tree.
 template <int kStatistics, class Pass>
 Span SumSubtree(const Rows& table, const Tree tree, uint32_t node, const Sums old, int old_leaves, Pass pass,
-                const Sums sums) {
+                const Sums sums, uint32_t known) {
+  const auto is_known = [=](int leaf) { return known && known >> leaf & 1; };
   const int n_statistics = kStatistics ? kStatistics : table.n_statistics;
   const Span span = pass.Descend(tree, node);
   if (!pass.Divide(tree, node, span)) return kNoLeaves;
   // The largest leaf is never read: it has whatever the others leave of the node's old total.
   int largest = span.first;
-  for (int leaf = span.first + 1; leaf <= span.last; ++leaf)
-    largest = pass.CountRows(leaf) > pass.CountRows(largest) ? leaf : largest;
+  while (is_known(largest)) ++largest;
+  for (int leaf = largest + 1; leaf <= span.last; ++leaf)
+    largest = (pass.CountRows(leaf) > pass.CountRows(largest)) & !is_known(leaf) ? leaf : largest;
   const int old_last = span.last + old_leaves - tree.n_leaves;
   for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) = 0;
   for (int leaf = span.first; leaf <= old_last; ++leaf)
     for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) += old.At(statistic, leaf);
   for (int other = span.first; other < span.last; ++other) {
     const int leaf = other + (other >= largest);
-    pass.template SumLeaf<kStatistics>(sums, leaf);
+    if (!is_known(leaf)) pass.template SumLeaf<kStatistics>(sums, leaf);
     for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) -= sums.At(statistic, leaf);
   }
   // Dividing the rows checked their number. Their weight may still fall short.

@@ -87,6 +87,26 @@ struct Tree {
     }
     return span;
   }
+
+  // Calls `visit(span, slot)` for each split under `node`, parents first, for as long as it returns true.
+  template <class Ops, class Visit>
+  bool EachSplitUnder(uint32_t node, Span whole, Visit visit) const {
+    struct Waiting {
+      uint32_t position;
+      Span span;
+    } waiting[kMostWaiting];
+    waiting[0] = {node, whole};
+    for (int n_waiting = whole.first < whole.last; n_waiting;) {
+      const auto [position, span] = waiting[--n_waiting];
+      const int slot = SlotOf<Ops>(position, span);
+      if (!visit(span, slot)) return false;
+      waiting[n_waiting] = {2 * position + 1, {slot + 1, span.last}};
+      n_waiting += slot + 1 < span.last;
+      waiting[n_waiting] = {2 * position, {span.first, slot}};
+      n_waiting += span.first < slot;
+    }
+    return true;
+  }
 };
 
 // The training rows. Statistics are integers, and the first is the row's weight.

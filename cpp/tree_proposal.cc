@@ -129,10 +129,7 @@ class Walk {
     if (!splits) return PassLeaf();
     if (grows_) {
       if (*tree_.leaf_count >= std::min(proposal_->most_leaves, tree_.padding) || node_ >> kMostDepth) return Stop(0);
-      for (int slot = tree_.Splits(); slot > leaves_passed_; --slot)
-        tree_.positions[slot] = tree_.positions[slot - 1], tree_.RuleAt(slot).Take(tree_.RuleAt(slot - 1));
-      tree_.positions[leaves_passed_] = node_, tree_.RuleAt(leaves_passed_).Take(choice);
-      ++*tree_.leaf_count;
+      tree_.Open(leaves_passed_, node_), tree_.RuleAt(leaves_passed_).Take(choice);
     }
     GoLeft(choice);
   }

@@ -37,10 +37,13 @@ struct Portable {
     return count;
   }
 
-  static int64_t MaskedSum(const uint64_t* rows, int words, const int64_t* values) {
+  // Over the words that `word_at` lists.
+  template <class WordAt>
+  static int64_t MaskedSum(const uint64_t* rows, int count, const int64_t* values, WordAt word_at) {
     int64_t sum = 0;
-    for (int word = 0; word < words; ++word, values += 64)
-      for (uint64_t bits = rows[word]; bits; bits &= bits - 1) sum += values[__builtin_ctzll(bits)];
+    for (int index = 0; index < count; ++index)
+      for (uint64_t word = word_at(index), bits = rows[word]; bits; bits &= bits - 1)
+        sum += values[64 * word + __builtin_ctzll(bits)];
     return sum;
   }
 
@@ -100,14 +103,16 @@ struct Avx2 {
   }
 
   // A masked load reads each lane's top bit, so four rows at a time are shifted up to it.
-  __attribute__((BCART_AVX2)) static int64_t MaskedSum(const uint64_t* rows, int words,
-                                                       const int64_t* values) {
+  template <class WordAt>
+  __attribute__((BCART_AVX2)) static int64_t MaskedSum(const uint64_t* rows, int count, const int64_t* values,
+                                                       WordAt word_at) {
     __m256i sums[2] = {};
-    for (int word = 0; word < words; ++word, values += 64) {
+    for (int index = 0; index < count; ++index) {
+      const int64_t word = word_at(index);
       const __m256i bits = _mm256_sllv_epi64(_mm256_set1_epi64x(rows[word]), _mm256_setr_epi64x(3, 2, 1, 0));
 #pragma GCC unroll 16
       for (int four = 0; four < 16; ++four)
-        sums[four & 1] += _mm256_maskload_epi64(reinterpret_cast<const long long*>(values) + 4 * four,
+        sums[four & 1] += _mm256_maskload_epi64(reinterpret_cast<const long long*>(values) + 64 * word + 4 * four,
                                                 _mm256_slli_epi64(bits, 60 - 4 * four));
     }
     const __m256i sum = sums[0] + sums[1];
@@ -153,15 +158,17 @@ struct Avx512 {
     return _mm512_reduce_add_epi64(sums) + Portable::CountCommon(first + word, second + word, words - word);
   }
 
-  __attribute__((BCART_AVX512)) static int64_t MaskedSum(const uint64_t* rows, int words,
-                                                         const int64_t* values) {
-    const auto* masks = reinterpret_cast<const uint8_t*>(rows);
+  template <class WordAt>
+  __attribute__((BCART_AVX512)) static int64_t MaskedSum(const uint64_t* rows, int count, const int64_t* values,
+                                                         WordAt word_at) {
     __m512i sums[4] = {};
-    for (int word = 0; word < words; ++word, masks += 8, values += 64) {
+    for (int index = 0; index < count; ++index) {
+      const int64_t word = word_at(index);
+      const auto* masks = reinterpret_cast<const uint8_t*>(rows + word);
 #pragma GCC unroll 8
       for (int byte = 0; byte < 8; ++byte)
         sums[byte & 3] = _mm512_mask_add_epi64(sums[byte & 3], masks[byte], sums[byte & 3],
-                                               _mm512_loadu_si512(values + 8 * byte));
+                                               _mm512_loadu_si512(values + 64 * word + 8 * byte));
     }
     return _mm512_reduce_add_epi64(sums[0] + sums[1] + sums[2] + sums[3]);
   }

@@ -33,7 +33,7 @@ from bcart_jax._tree_proposal.row_sample import sample_rows, sent_left
 from scripts.benchmark.cases import distance
 from scripts.benchmark.stepping import fit_with_early_independence
 
-BETAS = np.array([1.0, 0.6, 0.2])
+BETAS = np.array([1.0, 0.6, 0.3])
 walk_all = jax.jit(jax.vmap(grow_or_follow, (None, None, 0, None, 0)))
 
 
@@ -185,7 +185,7 @@ def test_only_a_tree_that_came_from_the_prior_keeps_that_mark(x64):
     assert 0 < after.from_prior.sum() < marked.sum()
 
 
-def test_the_move_starts_only_in_a_long_run_whose_ladders_get_about(monkeypatch):
+def test_the_move_starts_only_in_a_long_run_whose_trees_are_small_or_get_about(monkeypatch):
     problem = reference("ozone")[0]
     group = replace(early_fit().run.groups[0], step=2**15, learned={"independence": False})
     group = replace(group, segments=(group.segments[-1]._replace(end=2**15),))
@@ -199,5 +199,8 @@ def test_the_move_starts_only_in_a_long_run_whose_ladders_get_about(monkeypatch)
     assert starts(problem, group)
     assert starts(mixed(120), group)  # 60 levels
     assert not starts(mixed(200), group)  # 70 levels
-    assert not starts(problem, with_round_trips(group, 1))
+    stuck = with_round_trips(group, 1)
+    assert starts(problem, stuck)
+    large = stuck.trees._replace(n_leaves=stuck.trees.n_leaves + 16)
+    assert not starts(problem, replace(stuck, trees=large))
     assert not starts(problem, replace(group, step=2**12))

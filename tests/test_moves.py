@@ -111,7 +111,7 @@ def p_value(trees, exact, found):
 
 
 @functools.cache
-def listed_with_hints(all_ordered=False):
+def listed_with_hints(all_ordered=False, max_leaves=None):
     """Columns that follow and oppose one another."""
     X, y = tiny_table()
     rng = np.random.default_rng(2)
@@ -121,7 +121,7 @@ def listed_with_hints(all_ordered=False):
         X = pd.DataFrame({"first": rng.integers(4, size=24), "second": rng.integers(5, size=24)})
         y = y + 0.5 * X.sum(axis=1)
     settings = {"min_samples_leaf": 4, "max_depth": 3, "prior": PRIORS["poisson"]}
-    problem = make_problem(prepare(X, y, "regression"), **settings)
+    problem = make_problem(prepare(X, y, "regression"), max_leaves=max_leaves, **settings)
     trees = listing.all_trees(problem)
     return problem, trees, listing.probabilities(listing.log_weights(problem, trees))
 
@@ -176,6 +176,27 @@ def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
     assert p > RIGHT
     assert n_accepted > 0.5
     assert move_exact_draws(move, informed=True, power=0.5)[0] < WRONG
+
+
+@pytest.mark.parametrize("move", ["birth_death", "insert_remove"])
+def test_a_tree_at_its_cap_moves_a_split_in_one_step_and_stays_exact(move):
+    problem, trees, exact = listed_with_hints(max_leaves=4)
+    hints, padding = lopsided_moves(problem, trees), listed_with_hints()[1].padding
+    trees = with_padding(trees, padding)
+    starts = take(trees, np.random.default_rng(1).choice(len(exact), 30_000, p=exact))
+
+    def moved(n_steps, **breakage):
+        moves = [trial_moves.ALL_MOVES.index(move)]
+        return run_chains(problem, starts, moves, n_steps, hints=hints, **breakage)[0]
+
+    after = moved(1).tree
+    stayed_full = (starts.n_leaves == 4) & (after.n_leaves == 4)
+    assert (fingerprint(after) != fingerprint(starts))[stayed_full].mean() > 0.02
+    chains = moved(12)
+    assert p_value(trees, exact, chains.tree) > RIGHT
+    some = take(chains, np.s_[:300])
+    np.testing.assert_array_equal(some.rows.sums, listing.leaf_sums(problem, some.tree))
+    assert p_value(trees, exact, moved(12, power=0.5).tree) < WRONG
 
 
 @pytest.mark.parametrize("move", trial_moves.TRIAL_MOVES)

@@ -127,3 +127,9 @@ def test_back_ends_agree_at_each_boundary(n_rows):
 )
 def test_back_ends_agree_on_any_statistics(settings):
     check_back_ends(mixed(300, min_samples_leaf=3.05, **settings))
+
+
+def test_remembered_sums_belong_to_their_own_table():
+    """Each form meets the leaves that the one before it remembered, and then the other table's."""
+    for weight in 1, 3:
+        check_back_ends(mixed(1025, weights=np.resize([1, weight], 1025), min_samples_leaf=6))

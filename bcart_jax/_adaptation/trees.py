@@ -19,7 +19,8 @@ from bcart_jax._tree_proposal import learn_tree_proposal
 # Easy problems converge before both of these, and the move would only slow them.
 _EARLIEST_STEP = 1 << 13
 _SPENT_BUDGET = 1 / 16
-_FEWEST_ROUND_TRIPS = 4  # of the group in one round: with fewer, the draws teach too little
+# With fewer round trips in a round, a group's draws teach too little, unless its trees are small.
+_FEWEST_ROUND_TRIPS, _SMALL_TREE = 4, 16
 _MOST_SUBSET_WORDS = 2  # 64 levels. The proposal reads every level at every node.
 _MOST_TREES = 1 << 13
 
@@ -39,11 +40,12 @@ class TreeAdaptation(Adaptation):
         """The problem has proved hard, but the group's ladders do get about."""
         spent = group.step * group.n_rungs / plan.default_steps_per_restart(self.problem)
         last_round = [part.sample for part in group.segments if 2 * part.end > group.step]
+        trips = sum(part.round_trips.sum() for part in last_round)
         return (
             group.step >= _EARLIEST_STEP
             and spent >= _SPENT_BUDGET
             and self.problem.model.rules.words <= _MOST_SUBSET_WORDS
-            and sum(part.round_trips.sum() for part in last_round) >= _FEWEST_ROUND_TRIPS
+            and (trips >= _FEWEST_ROUND_TRIPS or group.trees.n_leaves[:, 0].max() <= _SMALL_TREE)
         )
 
     def is_on(self, group: Group) -> bool:

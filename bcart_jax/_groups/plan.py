@@ -12,10 +12,12 @@ FEWEST_RUNGS = 4
 USUAL_RUNGS = 8
 MOST_RUNGS = 64
 _GPU_FACTOR = 4
+_FEW_LEAVES, _CAPPED_FACTOR = 16, 2  # Under so small a cap, the kernel remembers most leaves' sums.
 # (the most rows x rules, restarts): harder problems get fewer and longer restarts.
 _RESTARTS = ((1e5, 128), (5e5, 32), (1e8, 16), (np.inf, 8))
 _SHORTEST_USEFUL_CHAIN = 50_000
 _MOST_DRAWS = 16_384
+_MOST_POOLED = 8192
 _FEWEST_DRAWS = 128
 _ROWS_TIMES_DRAWS = 1.6e7
 
@@ -42,14 +44,19 @@ def group_seeds(seed: int, n_groups: int) -> list[int]:
 
 def default_budget(problem: Problem, platform: str = "cpu") -> int:
     """The steps of all chains: about a minute on two cores at 1,000 rows, slowly more beyond."""
-    rows = table_rows(problem)
-    core_seconds = 120 * max(1.0, rows / 1000) ** 0.25
-    step_seconds = (250 + 0.7 * rows) * 1e-9 * problem.model.leaf.step_cost
-    return int(core_seconds / step_seconds) * (1 if platform == "cpu" else _GPU_FACTOR)
+    is_capped = problem.most_leaves <= _FEW_LEAVES and table_rows(problem) > 1000
+    factor = (_CAPPED_FACTOR if is_capped else 1) * (1 if platform == "cpu" else _GPU_FACTOR)
+    return _usual_budget(problem) * factor
 
 
 def default_steps_per_restart(problem: Problem) -> int:
-    return default_budget(problem) // default_restarts(problem, "cpu")
+    return _usual_budget(problem) // default_restarts(problem, "cpu")
+
+
+def _usual_budget(problem: Problem) -> int:
+    rows = table_rows(problem)
+    core_seconds = 120 * max(1.0, rows / 1000) ** 0.25
+    return int(core_seconds / ((250 + 0.7 * rows) * 1e-9 * problem.model.leaf.step_cost))
 
 
 def most_rungs(problem: Problem) -> int:
@@ -62,7 +69,12 @@ def affordable_trees(problem: Problem) -> int:
     """How many trees pooling can rescore in a few seconds. Longer tables have larger trees."""
     rows = table_rows(problem)
     cost = rows * max(1.0, rows / 1000) ** 0.5 * problem.model.leaf.step_cost
-    return int(np.clip(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS, _MOST_DRAWS))
+    return int(np.clip(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS, _MOST_POOLED))
+
+
+def kept_draws(problem: Problem, padding: int) -> int:
+    """Of all restarts in a round. The adaptations learn from more than pooling can afford."""
+    return max(affordable_trees(problem), _MOST_DRAWS * 32 // max(padding, 32))
 
 
 def first_padding(problem: Problem) -> int:

@@ -19,7 +19,8 @@ from bcart_jax._moves.streams import fold, mix, uniform
 from bcart_jax._tree.arrays import Tree, take
 from bcart_jax._tree_proposal import TreeProposal, grow_or_follow, grow_or_follow_in_kernel
 
-_COLD_RUNGS = 3  # Hotter trees are too unlike the draws that the proposal learns from.
+# Hotter trees are too unlike the draws that the proposal learns from, and are on their round trips.
+_COLD_RUNGS, _LEAST_BETA = 3, 0.3
 _POOL = 32
 _POOLED_TREES_PER_CHAIN = 2  # at one time, which bounds the memory
 
@@ -67,8 +68,7 @@ def resample(
     starts = jax.tree.map(lambda part: part.at[member].get(mode="fill", fill_value=0), trees)
     starts = starts._replace(n_leaves=jnp.maximum(starts.n_leaves, 1))
     in_kernel = partial(grow_or_follow_in_kernel, rows.instruction_set)
-    has_kernel = rows.form in ("bitset", "grouped")
-    walk = jax.vmap(in_kernel if has_kernel else grow_or_follow, (None, None, 0, 0, 0))
+    walk = jax.vmap(in_kernel if rows.is_on_cpp else grow_or_follow, (None, None, 0, 0, 0))
     pool, log_chances = walk(model.rules, proposal, starts, is_fresh, fold(key, member))
     chains = jax.vmap(start_chain, (None, None, 0))(model, rows, pool)
 
@@ -79,5 +79,6 @@ def resample(
     held = jnp.arange(n_held)
     for rung, scores in enumerate(jnp.where(usable, log_weights + gumbels, -jnp.inf)):
         taken = (member == held.at[rung].set(-1)[:, None]).any(axis=0)
-        held = held.at[rung].set(jnp.where(taken, -jnp.inf, scores).argmax())
+        chosen = jnp.where(taken, -jnp.inf, scores).argmax()
+        held = held.at[rung].set(jnp.where(betas[rung] >= _LEAST_BETA, chosen, rung))
     return take(chains, held), held

@@ -10,8 +10,9 @@ from bcart_jax._kernels.base import ChainKernel, Replicas, Target
 from bcart_jax._kernels.compiled_moves import compiled_steps, has_compiled_moves
 from bcart_jax._kernels.metropolis import Chain, StepInfo, accept_or_reject
 from bcart_jax._model.leaves.base import static
+from bcart_jax._model.rule_prior import lookup
 from bcart_jax._moves import MOVES, local_moves
-from bcart_jax._moves.proposal import Randoms
+from bcart_jax._moves.proposal import Move, Randoms
 from bcart_jax._moves.rule_proposal import Learned
 from bcart_jax._moves.surrogate import ColumnPairs
 
@@ -50,6 +51,11 @@ class LocalMoves(ChainKernel):
     def make_move(
         self, target: Target, chain: Chain, beta: Array, randoms: Randoms, move: Array
     ) -> tuple[Chain, StepInfo]:
-        moves = list(local_moves(self.learned, self.pairs).values())
-        proposal = lax.switch(move, moves, target.model.rules, chain.tree, randoms)
+        proposal = lax.switch(
+            move, self.moves(target, chain), target.model.rules, chain.tree, randoms
+        )
         return accept_or_reject(*target, chain, proposal, beta, randoms.accept)
+
+    def moves(self, target: Target, chain: Chain) -> list[Move]:
+        is_full = lookup(target.model.shape.by_leaves, chain.tree.n_leaves + 1) == -jnp.inf
+        return list(local_moves(self.learned, self.pairs, is_full).values())

@@ -8,8 +8,7 @@ from jaxtyping import Bool, Float64
 
 from bcart_jax import _rows as row_pass
 from bcart_jax._model.problem import Model, log_likelihood, log_prior
-from bcart_jax._moves import Proposal
-from bcart_jax._moves.proposal import unit_interval
+from bcart_jax._moves.proposal import Proposal, unit_interval
 from bcart_jax._rows import Rows, RowState
 from bcart_jax._rows.monotone import is_monotone
 from bcart_jax._tree.arrays import Tree
@@ -40,7 +39,7 @@ def start_chain(model: Model, rows: Rows, tree: Tree) -> Chain:
 
 def _is_monotone(model: Model, rows: Rows, tree: Tree, sums: Array, wanted: Array) -> Array:
     """It counts as a part of the prior, and so holds at every beta."""
-    return is_monotone(model, tree, sums, wanted, on_kernel=rows.form in ("bitset", "grouped"))
+    return is_monotone(model, tree, sums, wanted, on_kernel=rows.is_on_cpp)
 
 
 def accept_or_reject(

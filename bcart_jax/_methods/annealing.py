@@ -13,8 +13,8 @@ from bcart_jax._kernels.metropolis import Chain, accept_or_reject, start_chain
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Model
 from bcart_jax._model.rule_prior import uniform_index
-from bcart_jax._moves import MOVES, Proposal, Randoms
-from bcart_jax._moves.proposal import propose
+from bcart_jax._moves import MOVES
+from bcart_jax._moves.proposal import Proposal, Randoms, propose
 from bcart_jax._moves.streams import step_randoms
 from bcart_jax._rows import Rows
 from bcart_jax._tree.arrays import (

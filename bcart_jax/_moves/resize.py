@@ -1,14 +1,15 @@
 """Moves that add or delete one leaf: birth and death, insert and remove."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from bcart_jax._model.rule_prior import RuleSpace, uniform_index
-from bcart_jax._moves.proposal import Proposal, Randoms, coin, propose, scramble
+from bcart_jax._moves.proposal import Move, Proposal, Randoms, coin, propose, scramble
 from bcart_jax._moves.rule_proposal import Learned, log_proposal, propose_rule
 from bcart_jax._tree.arrays import (
     MAX_LEAVES,
     Tree,
+    common_ancestor,
     count,
     first_leaf,
     is_under,
@@ -17,12 +18,31 @@ from bcart_jax._tree.arrays import (
     split_position,
     twigs,
 )
-from bcart_jax._tree.edits import delete_slot, insert_slot, move_subtrees, with_position
+from bcart_jax._tree.edits import delete_slot, insert_slot, move_subtrees, select, with_position
 from bcart_jax._tree.rules import rule_at
 
 
 def _log(number: Array) -> Array:
     return jnp.log(number.astype(jnp.float64))
+
+
+def grow_or_shrink(
+    grow: Move, shrink: Move, is_full: Array | bool, space: RuleSpace, tree: Tree, randoms: Randoms
+) -> Proposal:
+    """One of the two, by the chain's own coin. A tree at its cap shrinks before it grows.
+
+    Otherwise, where the data press on the cap, a split could move only through a much worse tree.
+    """
+    grows, smaller = coin(randoms.direction) == 1, shrink(space, tree, randoms)
+    if is_full is False:
+        return select(grows, grow(space, tree, randoms), smaller)
+    is_full = jnp.asarray(is_full) & (tree.n_leaves > 1)
+    word = jnp.where(is_full, randoms.direction << 1, randoms.node)  # The coin left these bits.
+    start = lax.optimization_barrier(select(is_full, smaller.tree, tree))
+    larger = grow(space, start, randoms._replace(node=word))
+    log_hastings = smaller.log_hastings + larger.log_hastings
+    moved = Proposal(larger.tree, log_hastings, common_ancestor(smaller.node, larger.node))
+    return select(grows, select(is_full, moved, larger), smaller)
 
 
 def birth(space: RuleSpace, tree: Tree, randoms: Randoms, learned: Learned = None) -> Proposal:

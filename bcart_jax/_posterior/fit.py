@@ -5,15 +5,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import joblib
 import numpy as np
 import pandas as pd
 
+from bcart_jax._adaptation import SAMPLERS
 from bcart_jax._diagnostics.shares import leaves_table, root_table
 from bcart_jax._groups.records import count_trees, joined_by_ladder
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.assessment import Assessment
 from bcart_jax._posterior.from_exact import exact_posterior
-from bcart_jax._posterior.identity import identify
+from bcart_jax._posterior.identity import identifier
 from bcart_jax._posterior.pooling import pooled_fields
 from bcart_jax._posterior.posterior import Effort, Posterior
 from bcart_jax._run import Run, Settings
@@ -31,13 +33,14 @@ def fit_posterior(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Posterior:
     """Ctrl-C ends the sampling, and what was drawn until then is pooled."""
-    if problem.model.constraints and settings.sampler in ("exact", "dms1998"):
+    is_exact = settings.sampler == "exact"
+    if problem.model.constraints and (is_exact or SAMPLERS[settings.sampler].is_search):
         raise ValueError(
             f"The sampler {settings.sampler!r} cannot honour monotonic_cst or top_splits. Use "
             '"tempered" or "restarts".'
         )
     with jax.default_device(local_device(settings.device)):
-        if settings.sampler == "exact":
+        if is_exact:
             return exact_posterior(problem, settings.seed)
         runner = Runner(problem, settings)
         assess = functools.lru_cache(1)(functools.partial(Assessment, runner))
@@ -47,8 +50,8 @@ def fit_posterior(
 
         run = resume or runner.start()
         with ThreadPoolExecutor(1) as beside:
-            # Pooling's program compiles while the sampler's does, and while that runs.
-            beside.submit(identify, problem, take(run.groups[0].trees, np.s_[0, :1]))
+            if joblib.cpu_count() > 1:  # Pooling's program compiles while the sampler's does.
+                beside.submit(identifier, problem, take(run.groups[0].trees, np.s_[0, :1]))
             run, stopped_by = run_to_stop(runner, run, awaited, on_progress)
         return _pooled(runner, assess(run), stopped_by)
 

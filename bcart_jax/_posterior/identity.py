@@ -1,6 +1,7 @@
 """When two trees are the same to the user: made of splits that divide the rows alike."""
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -46,25 +47,31 @@ class Identity(NamedTuple):
 
 def identify(problem: Problem, trees: Tree) -> Identity:
     """For a NumPy batch of allowed trees."""
+    (program, size), n_trees = identifier(problem, trees), len(trees.n_leaves)
+
+    def identify_from(start: int) -> Identity:
+        batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
+        with on_host():
+            return jax.tree.map(np.asarray, program(batch))
+
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        batches = list(pool.map(identify_from, range(0, n_trees, size)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], *batches)
+
+
+def identifier(problem: Problem, trees: Tree) -> tuple[Callable[[Tree], Identity], int]:
+    """The program for trees of this padding, and how many it takes at once."""
     codes = pad_codes(problem.data.codes)
     # A set of rows is known by the sum of its rows' random tags.
     tags = fold(np.zeros(1, np.uint64), np.arange(problem.data.n_rows)).view(np.int64)
     statistics = resize_axis(np.column_stack([problem.statistics, tags]), codes.shape[1], 0)
     size = power_of_two(max(1, _ROWS_PER_BATCH // codes.shape[1]))
-    n_trees, on_kernel = len(trees.n_leaves), problem.is_monotone and load_library() is not None
+    on_kernel = problem.is_monotone and load_library() is not None
     with on_host():
         shared = jax.device_put(jax.tree.map(np.asarray, (problem.model, codes, statistics)))
     first = take(trees, np.zeros(size, int))
     program = program_for(_compile, (on_kernel,), (*shared, first), problem.model.leaf.is_portable)
-
-    def identify_from(start: int) -> Identity:
-        batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
-        with on_host():
-            return jax.tree.map(np.asarray, program(*shared, batch))
-
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        batches = list(pool.map(identify_from, range(0, n_trees, size)))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], *batches)
+    return functools.partial(program, *shared), size
 
 
 def _identify(

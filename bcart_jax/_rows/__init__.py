@@ -1,5 +1,6 @@
 """The row pass: each leaf's sums for a proposed tree. Call `start`, then `propose` and `commit`."""
 
+import hashlib
 from dataclasses import replace
 
 import jax.numpy as jnp
@@ -37,6 +38,7 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
     statistics = resize_axis(problem.statistics[order], codes.shape[1], 0)
     fewest_rows = -(-problem.min_count // statistics[:, 0].max())
     limits = np.array([data.n_rows, problem.min_count, fewest_rows], np.int64)
+    limits = np.append(limits, _digest(codes, statistics, space.categorical, limits))
     rows = Rows(codes, statistics, space.categorical, limits, (), "xla", 0)
     if library is None:
         return rows
@@ -49,6 +51,11 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
     return replace(
         rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins)
     )
+
+
+def _digest(*arrays: np.ndarray) -> np.ndarray:
+    digests = b"".join(hashlib.sha256(np.ascontiguousarray(array)).digest() for array in arrays)
+    return np.frombuffer(hashlib.sha256(digests).digest(), np.int64, 1)
 
 
 def back_end_name(rows: Rows) -> str:

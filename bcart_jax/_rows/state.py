@@ -14,11 +14,17 @@ class Rows:
     codes: Any  # uint16[columns, rows]
     statistics: Any  # int64[rows, statistics]
     categorical: Any  # bool[columns]
-    limits: Any  # int64: the row count, a leaf's least weight, and the fewest rows that reach it
+    # int64: the row count, a leaf's least weight, the fewest rows that reach it, and a digest of
+    # the table, under which the C++ kernel remembers its leaves' sums
+    limits: Any
     bitsets: tuple[Any, ...]  # the fields of `Bitsets` in cpp/, or the bands of the CUDA form
     form: str = field(metadata={"static": True})  # "xla", "bitset", "grouped" or "cuda"
     instruction_set: int = field(metadata={"static": True})
     whole_sweeps: bool = field(default=False, metadata={"static": True})  # may run in the kernel
+
+    @property
+    def is_on_cpp(self) -> bool:
+        return self.form in ("bitset", "grouped")
 
 
 class RowState(NamedTuple):

@@ -30,7 +30,9 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
         # Chains seldom end more than a fifth larger than they start.
         padding = max(padding, padding_for(min(problem.most_leaves, 6 * grown.n_leaves.max() // 5)))
         trees = take(with_padding(grown, padding), np.s_[:, None])
-    draws = power_of_two(max(_FEWEST_DRAWS_PER_ROUND, plan.affordable_trees(problem) // restarts))
+    draws = power_of_two(
+        max(_FEWEST_DRAWS_PER_ROUND, plan.kept_draws(problem, padding) // restarts)
+    )
     none = BestTrees.none(trees)
     return Group(seed, trees, np.zeros((size, 1), bool), np.ones(1), {}, draws, none, none)
 

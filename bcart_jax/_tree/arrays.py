@@ -117,6 +117,12 @@ def is_under(position: Array, node: Array) -> Array:
     return position >> (lax.clz(node) - lax.clz(position)) == node
 
 
+def common_ancestor(one: Array, other: Array) -> Array:
+    """The deepest node that both are under."""
+    higher, lower = jnp.minimum(one, other), jnp.maximum(one, other)
+    return higher >> (32 - lax.clz(higher ^ lower >> (lax.clz(higher) - lax.clz(lower))))
+
+
 def relocated(position: Array, old: Array, new: Array) -> Array:
     """Where a position under `old` lands when that subtree moves to `new`."""
     return position + ((new - old) << (lax.clz(old) - lax.clz(position)))

@@ -100,6 +100,12 @@ struct Draft {
     }
   }
 
+  // Makes room for one more split, whose rule is still to be written.
+  BCART_ALSO_ON_GPU void Open(int slot, uint32_t position) const {
+    for (int later = Splits(); later > slot; --later) positions[later] = positions[later - 1], RuleAt(later).Take(RuleAt(later - 1));
+    positions[slot] = position, ++*leaf_count;
+  }
+
   // Past their splits both trees hold zeros, so whole vectors can be copied.
   BCART_ALSO_ON_GPU void Take(const Draft& other) const {
     const int used = *leaf_count > *other.leaf_count ? *leaf_count : *other.leaf_count;

@@ -32,7 +32,7 @@ struct Likelihood {
   BCART_ALSO_ON_GPU double OfTree(const Terms& all) const {
     if (kind == kClasses) return all.sum;
     const double own = all.sum + std::log(all.product) / 2;
-    return kind == kLeafVariance ? own : own + IntegrateVariance(constants[kRows], constants[kSquares] - all.explained);
+    return kind == kLeafVariance ? own : own + of_all_rows_ - OfResidual(constants[kRows], constants[kSquares] - all.explained);
   }
 
   // The rise in log likelihood if some leaves replace others, in a tree that explains so much.
@@ -63,10 +63,11 @@ struct Likelihood {
     } else {
       of_prior_ = constants[kShape] * std::log(constants[kRate]) - LogGamma(constants[kShape]);
       of_each_row_ = kLogRootTwoPi + std::log(constants[kScale]);
+      of_all_rows_ = OfRows(constants[kRows]);
     }
   }
 
-  double of_prior_ = 0, of_whole_prior_ = 0, of_each_row_ = 0;
+  double of_prior_ = 0, of_whole_prior_ = 0, of_each_row_ = 0, of_all_rows_ = 0;
 
  private:
   // The first class has what the others leave.
@@ -94,14 +95,17 @@ struct Likelihood {
     if (!constants[kPlugIn]) terms.product *= constants[kShrinkage] * inverse;
     if (terms.product < 1e-100) terms.sum += std::log(terms.product) / 2, terms.product = 1;
     if (kind == kSharedVariance) terms.explained += explained;
-    else terms.sum += IntegrateVariance(count, sums.At(2, leaf) * units[2] - explained);
+    else terms.sum += OfRows(count) - OfResidual(count, sums.At(2, leaf) * units[2] - explained);
   }
 
   BCART_ALSO_ON_GPU double Rate(double residual) const { return constants[kRate] + (residual > 0 ? residual / 2 : 0); }
 
-  BCART_ALSO_ON_GPU double IntegrateVariance(double count, double residual) const {
-    const double shape = constants[kShape] + count / 2;
-    return of_prior_ - count * of_each_row_ + LogGamma(shape) - shape * std::log(Rate(residual));
+  // The first less the second is the integral over a variance.
+  BCART_ALSO_ON_GPU double OfRows(double count) const {
+    return of_prior_ - count * of_each_row_ + LogGamma(constants[kShape] + count / 2);
+  }
+  BCART_ALSO_ON_GPU double OfResidual(double count, double residual) const {
+    return (constants[kShape] + count / 2) * std::log(Rate(residual));
   }
 };
 

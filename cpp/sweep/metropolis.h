@@ -82,7 +82,8 @@ class Metropolis {
     proposed_.Take(tree);
     const int length = sweep_.schedule_length;
     const int turn = length & (length - 1) ? progress_.step % length : progress_.step & (length - 1);
-    progress_.proposal = Moves{sweep_.space, learned_, pairs_, tree, proposed_, StepRandoms()}.Make(sweep_.schedule[turn]);
+    const Moves moves{sweep_.space, learned_, pairs_, tree, proposed_, StepRandoms()};
+    progress_.proposal = moves.Make(sweep_.schedule[turn], sweep_.by_leaves[*tree.leaf_count + 1] == -INFINITY);
     const Subtree& changed = progress_.proposal.changed;
     if (!changed.root) return 0;
     progress_.prior_rise = LogPrior(proposed_, changed) - LogPrior(tree, Replaced());

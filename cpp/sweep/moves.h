@@ -23,21 +23,15 @@ struct Moves {
   const Draft &old, &tree;  // The second starts as a copy of the first, and becomes the proposal.
   const Randoms randoms;
 
-  BCART_ALSO_ON_GPU Proposal Make(int move) const {
-    const bool resizes = move == kBirthDeath || move == kInsertRemove;
-    if (resizes && randoms.Coin(kDirection)) {
-      if (!*space.n_shares) return {};
-      return move == kBirthDeath ? Birth() : Insert();
-    }
+  BCART_ALSO_ON_GPU Proposal Make(int move, bool is_full) const {
+    if (move == kBirthDeath || move == kInsertRemove) return Resize(move == kBirthDeath, is_full);
     if (old.Splits() <= (move == kSwap || move == kRotate)) return {};
     switch (move) {
-      case kBirthDeath: return Death();
       case kVariable: return Variable();
       case kNewRule: return NewRule();
       case kShift: return Shift();
       case kSwap: return Swap();
       case kRotate: return Rotate();
-      case kInsertRemove: return Remove();
       default: return Surrogate();
     }
   }
@@ -45,15 +39,29 @@ struct Moves {
  private:
   BCART_ALSO_ON_GPU double LogDensity(const Slot& rule) const { return learned.LogDensity(rule, space); }
 
-  // Puts a new split and a new leaf above a node. Returns the log of the rule's density.
+  // A tree at its cap gives up a leaf before it grows one.
+  BCART_ALSO_ON_GPU Proposal Resize(bool at_twigs, bool is_full) const {
+    const bool grows = randoms.Coin(kDirection), shrinks = !grows || is_full;
+    if ((shrinks && !old.Splits()) || !*space.n_shares) return {};
+    const Proposal first = !shrinks ? Proposal{} : at_twigs ? Death() : Remove();
+    if (!grows) return first;
+    const uint32_t word = shrinks ? randoms.Word(kDirection) << 1 : randoms.Word(kNode);
+    const Proposal second = at_twigs ? Birth(word) : Insert(word);
+    if (!shrinks) return second;
+    uint32_t one = first.changed.root, other = second.changed.root;
+    while (one != other) (one > other ? one : other) >>= 1;
+    const Split above = tree.SplitAt(tree.TopOf({{0, tree.Splits()}, one}).slot);
+    return {above, first.odds * second.odds, first.log_odds + second.log_odds};
+  }
+
+  // Puts a new split and a new leaf above a node of `tree`. Returns the log of the rule's density.
   BCART_ALSO_ON_GPU double InsertAbove(const Subtree& node, int old_side) const {
-    Rewriter out{old, tree, node.first};
-    if (!old_side) out.Move(node, 2 * node.root);
-    const Slot rule = out.Add(node.root);
-    if (old_side) out.Move(node, 2 * node.root + 1);
-    out.Finish(node.last);
-    learned.Draw(rule, space, randoms);
-    return LogDensity(rule);
+    const int slot = old_side ? node.first : node.last;
+    for (int below = node.first; below < node.last; ++below)
+      tree.positions[below] += (node.root + old_side) << (Depth(tree.positions[below]) - Depth(node.root));
+    tree.Open(slot, node.root);
+    learned.Draw(tree.RuleAt(slot), space, randoms);
+    return LogDensity(tree.RuleAt(slot));
   }
 
   // Replaces a split by what is on one side of it. The other side is a leaf.
@@ -64,12 +72,13 @@ struct Moves {
     return {{{split.first, split.last - 1}, split.root}, odds, LogDensity(old.RuleAt(split.slot))};
   }
 
-  BCART_ALSO_ON_GPU Proposal Birth() const {
-    const Subtree leaf = old.Leaf(randoms.Index(kNode, *old.leaf_count));
+  BCART_ALSO_ON_GPU Proposal Birth(uint32_t word) const {
+    const int n_leaves = *tree.leaf_count;
+    const Subtree leaf = tree.Leaf(UniformIndex(word, n_leaves));
     const double log_density = InsertAbove(leaf, 0);
     int n_twigs = 0;
     tree.EachSplit([&](int, bool is_twig) { n_twigs += is_twig; });
-    return {{{leaf.first, leaf.last + 1}, leaf.root}, double(*old.leaf_count) / n_twigs, -log_density};
+    return {{{leaf.first, leaf.last + 1}, leaf.root}, double(n_leaves) / n_twigs, -log_density};
   }
 
   BCART_ALSO_ON_GPU Proposal Death() const {
@@ -84,11 +93,11 @@ struct Moves {
     return Lift({{{slot, slot + 1}, old.positions[slot]}, slot}, 0, double(n_twigs) / old.Splits());
   }
 
-  BCART_ALSO_ON_GPU Proposal Insert() const {
-    const int n_nodes = 2 * old.Splits() + 1, index = randoms.Index(kNode, n_nodes);
-    const Subtree node = index & 1 ? old.SplitAt(index >> 1) : old.Leaf(index >> 1);
+  BCART_ALSO_ON_GPU Proposal Insert(uint32_t word) const {
+    const int n_nodes = 2 * tree.Splits() + 1, index = UniformIndex(word, n_nodes);
+    const Subtree node = index & 1 ? tree.SplitAt(index >> 1) : tree.Leaf(index >> 1);
     const double log_density = InsertAbove(node, randoms.Coin(kSide));
-    return {{{node.first, node.last + 1}, node.root}, 2. * n_nodes / (*old.leaf_count + 1), -log_density};
+    return {{{node.first, node.last + 1}, node.root}, 2. * n_nodes / *tree.leaf_count, -log_density};
   }
 
   BCART_ALSO_ON_GPU Proposal Remove() const {

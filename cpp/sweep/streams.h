@@ -21,6 +21,8 @@ BCART_ALSO_ON_GPU inline uint32_t Scramble(uint32_t word) {
   return word ^ word >> 16;
 }
 
+BCART_ALSO_ON_GPU inline int UniformIndex(uint32_t word, int size) { return uint64_t{word} * size >> 32; }
+
 enum Purpose { kDirection, kNode, kSide, kColumn, kRule, kAccept, kComponent, kCoins };
 
 struct Randoms {
@@ -28,7 +30,7 @@ struct Randoms {
 
   BCART_ALSO_ON_GPU uint32_t Word(int purpose) const { return Fold(key, purpose) >> 32; }
   BCART_ALSO_ON_GPU int Coin(Purpose purpose) const { return Word(purpose) >> 31; }
-  BCART_ALSO_ON_GPU int Index(Purpose purpose, int size) const { return uint64_t{Word(purpose)} * size >> 32; }
+  BCART_ALSO_ON_GPU int Index(Purpose purpose, int size) const { return UniformIndex(Word(purpose), size); }
   BCART_ALSO_ON_GPU double Uniform(Purpose purpose) const { return (Word(purpose) + 0.5) * 0x1p-32; }
 };
 

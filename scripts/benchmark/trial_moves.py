@@ -11,9 +11,8 @@ from bcart_jax._kernels.local_moves import MIX, LocalMoves
 from bcart_jax._kernels.metropolis import Chain, StepInfo, accept_or_reject
 from bcart_jax._model.problem import Model, in_units
 from bcart_jax._model.rule_prior import cut_rule, draw_column, lookup
-from bcart_jax._moves import Proposal, Randoms, local_moves
 from bcart_jax._moves.change import uniform_split
-from bcart_jax._moves.proposal import propose, scramble, unit_interval
+from bcart_jax._moves.proposal import Proposal, Randoms, propose, scramble, unit_interval
 from bcart_jax._rows import Rows
 from bcart_jax._tree.arrays import (
     Tree,
@@ -95,7 +94,7 @@ class TrialMoves(LocalMoves):
     def proposal(
         self, target: Target, chain: Chain, beta: Array, randoms: Randoms, move: Array
     ) -> Proposal:
-        usual = local_moves(self.learned, self.pairs).values()
+        usual = self.moves(target, chain)
         blind = [partial(each, target.model.rules, chain.tree, randoms) for each in usual]
         trials = [partial(each, *target, chain, beta, randoms) for each in TRIAL_MOVES.values()]
         return lax.switch(move, blind + trials)
