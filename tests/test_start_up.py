@@ -15,7 +15,7 @@ from bcart_jax._cli import main
 from bcart_jax._estimators import bayesian
 
 FIT = "fit", "example:kyphosis", "--target", "Kyphosis", "--resamples", "5"
-UNUSED = {"sklearn", "scipy.stats", "matplotlib", "optax", "sqlglot"}
+UNUSED = {"sklearn", "scipy.stats", "matplotlib", "optax", "sqlglot", "jinja2", "scipy.optimize"}
 # The installed command, which then lists the modules that it loaded.
 COMMAND = """import atexit, sys
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))

@@ -1,7 +1,6 @@
 """`bcart fit`."""
 
 import json
-import warnings
 from typing import Any
 
 import click
@@ -96,6 +95,7 @@ def fit(
     example:five_leaf, example:biopsy and example:colon. A flag overrides the same key in the model
     file.
     """
+    from bcart_jax._cli.both_trees import fit_both
     from bcart_jax._cli.held_out import calibrate, hold_out, read_test_for
     from bcart_jax._cli.own_tree import read_tree
     from bcart_jax._cli.training_input import read_training_input
@@ -145,7 +145,7 @@ def fit(
     estimator = configured(method, training.task, model)
     if method == BAYESIAN:
         short = short_tree_for(training.task, model) if adds_short else None
-        _fit_bayesian(estimator, short, training, earlier, shows_short=not as_json)
+        fit_both(estimator, short, training, earlier, shows_short=not as_json)
     else:
         estimator.fit(training.X, training.y, training.weights)
     try:
@@ -175,25 +175,3 @@ def _result(estimator: Any, scored: Any, as_json: bool) -> str:
     has_shown_short = hasattr(estimator, "posterior_")
     text = estimator._describe(with_short=False) if has_shown_short else estimator._describe()
     return text + (f"\n\nYour tree, beside the short tree\n{scored}" if scored else "")
-
-
-def _fit_bayesian(
-    bayesian: Any, short: Any, training: Any, earlier: Any, shows_short: bool
-) -> None:
-    """The short tree comes once the settings are checked, and is shown while the sampler runs."""
-    from bcart_jax._estimators import resuming
-
-    rows = training.X, training.y, training.weights
-
-    def fit_short() -> None:
-        # The table's warnings have been given, and the summary says if the search settled.
-        with warnings.catch_warnings(action="ignore"):
-            short.fit(*rows)
-        if shows_short:
-            click.echo(short._describe() + "\n")
-
-    # Not through `fit`, which cannot tell a flag given as its default from none.
-    earlier = earlier or resuming.read_checkpoint(None, bayesian.checkpoint)
-    bayesian._fit_after(earlier, *rows, fit_short if short else lambda: None)
-    bayesian._short_ = short
-    bayesian._warn()

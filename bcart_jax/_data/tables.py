@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bcart_jax._data.vectors import Vector, read_vector, without_views
+from bcart_jax._data.vectors import Vector, narwhals, read_vector, without_views
 from bcart_jax._errors import suggest
 
 HOW_READ = (
@@ -76,7 +75,7 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
     data = _two_dimensional(X)
     if isinstance(data, pd.DataFrame):
         return _frame_without_views(data).iloc[rows]
-    return data[rows].to_native() if isinstance(data, nw.DataFrame) else data[rows]
+    return data[rows] if isinstance(data, np.ndarray) else data[rows].to_native()
 
 
 def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -109,6 +108,7 @@ def _two_dimensional(X: Any) -> Any:
         raise TypeError("A sparse matrix is not supported. Pass dense data: X.toarray().")
     if isinstance(X, pa.Table):
         X = pa.table([without_views(column) for column in X.columns], X.column_names)
+    nw = narwhals()
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame

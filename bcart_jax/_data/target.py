@@ -4,12 +4,11 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from bcart_jax._data import text
-from bcart_jax._data.vectors import LABELLED, as_level, read_vector
+from bcart_jax._data.vectors import LABELLED, as_level, narwhals, read_vector
 from bcart_jax._data.weights import which_rows
 
 _FEW_CLASSES = 20
@@ -20,10 +19,11 @@ def read_target(y: Any, rows: int) -> tuple[str, np.ndarray]:
     if y is None:
         raise ValueError("The fit requires y to be passed, but the target y is None.")
     name = getattr(y, "name", None)
-    series = nw.from_native(y, series_only=True, pass_through=True)
+    is_plain = isinstance(y, np.ndarray) or (isinstance(y, pd.Series) and not y.hasnans)
+    series = y if is_plain else narwhals().from_native(y, series_only=True, pass_through=True)
     if isinstance(y, np.ma.MaskedArray):
         values = np.where(y.mask, np.array(None), y.data)
-    elif isinstance(series, nw.Series) and series.null_count():
+    elif not is_plain and isinstance(series, narwhals().Series) and series.null_count():
         values = np.array(series.to_list(), object)
     else:
         values = np.asarray(y, object if isinstance(y, list | tuple) else None)

@@ -1,13 +1,13 @@
 """One column of any library, as NumPy values that have lost no precision."""
 
 import datetime as dt
+import importlib
 import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -73,11 +73,14 @@ def read_vector(name: str, column: Any) -> Vector:
     """Read a 1-D array, or a series of pandas or narwhals."""
     if isinstance(column, pd.Series):
         return _from_pandas(name, column)
-    if isinstance(column, nw.Series):
-        return _from_narwhals(name, column)
     if isinstance(column, np.ma.MaskedArray):
         return _with_gaps(_from_numpy(name, column.compressed()), np.ma.getmaskarray(column))
-    return _from_numpy(name, column)
+    return (_from_numpy if isinstance(column, np.ndarray) else _from_narwhals)(name, column)
+
+
+def narwhals() -> Any:
+    """It is slow to load, and the command line's tables do without it."""
+    return importlib.import_module("narwhals.stable.v2")
 
 
 def without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -186,12 +189,13 @@ def _from_pandas(name: str, series: pd.Series) -> Vector:
         return _from_pandas(name, series.dt.start_time)
     if isinstance(dtype, pd.ArrowDtype):
         arrow = without_views(series.array.__arrow_array__())
-        return _from_narwhals(name, nw.from_native(arrow, series_only=True))
+        return _from_narwhals(name, narwhals().from_native(arrow, series_only=True))
     gaps = series.isna().to_numpy()
     return _with_gaps(_from_numpy(name, series[~gaps].to_numpy()), gaps)
 
 
-def _from_narwhals(name: str, series: nw.Series) -> Vector:
+def _from_narwhals(name: str, series: Any) -> Vector:
+    nw = narwhals()
     dtype, gaps = series.dtype, series.is_null().to_numpy()
     present = series.drop_nulls() if gaps.any() else series
     if dtype in (nw.Enum, nw.Categorical):

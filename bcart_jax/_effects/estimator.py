@@ -112,7 +112,7 @@ class EffectTree(ShortTreeInterface):
         )
         for message in self._effects_.cautions:
             warnings.warn(message, stacklevel=2)
-        return self._finish(seed)
+        return self._finish(seed)._warn()
 
     def predict_effect(self, X: Any) -> NDArray[np.float64]:
         """The effect in each row's leaf. X may lack the treatment, propensity and event columns."""

@@ -137,8 +137,11 @@ class ShortTreeInterface(ShownInNotebooks):
     def _finish(self, seed: int) -> Self:
         self.seed_ = seed
         self._remember_table(self._fitted.tree.domain)
+        return self
+
+    def _warn(self) -> Self:
         for message in self._fitted.warnings:
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     @property
@@ -160,6 +163,9 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the tree. A weight counts repeats of its row, and 0 drops the row."""
+        return self._search(*self._problem(X, y, sample_weight))._warn()
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[Problem, Ranks]:
         self._check_settings()
         data = self._prepare(X, y, sample_weight)
         names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
@@ -167,7 +173,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         problem = make_problem(data, **given)
         warn_of_light_weights(data.weights, problem.min_samples_leaf)
         cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
-        return self._search(problem, Ranks.of(replace(problem.data, X=data.X), cut))
+        return problem, Ranks.of(replace(problem.data, X=data.X), cut)
 
     def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ScoredTree:
         """A tree's loss and stability on the training rows, beside those of the short tree.
@@ -180,7 +186,8 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     def _fit_binned(self, problem: Problem) -> Self:
         """From the problem of a Bayesian model, which lacks the raw values."""
         self._check_settings()
-        return self._search(with_max_leaves(problem, self.max_leaves), Ranks.of(problem.data))
+        capped = with_max_leaves(problem, self.max_leaves)
+        return self._search(capped, Ranks.of(problem.data))._warn()
 
     def _search(self, problem: Problem, ranks: Ranks) -> Self:
         loss = one_of(getattr(self, "loss", "posterior"), ("posterior", "error"), "loss")

@@ -23,7 +23,7 @@ from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import Scorer
 from bcart_jax._host import on_host
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
-from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, take, to_splits
+from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, stack, take, to_splits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,6 +203,13 @@ class FittedTree:
             at: sums for at, sums in zip(layout.positions[0].tolist(), pooled, strict=True) if at
         }
         return list_nodes(self.domain, to_splits(self.tree), merged, sums)
+
+
+def together(fitted: Sequence[FittedTree]) -> Ensemble:
+    """With equal weights."""
+    trees = stack([each.tree for each in fitted])
+    sums = np.stack([resize_axis(each.sums, trees.padding) for each in fitted], axis=1)
+    return Ensemble(fitted[0].domain, trees, sums, np.full(len(fitted), 1 / len(fitted)))
 
 
 @jax.jit

@@ -27,9 +27,13 @@ class Draft(NamedTuple):
 
     def nodes(self, path: bytes = b"") -> Iterator[tuple["Draft", bytes]]:
         """Each subtree and the path to it, in preorder."""
-        yield self, path
-        for branch in self.branches(path):
-            yield from Draft.nodes(*branch)
+        waiting = [(self, path)]
+        while waiting:
+            tree, at = waiting.pop()
+            yield tree, at
+            if tree.rule:
+                stem = at + tree.rule
+                waiting += (tree.sides[1], stem + RIGHT), (tree.sides[0], stem + LEFT)
 
     def outline(self) -> tuple[object, ...]:
         """The shape and the columns, which trees that differ only in their cuts share."""
@@ -40,7 +44,8 @@ LEAF = Draft(struct.pack("i", -1), 1, b"", ())
 
 
 def join(rule: bytes, left: Draft, right: Draft) -> Draft:
-    return Draft(rule + left.code + right.code, left.n_leaves + right.n_leaves, rule, (left, right))
+    parts = rule + left.code + right.code, left.n_leaves + right.n_leaves, rule, (left, right)
+    return tuple.__new__(Draft, parts)  # twice as fast as a call of the class
 
 
 def grafted(tree: Draft, path: bytes, subtree: Draft) -> Draft:

@@ -27,6 +27,7 @@ class Editor:
         self._dense = ((space.shifts > 0) & (space.leaf.step_cost <= 2)).tolist()
         self._fixed = space.constraints.fixed
         self._refits: dict[bytes, Refit] = {}
+        self._sweeps: dict[tuple[object, ...], Draft] = {}
 
     def evaluate(self, path: bytes, tree: Draft) -> Task[list[float]]:
         self.jobs += 1
@@ -76,6 +77,11 @@ class Editor:
         """
         if not tree.rule:
             return tree
+        if (key := (path, tree.code, rate, fine, wide)) not in self._sweeps:
+            self._sweeps[key] = yield from self._sweep(path, tree, rate, fine, wide)
+        return self._sweeps[key]
+
+    def _sweep(self, path: bytes, tree: Draft, rate: float, fine: bool, wide: bool) -> Task[Draft]:
         if path in self._fixed:
             return (yield from self.sweep_sides(path, tree, rate, fine, wide))
         if tree.n_leaves == 2:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.calibration import can_calibrate, training_errors
 from bcart_jax._fitted.monotone import keeps_directions
+from bcart_jax._fitted.tree import together
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.summaries.rivals import difference, group_alike
 from bcart_jax._posterior.summaries.support import Support, find_support
@@ -24,7 +25,6 @@ from bcart_jax._short.restarts import RESTARTS, Found, search_all
 from bcart_jax._short.result import Rival, ShortTree
 from bcart_jax._short.samples import Repeats
 from bcart_jax._short.space import Space
-from bcart_jax._tree.arrays import resize_axis, stack
 
 _FOLDS = 5
 _RIVALS = 5
@@ -62,7 +62,7 @@ def fit_short_tree(
     errors = None
     if can_calibrate(best.tree.domain):
         errors = training_errors(best.tree.as_ensemble, trees.problem)
-    return replace(short, resampled=_together(others) if others else None, errors=errors)
+    return replace(short, resampled=together(others) if others else None, errors=errors)
 
 
 def sample_space(
@@ -122,17 +122,11 @@ def stability_of(
     if not resampled:
         unknown = np.full(len(twins), math.nan)
         return Support(unknown, unknown, np.full((len(twins), 3), -1), twins)
-    found = find_support(problem, _together(resampled), tree, LEVEL, twins)
+    found = find_support(problem, together(resampled), tree, LEVEL, twins)
     if problem.top:  # No resample had a say in these.
         fixed = np.isin(tree.tree.positions[: len(twins)], problem.top.positions)
         found.shares[fixed], found.exact[fixed], found.cuts[fixed] = math.nan, math.nan, -1
     return found
-
-
-def _together(fitted: Sequence[FittedTree]) -> Ensemble:
-    trees = stack([each.tree for each in fitted])
-    sums = np.stack([resize_axis(each.sums, trees.padding) for each in fitted], axis=1)
-    return Ensemble(fitted[0].domain, trees, sums, np.full(len(fitted), 1 / len(fitted)))
 
 
 def _sizes(

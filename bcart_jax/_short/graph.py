@@ -8,6 +8,7 @@ from bcart_jax._short.drafts import LEAF, LEFT, RIGHT, Draft, column_of, join, u
 from bcart_jax._short.space import Objective, Space
 
 _NEVER = -math.inf
+_new = tuple.__new__  # twice as fast as a call of the class
 _PARTS = 3  # of a column's range: cuts in one part are rules of one kind
 _RUNNERS_UP = 3  # of each side, that are paired if the two best are out of order
 
@@ -35,13 +36,14 @@ class Graph:
         self._nodes: dict[bytes, dict[int, Scored]] = {}  # by path, and then by size
         self._kinds: dict[bytes, dict[tuple[int, int], dict[int, Scored]]] = {}
         self._priors: dict[bytes, float] = {}  # by a path and a rule
-        self._constraints = space.constraints
+        self._constraints, self._fixed = space.constraints, space.constraints.fixed
+        self._is_monotone = space.constraints.is_monotone
         self._predictions: dict[bytes, float] = {}  # by path
         self._violations: dict[tuple[bytes, bytes], list[tuple[bytes, bytes]]] = {}
 
     def violations(self, path: bytes, tree: Draft) -> list[tuple[bytes, bytes]]:
         """The paths to the pairs of an added subtree's leaves that break a direction."""
-        if not self._constraints.is_monotone:
+        if not self._is_monotone:
             return []
         if (key := (path, tree.code)) not in self._violations:
             self._violations[key] = [*self._constraints.violations(path, tree, self._predictions)]
@@ -74,11 +76,10 @@ class Graph:
 
     def without_idle_splits(self, path: bytes, tree: Draft) -> Draft:
         """An added subtree, less the splits that leave too few rows on one side."""
-        sides = [
-            self.without_idle_splits(at, side)
-            for side, at in tree.branches(path)
-            if self._nodes[at]
-        ]
+        if not tree.rule:
+            return tree
+        branches = tree.branches(path)
+        sides = [self.without_idle_splits(at, side) for side, at in branches if self._nodes[at]]
         return join(tree.rule, *sides) if len(sides) == 2 else sides[0] if sides else LEAF
 
     def add(self, path: bytes, tree: Draft, terms: list[float]) -> float:
@@ -95,12 +96,12 @@ class Graph:
     def _add(self, path: bytes, tree: Draft, terms: list[float]) -> tuple[float, float, bool]:
         """The subtree's score and gain, and whether the node has a better subtree now."""
         score, gain, prior, prediction = terms.pop(), terms.pop(), terms.pop(), terms.pop()
-        if fixed := self._constraints.fixed.get(path):
+        if fixed := self._fixed.get(path):
             score, prior = _NEVER, prior if tree.rule == fixed else _NEVER
         if path not in self._nodes:
-            if self._constraints.is_monotone:
+            if self._is_monotone:
                 self._predictions[path] = prediction
-            own = Scored(score + self.rate * gain, score, gain, LEAF)
+            own = _new(Scored, (score + self.rate * gain, score, gain, LEAF))
             self._nodes[path] = {1: own} if score > _NEVER else {}
             if not path:
                 self._consider(score, gain, LEAF)
@@ -113,7 +114,7 @@ class Graph:
         right = self._add(stem + RIGHT, tree.sides[1], terms)
         improves = (is_new or left[2] or right[2]) and self._combine(path, tree.rule)
         score, gain = prior + left[0] + right[0], left[1] + right[1]
-        if self._constraints.is_monotone:  # It may be in order where its sides' best are not.
+        if self._is_monotone:  # It may be in order where its sides' best are not.
             improves |= self._offer(path, Scored(score + self.rate * gain, score, gain, tree))
         return score, gain, improves
 
@@ -123,7 +124,8 @@ class Graph:
         prior, room = self._priors[stem], self.most_leaves - len(path) // self._step
         if prior == _NEVER:
             return False
-        kind, is_free = self._kind(path, rule), not self._constraints.directions[column_of(rule)]
+        kind = self._kind(path, rule)
+        is_free = not (self._is_monotone and self._constraints.directions[column_of(rule)])
         rights = self._nodes[stem + RIGHT].items()
         for left_size, left in self._nodes[stem + LEFT].items():
             for right_size, right in rights:
@@ -141,7 +143,7 @@ class Graph:
         return improves
 
     def _kind(self, path: bytes, rule: bytes) -> dict[int, Scored]:
-        column, cut, *_ = unpack_rule(rule)
+        column, cut, _, _ = unpack_rule(rule)
         key = column, _PARTS * cut // self._n_codes[column]
         return self._kinds.setdefault(path, {}).setdefault(key, {})
 
@@ -177,7 +179,7 @@ class Graph:
 
 def _joined(rule: bytes, prior: float, left: Scored, right: Scored) -> Scored:
     value, score = prior + left.value + right.value, prior + left.score + right.score
-    return Scored(value, score, left.gain + right.gain, join(rule, left.tree, right.tree))
+    return _new(Scored, (value, score, left.gain + right.gain, join(rule, left.tree, right.tree)))
 
 
 def rounding(value: float) -> float:

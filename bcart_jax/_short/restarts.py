@@ -28,7 +28,7 @@ _FEW_ROWS = range(200, 2_000)  # where one row is much of the error, and a round
 _NEGLIGIBLE = 1e-4  # of what the best tree gains over a single leaf
 _SHARED_TREES, _POLISHED = 16, 3
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
-_ROWS_FOR_THREADS = 2_000  # with fewer, the threads would wait for the interpreter
+ROWS_FOR_THREADS = 2_000  # with fewer, the threads would wait for the interpreter
 _ROWS_FOR_ONE_AT_A_TIME = 20_000
 
 
@@ -106,7 +106,7 @@ class _Runner:
     def __init__(self, space: Space, seed: int, device: str | None) -> None:
         devices, self.back_end = find_devices(device), back_end_for(space, device)
         n_rows = len(space.repeats.rows)
-        self.threads = host_threads(devices) if n_rows >= _ROWS_FOR_THREADS else 1
+        self.threads = host_threads(devices) if n_rows >= ROWS_FOR_THREADS else 1
         # Long jobs gain nothing from a batch, and a time limit then leaves whole searches.
         is_long = devices[0].platform == "cpu" and n_rows >= _ROWS_FOR_ONE_AT_A_TIME
         self.batch = 1 if is_long else 128

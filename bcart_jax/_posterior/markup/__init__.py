@@ -1,16 +1,18 @@
 """A posterior in HTML: the short form that a notebook shows, and the parts of the full report."""
 
+import functools
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._formatting import rate
 
 if TYPE_CHECKING:
+    import jinja2
+
     from bcart_jax._posterior import Posterior
 
 
@@ -47,26 +49,31 @@ def by_node(splits: pd.DataFrame, share: str) -> dict[int, dict[str, Any]]:
     return found
 
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parents[2]),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters |= {
-    "percent": percent,
-    "leaves": leaves_in_words,
-    "rate": rate,
-    "rows": counted,
-    "by_node": by_node,
-    "whole": "{:,.0f}".format,
-}
+@functools.cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parents[2]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "percent": percent,
+        "leaves": leaves_in_words,
+        "rate": rate,
+        "rows": counted,
+        "by_node": by_node,
+        "whole": "{:,.0f}".format,
+    }
+    return templates
 
 
 def render(template: str, **values: Any) -> str:
     """`template` is a path inside the package."""
-    return _TEMPLATES.get_template(template).render(values)
+    return _templates().get_template(template).render(values)
 
 
 def short_form(posterior: "Posterior") -> str:

@@ -9,6 +9,7 @@ import scipy
 from numpy.typing import NDArray
 
 from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.tree import together
 from bcart_jax._model.problem import Problem
 from bcart_jax._posterior.summaries.support import match_splits
 from bcart_jax._posterior.summaries.twins import find_twins
@@ -16,6 +17,8 @@ from bcart_jax._posterior.summaries.twins import find_twins
 _NEGLIGIBLE = 0.02  # of the rows
 _MOST_ROWS = 1 << 16  # that are looked at to tell trees apart
 _NAMED_SPLITS = 2
+_FEW_LEAVES = 10
+_ROUTED_TOGETHER = 32  # trees
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,9 @@ def group_alike(
     step = -(-problem.data.n_rows // _MOST_ROWS)
     codes, weights = problem.data.codes[:, ::step], problem.data.weights[::step]
     groups: list[tuple[NDArray[np.int32], list[int]]] = []
-    for index, tree in enumerate(trees):
-        own = tree.as_ensemble.leaves_of_codes(codes)[0]
+    batches = (trees[at : at + _ROUTED_TOGETHER] for at in range(0, len(trees), _ROUTED_TOGETHER))
+    leaves = (own for batch in batches for own in together(batch).leaves_of_codes(codes))
+    for index, own in enumerate(leaves):
         alike = (group for leader, group in groups if _are_alike(overlap(leader, own, weights)))
         if (group := next(alike, None)) is not None:
             group.append(index)
@@ -99,13 +103,21 @@ def _are_alike(shared: NDArray[np.float64]) -> bool:
 
 
 def _share_moved(shared: NDArray[np.float64]) -> float:
-    """Under the best pairing of the two trees' leaves. The solver is slow to import."""
+    """Under the best pairing of the two trees' leaves."""
     shared = shared[shared.any(axis=1)][:, shared.any(axis=0)]
     shared = shared if len(shared) <= shared.shape[1] else shared.T
-    partners = shared.argmax(axis=1)
-    if len(set(partners)) < len(partners):
-        partners = scipy.optimize.linear_sum_assignment(shared, maximize=True)[1]
-    return max(0.0, 1 - shared[np.arange(len(shared)), partners].sum() / shared.sum())
+    return max(0.0, 1 - _most_paired(shared) / shared.sum())
+
+
+def _most_paired(shared: NDArray[np.float64]) -> float:
+    """The solver takes longer to import than small trees take to try every set of leaves."""
+    if len(shared) > _FEW_LEAVES:
+        return shared[scipy.optimize.linear_sum_assignment(shared, maximize=True)].sum()
+    sets, bits = np.arange(1 << len(shared)), 1 << np.arange(len(shared))[:, None]
+    best = np.zeros(len(sets))
+    for column in shared.T:
+        best = np.maximum(best, ((best[sets ^ bits] + column[:, None]) * (sets & bits > 0)).max(0))
+    return best[-1]
 
 
 def _unmatched(problem: Problem, tree: FittedTree, other: FittedTree) -> dict[int, str]:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import scipy
 
 from bcart_jax._data import Column, n_rows, take_rows, times
 from bcart_jax._data.tables import Table
+from bcart_jax._data.vectors import narwhals
 from bcart_jax._errors import suggest
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.ensemble import equal_tails
@@ -102,4 +102,5 @@ def with_column_from(X: Any, rows: np.ndarray, position: int, sources: np.ndarra
     if isinstance(table, pd.DataFrame):
         table.isetitem(position, other.iloc[:, position].array)
         return table
+    nw = narwhals()
     return nw.from_native(table).with_columns(nw.from_native(other)[:, position]).to_native()

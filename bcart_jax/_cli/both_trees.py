@@ -1,0 +1,51 @@
+"""The default fit: a short tree, shown as soon as it is known, and the posterior."""
+
+import warnings
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import click
+import joblib
+from tqdm import tqdm
+
+from bcart_jax import _process
+from bcart_jax._estimators import resuming
+from bcart_jax._model.problem import Problem
+from bcart_jax._short import Ranks
+from bcart_jax._short.restarts import ROWS_FOR_THREADS
+
+
+def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short: bool) -> None:
+    """The search starts once the sampler's settings are checked too."""
+    rows = training.X, training.y, training.weights
+    searches: list[Future[None]] = []
+
+    def search(problem: Problem, ranks: Ranks) -> None:
+        short._search(problem, ranks)
+        if shows_short:
+            text = short._describe()
+            with tqdm.external_write_mode():
+                click.echo(text + "\n")
+
+    def start_search() -> None:
+        with warnings.catch_warnings(action="ignore"):  # The table's warnings have been given.
+            problem, ranks = short._problem(*rows)
+        if bayesian.max_time is None and _leaves_cores_idle(problem):
+            searches.append(beside.submit(search, problem, ranks))
+        else:
+            search(problem, ranks)
+
+    # Not through `fit`, which cannot tell a flag given as its default from none.
+    earlier = earlier or resuming.read_checkpoint(None, bayesian.checkpoint)
+    with ThreadPoolExecutor(1) as beside:
+        bayesian._fit_after(earlier, *rows, start_search if short else lambda: None)
+    for each in searches:
+        each.result()
+    bayesian._short_ = short
+    bayesian._warn()
+
+
+def _leaves_cores_idle(problem: Problem) -> bool:
+    """Such a search is also brief, so that Ctrl-C need not reach it."""
+    is_brief = problem.data.n_rows < ROWS_FOR_THREADS and problem.model.leaf.step_cost <= 1
+    return is_brief and _process.is_own and joblib.cpu_count() > 1
