@@ -18,7 +18,7 @@ set_target_properties(_kernel PROPERTIES
 install(TARGETS _kernel LIBRARY DESTINATION bcart_jax)
 
 # A plain command, so that an nvcc that fails costs only the CUDA kernel. Cards newer than these
-# compile the embedded PTX when they load it.
+# compile the embedded PTX when they load it. `-Ccmake.define.NVCC=OFF` has pip skip it.
 find_program(NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
 if(NVCC)
   set(CUDA_KERNEL "${CMAKE_CURRENT_BINARY_DIR}/_cuda_kernel.so")

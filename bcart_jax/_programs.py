@@ -22,8 +22,8 @@ from jax.experimental import serialize_executable
 
 from bcart_jax import _cache
 
-# For programs that spend their time elsewhere. Later versions have no such switch.
-QUICKLY: dict[str, Any] = (
+# For programs that spend their time elsewhere. Later versions have no choice of emitters.
+QUICKLY: dict[str, Any] = {"xla_cpu_prefer_vector_width": 128} | (
     {"xla_cpu_use_fusion_emitters": False} if jaxlib.__version__.startswith("0.10.") else {}
 )
 

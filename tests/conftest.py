@@ -9,9 +9,11 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
 os.environ.setdefault("BCART_CACHE_DIR", os.environ["JAX_COMPILATION_CACHE_DIR"])
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-# Most of the tests' time is compiling, which takes a third less with these older emitters.
+# Most of the tests' time is compiling. These, and the older emitters, take about half as long.
+FLAGS = "--xla_cpu_prefer_vector_width=128 --xla_cpu_parallel_codegen_split_count=1"
 if version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", FLAGS)
 
 import jax
 import pytest

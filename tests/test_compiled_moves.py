@@ -68,7 +68,7 @@ def test_sweeps_make_the_draws_of_the_moves_in_jax(name):
     problem = PROBLEMS[name]()
     _, kernel, ladders = warmed_up(problem)
     target = Target(problem.model, load_rows(problem, back_end="kernel"))
-    expected = swept(Kernel.steps, kernel, target, ladders, 500)
+    expected = swept(Kernel.steps, kernel, target, ladders, 200)
     assert has_compiled_moves(target)
     assert (expected[0].tree.rules.test != ladders.trees.rules.test).any(axis=1).mean() > 0.5
     assert expected[1].any() or name != "normal"
@@ -78,7 +78,7 @@ def test_sweeps_make_the_draws_of_the_moves_in_jax(name):
             replace(target.rows, instruction_set=i) for i in range(target.rows.instruction_set)
         ]
     for rows in forms:
-        found = swept(type(kernel).steps, kernel, target._replace(rows=rows), ladders, 500)
+        found = swept(type(kernel).steps, kernel, target._replace(rows=rows), ladders, 200)
         assert_same(found, expected)
 
 

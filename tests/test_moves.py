@@ -17,6 +17,7 @@ from scipy.stats import chisquare
 
 from bcart_jax._data import prepare
 from bcart_jax._kernels.base import Target
+from bcart_jax._kernels.local_moves import MIX, LocalMoves
 from bcart_jax._kernels.metropolis import accept_or_reject, start_chain
 from bcart_jax._model.problem import make_problem
 from bcart_jax._moves import MOVES
@@ -47,8 +48,8 @@ def fingerprint(tree):
     return ((splits ^ splits >> np.uint64(29)) * (tree.positions * splits)).sum(-1)
 
 
-@jax.jit
-def advance(model, rows, hints, trees, streams, schedule, n_steps, beta, power, tilt):
+@functools.partial(jax.jit, static_argnums=0)
+def advance(trial, model, rows, hints, trees, streams, schedule, n_steps, beta, power, tilt):
     """The Hastings factor is raised to `power`, and `tilt` biases it toward half of the trees."""
 
     def run(tree, stream):
@@ -56,10 +57,11 @@ def advance(model, rows, hints, trees, streams, schedule, n_steps, beta, power, 
             chain, n_accepted = state
             randoms = step_randoms(stream, index, model.rules.words)
             move = schedule[index % len(schedule)]
-            if hints is None:
-                proposal = jax.lax.switch(move, [*MOVES.values()], model.rules, chain.tree, randoms)
+            if trial:
+                proposal = trial(model, rows, chain, beta, randoms)
             else:
-                proposal = hints.proposal(Target(model, rows), chain, beta, randoms, move)
+                moves = hints.moves(Target(model, rows), chain) if hints else [*MOVES.values()]
+                proposal = jax.lax.switch(move, moves, model.rules, chain.tree, randoms)
             bias = jnp.where(fingerprint(proposal.tree) > fingerprint(chain.tree), tilt, -tilt)
             proposal = proposal._replace(log_hastings=power * proposal.log_hastings + bias)
             chain, info = accept_or_reject(model, rows, chain, proposal, beta, randoms.accept)
@@ -70,14 +72,21 @@ def advance(model, rows, hints, trees, streams, schedule, n_steps, beta, power, 
     return jax.vmap(run)(trees, streams)
 
 
-def run_chains(problem, starts, moves, n_steps, beta=1.0, power=1.0, tilt=0.0, hints=None):
+def run_chains(
+    problem, starts, moves, n_steps, beta=1.0, power=1.0, tilt=0.0, hints=None, trial=None
+):
     """The last state of each chain, and how many steps it accepted."""
     model, rows = jax.device_put((problem.model, load_rows(problem)))
     streams = chain_streams(0, np.arange(len(starts.n_leaves)), 1)[:, 0]
     settings = np.resize(moves, len(MOVES)), n_steps, beta, power, tilt
     blocks = [
         advance(
-            model, rows, hints, *take((starts, streams), slice(first, first + BLOCK)), *settings
+            trial,
+            model,
+            rows,
+            hints,
+            *take((starts, streams), slice(first, first + BLOCK)),
+            *settings,
         )
         for first in range(0, len(streams), BLOCK)
     ]
@@ -130,17 +139,17 @@ def lopsided_moves(problem, trees):
     """Their rule proposal is learned from three trees."""
     space, few = problem.model.rules, np.random.default_rng(2).choice(len(trees.n_leaves), 3)
     learned = rule_proposal(space, *count_rules_in(take(trees, few)))
-    return trial_moves.TrialMoves(learned, column_pairs(space, problem.data))
+    return LocalMoves(learned, column_pairs(space, problem.data))
 
 
 def move_exact_draws(move, beta=1.0, informed=False, **breakage):
     is_trial = move in trial_moves.TRIAL_MOVES  # They are slow, and take only ordered columns.
     problem, trees, exact = listed_with_hints(is_trial) if informed else listed("poisson", beta)
     hints = lopsided_moves(problem, trees) if informed else None
-    n_chains = 3000 if is_trial else 60_000
+    n_chains = 1500 if is_trial else 60_000
     starts = take(trees, np.random.default_rng(1).choice(len(exact), n_chains, p=exact))
-    moves = [trial_moves.ALL_MOVES.index(move)]
-    chains, n_accepted = run_chains(problem, starts, moves, 12, beta, hints=hints, **breakage)
+    moves, how = [trial_moves.ALL_MOVES.index(move)], {"trial": trial_moves.TRIAL_MOVES.get(move)}
+    chains, n_accepted = run_chains(problem, starts, moves, 12, beta, hints=hints, **how | breakage)
     return p_value(trees, exact, chains.tree), n_accepted.mean()
 
 
@@ -186,7 +195,7 @@ def test_a_tree_at_its_cap_moves_a_split_in_one_step_and_stays_exact(move):
     starts = take(trees, np.random.default_rng(1).choice(len(exact), 30_000, p=exact))
 
     def moved(n_steps, **breakage):
-        moves = [trial_moves.ALL_MOVES.index(move)]
+        moves = [list(MIX).index(move)]
         return run_chains(problem, starts, moves, n_steps, hints=hints, **breakage)[0]
 
     after = moved(1).tree

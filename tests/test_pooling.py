@@ -60,7 +60,9 @@ def test_the_tree_shown_divides_the_rows_as_the_tree_drawn(listed):
 @pytest.mark.parametrize("back_end", ["auto", "xla"])
 def test_pooled_probabilities_match_the_listing(listed, back_end):
     problem, trees, table = listed
-    posterior = fit_posterior(problem, Settings(steps=2048, back_end=back_end))
+    posterior = fit_posterior(
+        problem, Settings(restarts=128 if back_end == "auto" else 32, steps=2048, back_end=back_end)
+    )
     exact = table["weight"] / table["weight"].sum()
 
     def assert_near(found, expected, error):

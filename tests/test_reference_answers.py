@@ -5,6 +5,7 @@ import math
 import pytest
 from problems import reference
 
+from bcart_jax._growing import cart_sequence
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._run import Settings
 from scripts.benchmark.cases import REFERENCES, total_variation
@@ -25,6 +26,18 @@ def test_a_default_fit_converges_to_the_reference_answer(name):
         assert posterior.log_evidence == pytest.approx(answer["log_evidence"], abs=0.1)
         assert posterior.log_evidence_error < 0.05
         check_modal_trees(posterior, answer)
+    if name.endswith("_1998"):
+        check_a_visited_tree_beats_the_printed_one(name, posterior, answer)
+
+
+def check_a_visited_tree_beats_the_printed_one(name, posterior, answer):
+    """The paper has kyphosis with 7 leaves, and ozone with 12 as a share of CART's loss."""
+    n_leaves, printed = 7, 31.80
+    if name == "ozone_1998":
+        cart = {tree.n_leaves: tree.loss for tree in cart_sequence(posterior.problem)}
+        n_leaves, printed = 12, 0.74 * cart[12]
+    least = answer["best_fit_by_leaves"][str(n_leaves)] - 1e-3
+    assert least <= posterior.best_fit_by_leaves[n_leaves].loss <= printed
 
 
 def check_modal_trees(posterior, answer):

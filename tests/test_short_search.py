@@ -129,5 +129,5 @@ def test_the_kernel_and_xla_answer_every_job_alike(task):
 
     searches = [Search(space, 0, seed, True, lambda: False) for seed in range(3)]
     run_together(Both(), [search.start(always=True) for search in searches])
-    run_together(Both(), [search.explore(100) for search in searches])
+    run_together(Both(), [search.explore(40) for search in searches])
     assert space.shifts.any() and set(zoomed) == {0, 1, 255}

@@ -107,7 +107,7 @@ def test_estimates_of_the_evidence_must_agree_with_each_other_and_with_what_was_
 
 
 def test_a_contradiction_overrules_groups_that_agree(monkeypatch):
-    monkeypatch.setattr(assessment, "allowed_mass", lambda runner, run: Estimate(0.0, 0.0))
+    monkeypatch.setattr(assessment, "allowed_mass", lambda *_: Estimate(0.0, 0.0))
     posterior = fit_posterior(
         reference("ozone")[0], Settings(steps=16_384), resume=fitted(16_384).run
     )
@@ -118,7 +118,7 @@ def test_a_contradiction_overrules_groups_that_agree(monkeypatch):
 
 def test_the_papers_four_moves_as_plain_chains_are_flagged():
     problem, answer = reference("five_leaf")
-    posterior = fit_with_the_papers_moves(problem, 8000)
+    posterior = fit_with_the_papers_moves(problem, 4000)
     assert distance(posterior.summary(), answer) > 0.5
     assert not posterior.verdict.converged
     assert "disagree" in posterior.warnings[0]

@@ -19,7 +19,7 @@ from bcart_jax._run.blocks import Job
 from bcart_jax._run.runner import Runner
 from bcart_jax._run.starts import smallest_trees
 
-_PRIOR_STEPS = 1 << 21  # of all chains, at each stage
+_PRIOR_STEPS, _PRIOR_ERROR = 1 << 21, 0.04  # of all chains at each stage, and about what they give
 _KEPT_SHARE = 0.1
 # Errors come from a few groups and have long tails, and a small gap misleads nobody.
 _ALARMING_ERRORS, _HARMLESS_GAP = 4, 0.05
@@ -72,11 +72,14 @@ def stepping_stones(run: Run) -> Estimate | None:
     return Estimate(float(value), float(standard_error(np.add(logs, influences))))
 
 
-def allowed_mass(runner: Runner, run: Run) -> Estimate:
+def allowed_mass(runner: Runner, run: Run, other_error: float = 0.0) -> Estimate:
     """Lowers a cap on the leaves by stages, down to the smallest tree, whose prior is known.
 
-    At each stage, chains on the prior alone measure the share that the next cap keeps.
+    At each stage, chains on the prior alone measure the share that the next cap keeps. They run
+    shorter if the result is to be added to an estimate that has a large error of its own.
     """
+    needed = _PRIOR_STEPS * max(1 / 8, (_PRIOR_ERROR / max(other_error, _PRIOR_ERROR)) ** 2)
+    n_steps = max(FIRST_ROUND, min(int(needed) // run.n_chains, run.step // 2))
     model, cap = runner.problem.model, runner.problem.most_leaves
     by_leaves, smallest = model.shape.by_leaves, float(model.shape.by_leaves[1])
     if top := runner.problem.top:
@@ -86,7 +89,7 @@ def allowed_mass(runner: Runner, run: Run) -> Estimate:
     while cap > runner.problem.fewest_leaves:
         capped = np.where(np.arange(len(by_leaves)) <= cap, by_leaves, -np.inf)
         smaller = model._replace(shape=model.shape._replace(by_leaves=capped))
-        counts = _prior_sizes(runner, run, smaller, cap).cumsum(axis=1)
+        counts = _prior_sizes(runner, run, smaller, cap, n_steps).cumsum(axis=1)
         at_most = counts / counts[:, -1:]
         cap = min(cap - 1, int(np.argmax(at_most.mean(axis=0) >= _KEPT_SHARE)))
         share = max(at_most[:, cap].mean(), 1 / counts[:, -1].sum())
@@ -94,7 +97,7 @@ def allowed_mass(runner: Runner, run: Run) -> Estimate:
     return mass
 
 
-def _prior_sizes(runner: Runner, run: Run, model: Model, stage: int) -> np.ndarray:
+def _prior_sizes(runner: Runner, run: Run, model: Model, stage: int, n_steps: int) -> np.ndarray:
     """`[restart, leaf count]`, from ladders shaped like the run's, so that nothing compiles."""
     jobs = []
     for group in run.groups:
@@ -102,7 +105,7 @@ def _prior_sizes(runner: Runner, run: Run, model: Model, stage: int) -> np.ndarr
         trees = smallest_trees(runner.problem, streams.shape, group.trees.padding)
         ladders = group.ladders._replace(trees=trees, betas=0.0 * streams, streams=streams)
         jobs.append(Job(runner.kernels(runner.started(replace(group, step=0))), ladders))
-    n_steps, step, sizes = max(FIRST_ROUND, min(_PRIOR_STEPS // run.n_chains, run.step // 2)), 0, []
+    step, sizes = 0, []
     while step < n_steps:
         outcomes, step = runner.engine.advance(jobs, step, n_steps, model)
         jobs = [

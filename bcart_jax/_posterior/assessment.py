@@ -77,7 +77,7 @@ class Assessment:
     @cached_property
     def _by_ladders(self) -> Estimate | None:
         stones = stepping_stones(self.run)
-        return stones.times(allowed_mass(self._runner, self.run)) if stones else None
+        return stones.times(allowed_mass(self._runner, self.run, stones.error)) if stones else None
 
     @cached_property
     def _by_matches(self) -> Estimate | None:

@@ -37,6 +37,7 @@ from bcart_jax._tree.padding import power_of_two
 _MOST_CHAINS = {"cpu": 256, "gpu": 65_536}  # in one call on one device
 _WORTHWHILE_BLOCK = 32  # chains. Each block holds its own copy of its group's kernels.
 _HEAVY = 1 << 24  # bytes of kernels, of which a core's cache can serve only one copy
+_WORTH_COMPILING = 8192  # steps. Until then, ladders that shrink keep the program of longer ones.
 _TRACE_SLOTS = 1 << 19
 _MEMORY_SHARE = 0.25
 # Each batch has a core already. These passes would hand its small loops to XLA's thread pool.
@@ -51,7 +52,7 @@ class Engine:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.devices = find_devices(settings.device)
         self.platform = self.devices[0].platform
-        self.compile_seconds = 0.0
+        self.compile_seconds, self._rungs = 0.0, 0
         self._threads = host_threads(self.devices)
         self._memory = as_on_first_host(device_memory(self.devices) * _MEMORY_SHARE / self._threads)
         self._mesh = Mesh(np.array(self.devices), ("blocks",))
@@ -71,7 +72,7 @@ class Engine:
         target = self._target._replace(model=self._place(model)) if model else self._target
         padding = max(job.ladders.trees.padding for job in jobs)
         while True:
-            size, per_device = self._layout(jobs, padding)
+            size, per_device = self._layout(jobs, padding, first_step)
             width = size // min(jobs[0].ladders.betas.shape[1], FEWEST_RUNGS)
             length = int(np.clip(_TRACE_SLOTS // (per_device * width * padding), 32, 256))
             steps = first_step, min(last_step, (first_step // SWEEP + length) * SWEEP)
@@ -87,7 +88,7 @@ class Engine:
             for job, own in zip(jobs, blocks, strict=True)
         ], steps[1]
 
-    def _layout(self, jobs: Sequence[Job], padding: int) -> tuple[int, int]:
+    def _layout(self, jobs: Sequence[Job], padding: int, step: int) -> tuple[int, int]:
         """The chains in a block, and the blocks that a device runs at once. The rest take turns.
 
         A new layout means a new program, so it changes with the ladders as seldom as it can.
@@ -100,7 +101,8 @@ class Engine:
                 f"{rungs.max() * each / 1e9:.1f} GB, more than the device can spare. Lower "
                 'max_leaves, use fewer rows or classes, or choose the sampler "restarts".'
             )
-        usual, fewest = (min(rungs.max(), most) for most in (USUAL_RUNGS, FEWEST_RUNGS))
+        self._rungs = max(rungs.max(), self._rungs * (step < _WORTH_COMPILING))
+        usual, fewest = (min(self._rungs, most) for most in (USUAL_RUNGS, FEWEST_RUNGS))
         share = power_of_two(-(-restarts.sum() * usual // (self._threads * len(self.devices))))
         fitting = power_of_two(int(self._memory // each) + 1) // 2
         at_once = min(share, fitting, _MOST_CHAINS.get(self.platform, 256))

@@ -78,7 +78,7 @@ def contexts_of(rows: UInt32[AnyArray, "*batch words"]) -> UInt32[AnyArray, "*ba
     salts = np.arange(1, rows.shape[-1] + 1, dtype=np.uint32) * np.uint32(0x9E3779B9)
     hashes = scramble((rows[..., None, :] & _SEEN[:, None]) + salts).sum(axis=-1, dtype=np.uint32)
     count = xp.bitwise_count(rows).sum(axis=-1, keepdims=True, dtype=np.uint32)
-    leading_zeros = (count >> np.arange(32, dtype=np.uint32) == 0).sum(-1, np.uint32, keepdims=True)
+    leading_zeros = (32 - xp.frexp(count.astype(np.float32))[1]).astype(np.uint32)
     return xp.concatenate([hashes, leading_zeros], axis=-1)
 
 

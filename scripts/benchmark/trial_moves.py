@@ -91,16 +91,11 @@ ALL_MOVES = [*MIX, *TRIAL_MOVES]
 class TrialMoves(LocalMoves):
     """`move` is an index into `ALL_MOVES`."""
 
-    def proposal(
-        self, target: Target, chain: Chain, beta: Array, randoms: Randoms, move: Array
-    ) -> Proposal:
-        usual = self.moves(target, chain)
-        blind = [partial(each, target.model.rules, chain.tree, randoms) for each in usual]
-        trials = [partial(each, *target, chain, beta, randoms) for each in TRIAL_MOVES.values()]
-        return lax.switch(move, blind + trials)
-
     def make_move(
         self, target: Target, chain: Chain, beta: Array, randoms: Randoms, move: Array
     ) -> tuple[Chain, StepInfo]:
-        proposal = self.proposal(target, chain, beta, randoms, move)
+        usual = self.moves(target, chain)
+        blind = [partial(each, target.model.rules, chain.tree, randoms) for each in usual]
+        trials = [partial(each, *target, chain, beta, randoms) for each in TRIAL_MOVES.values()]
+        proposal = lax.switch(move, blind + trials)
         return accept_or_reject(*target, chain, proposal, beta, randoms.accept)
