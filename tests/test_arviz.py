@@ -26,7 +26,8 @@ def test_each_restart_is_a_chain(posterior):
     np.testing.assert_array_equal(found.sample_stats["lp"], draws.log_prior + draws.log_likelihood)
     splits = found.posterior["splits"]
     np.testing.assert_array_equal(splits.sum("column"), draws.trees.n_leaves - 1)
-    assert (splits.sel(column="dose") > 0).mean() == posterior.inclusion["probability"]["dose"]
+    share = float((splits.sel(column="dose") > 0).mean())
+    assert share == pytest.approx(posterior.inclusion["probability"]["dose"])
     assert found.posterior["depth"].max() == 3
 
 

@@ -146,7 +146,7 @@ def move_exact_draws(move, beta=1.0, informed=False, **breakage):
     is_trial = move in trial_moves.TRIAL_MOVES  # They are slow, and take only ordered columns.
     problem, trees, exact = listed_with_hints(is_trial) if informed else listed("poisson", beta)
     hints = lopsided_moves(problem, trees) if informed else None
-    n_chains = 1500 if is_trial else 60_000
+    n_chains = 3000 if is_trial else 60_000
     starts = take(trees, np.random.default_rng(1).choice(len(exact), n_chains, p=exact))
     moves, how = [trial_moves.ALL_MOVES.index(move)], {"trial": trial_moves.TRIAL_MOVES.get(move)}
     chains, n_accepted = run_chains(problem, starts, moves, 12, beta, hints=hints, **how | breakage)

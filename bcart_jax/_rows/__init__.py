@@ -54,7 +54,7 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
 
 
 def _digest(*arrays: np.ndarray) -> np.ndarray:
-    digests = b"".join(hashlib.sha256(np.ascontiguousarray(array)).digest() for array in arrays)
+    digests = b"".join(hashlib.sha256(np.ascontiguousarray(each).data).digest() for each in arrays)
     return np.frombuffer(hashlib.sha256(digests).digest(), np.int64, 1)
 
 
