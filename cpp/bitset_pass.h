@@ -128,8 +128,8 @@ class BitsetPass {
 
   static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _rows/kernel.py
 
-  const Rows table_;
-  const Bitsets bitsets_;
+  const Rows& table_;
+  const Bitsets& bitsets_;
   uint64_t* leaves_;
   int32_t* counts_;
 };

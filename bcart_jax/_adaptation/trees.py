@@ -16,8 +16,9 @@ from bcart_jax._kernels.independence import Independence
 from bcart_jax._tree.arrays import concatenate, take
 from bcart_jax._tree_proposal import learn_tree_proposal
 
-# Easy problems converge before both of these, and the move would only slow them.
-_EARLIEST_STEP = 1 << 13
+# Easy problems converge before both of these, and the move would only slow them. The easiest get
+# many restarts, and a group of those must wait longer.
+_EARLIEST_STEP, _STEPS_PER_RESTART = 1 << 13, 256
 _SPENT_BUDGET = 1 / 16
 # With fewer round trips in a round, a group's draws teach too little, unless its trees are small.
 _FEWEST_ROUND_TRIPS, _SMALL_TREE = 4, 16
@@ -40,9 +41,10 @@ class TreeAdaptation(Adaptation):
         """The problem has proved hard, but the group's ladders do get about."""
         spent = group.step * group.n_rungs / plan.default_steps_per_restart(self.problem)
         last_round = [part.sample for part in group.segments if 2 * part.end > group.step]
+        restarts = plan.default_restarts(self.problem, "cpu")
         trips = sum(part.round_trips.sum() for part in last_round)
         return (
-            group.step >= _EARLIEST_STEP
+            group.step >= max(_EARLIEST_STEP, _STEPS_PER_RESTART * restarts)
             and spent >= _SPENT_BUDGET
             and self.problem.model.rules.words <= _MOST_SUBSET_WORDS
             and (trips >= _FEWEST_ROUND_TRIPS or group.trees.n_leaves[:, 0].max() <= _SMALL_TREE)

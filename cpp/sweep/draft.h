@@ -4,7 +4,22 @@
 #include "../arrays.h"
 #include "../tree.h"
 
+#if defined(__SSE2__) && !defined(__CUDACC__)
+#define BCART_HAS_SSE2
+#include <emmintrin.h>
+#endif
+
 namespace bcart {
+
+#ifdef BCART_HAS_SSE2
+// A bit for each of `kSlotsAtOnce` positions that is greater than `position`.
+inline uint32_t SlotsPast(const uint32_t* positions, uint32_t position) {
+  const auto four = [&](int index) {
+    return _mm_cmpgt_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(positions) + index), _mm_set1_epi32(position));
+  };
+  return _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(four(0), four(1)), _mm_packs_epi32(four(2), four(3))));
+}
+#endif
 
 // One rule's words, wherever they are stored.
 struct Slot {
@@ -75,6 +90,14 @@ struct Draft {
   // The slots on either side of a subtree hold its ancestors, whose positions are smaller.
   BCART_ALSO_ON_GPU Split SplitAt(int slot) const {
     Split split{{{slot, slot + 1}, positions[slot]}, slot};
+#ifdef BCART_HAS_SSE2
+    if (padding >= kSlotsAtOnce && Splits() < kSlotsAtOnce) {  // The loops' ends are hard to predict.
+      const uint32_t outside = ~SlotsPast(positions, split.root);
+      split.first = Depth((outside << 1 | 1) & ((2u << slot) - 1));
+      split.last += __builtin_ctz(outside >> split.last);
+      return split;
+    }
+#endif
     while (split.first && positions[split.first - 1] > split.root) --split.first;
     while (positions[split.last] > split.root) ++split.last;
     return split;

@@ -80,6 +80,7 @@ class Metropolis {
   // Returns the node under which the proposed tree differs, or 0 if it is rejected already.
   BCART_ALSO_ON_GPU uint32_t Propose() const {
     proposed_.Take(tree);
+    learned_.Prefetch(StepRandoms(1));
     const int length = sweep_.schedule_length;
     const int turn = length & (length - 1) ? progress_.step % length : progress_.step & (length - 1);
     const Moves moves{sweep_.space, learned_, pairs_, tree, proposed_, StepRandoms()};
@@ -116,7 +117,9 @@ class Metropolis {
   const Sums sums;
 
  private:
-  BCART_ALSO_ON_GPU Randoms StepRandoms() const { return {Fold(sweep_.streams[chain_], progress_.step)}; }
+  BCART_ALSO_ON_GPU Randoms StepRandoms(int ahead = 0) const {
+    return {Fold(sweep_.streams[chain_], progress_.step + ahead)};
+  }
   BCART_ALSO_ON_GPU Span Whole() const { return {0, tree.Splits()}; }
   BCART_ALSO_ON_GPU int Growth() const { return *proposed_.leaf_count - *tree.leaf_count; }
   BCART_ALSO_ON_GPU Span Replaced() const {
