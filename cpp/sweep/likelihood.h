@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../log_gamma.h"
+#include "logs.h"
 
 namespace bcart {
 
@@ -36,13 +37,15 @@ struct Likelihood {
   }
 
   // The rise in log likelihood if some leaves replace others, in a tree that explains so much.
-  BCART_ALSO_ON_GPU double Rise(const Terms& added, const Terms& removed, double explained) const {
+  // With `LogBounds`, it is a bound from above.
+  template <class Logs>
+  BCART_ALSO_ON_GPU double Rise(const Terms& added, const Terms& removed, double explained, Logs logs) const {
     if (kind == kClasses) return added.sum - removed.sum;
-    const double own = added.sum - removed.sum + std::log(added.product / removed.product) / 2;
+    const double own = added.sum - removed.sum + logs.Upper(added.product / removed.product) / 2;
     if (kind == kLeafVariance) return own;
     const double residual = constants[kSquares] - explained;
     const double growth = Rate(residual + removed.explained - added.explained) / Rate(residual);
-    return own - (constants[kShape] + constants[kRows] / 2) * std::log(growth);
+    return own - (constants[kShape] + constants[kRows] / 2) * logs.LowerNearOne(growth);
   }
 
   BCART_ALSO_ON_GPU double OfClass(double count) const {

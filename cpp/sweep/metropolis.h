@@ -98,9 +98,12 @@ class Metropolis {
   BCART_ALSO_ON_GPU bool Decide() const {
     const Proposal& proposal = progress_.proposal;
     const Terms added = likelihood_.Over(proposed_sums_, proposal.changed), removed = likelihood_.Over(sums, Replaced());
-    const double rise = sweep_.betas[chain_] * likelihood_.Rise(added, removed, progress_.explained);
-    if (!(std::log(StepRandoms().Uniform(kAccept) / proposal.odds) < progress_.prior_rise + rise + proposal.log_odds))
-      return false;
+    const double beta = sweep_.betas[chain_], chance = StepRandoms().Uniform(kAccept) / proposal.odds;
+    const auto passes = [&](auto logs) {
+      const double rise = beta * likelihood_.Rise(added, removed, progress_.explained, logs);
+      return logs.Lower(chance) < progress_.prior_rise + rise + proposal.log_odds;
+    };
+    if (!passes(LogBounds{}) || !passes(ExactLogs{})) return false;
     progress_.explained += added.explained - removed.explained;
     TakeSums();
     tree.Take(proposed_);

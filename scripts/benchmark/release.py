@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from scripts.benchmark import cases, short_tables
 from scripts.benchmark.processes import PROGRAMS, run_json
 from scripts.gpu.build import build_kernels
@@ -28,18 +30,24 @@ NAMES = list(_SETTINGS)
 
 
 def measure(name: str, short: bool) -> cases.Rows:
-    """Runs of a fixed length get one core, and the others two."""
+    """Runs of a fixed length get one core, and take turns for a median. The others get two."""
     settings = _SETTINGS.get(name, {"max_time": 600})
     case = cases.Case(*short_tables.load(name)) if name == "Computers" else cases.load(name)
-    for label, folder in (f"`{_RELEASE}`", _release().name), ("Today's", _ROOT):
-        with tempfile.NamedTemporaryFile() as file:
-            Path(file.name).write_bytes(pickle.dumps((case.X, case.y, case.task, dict(case.model))))
-            command = [sys.executable, PROGRAMS / "run_version.py", file.name, json.dumps(settings)]
-            found = run_json(command, 1 if "steps" in settings else 2, str(folder))
+    cores, turns = (1, 1 if short else 5) if "steps" in settings else (2, 1)
+    folders = {f"`{_RELEASE}`": _release().name, "Today's": str(_ROOT)}
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(pickle.dumps((case.X, case.y, case.task, dict(case.model))))
+        command = [sys.executable, PROGRAMS / "run_version.py", file.name, json.dumps(settings)]
+        runs = pd.DataFrame(
+            {"code": label} | run_json(command, cores, folder)
+            for _ in range(turns)
+            for label, folder in folders.items()
+        )
+    for label, found in runs.groupby("code", sort=False).median().iterrows():
         yield {
             "Table": name,
             "Code": label,
-            "Converged": found["converged"],
+            "Converged": bool(found["converged"]),
             "Seconds": found["seconds"],
             "Compiling, s": found["compile_seconds"],
             "Million steps": found["steps"] / 1e6,
