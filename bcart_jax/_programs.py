@@ -1,4 +1,4 @@
-"""Compiles the large programs once: in a process and, with a cache, on a machine.
+"""Compiles the programs of every fit once: in a process and, with a cache, on a machine.
 
 JAX's own cache spares only the compiler. Half of the wait is for tracing, which this spares too.
 """

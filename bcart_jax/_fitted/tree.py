@@ -23,6 +23,7 @@ from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import Scorer
 from bcart_jax._host import on_host
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
+from bcart_jax._programs import program_for
 from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, stack, take, to_splits
 
 
@@ -71,9 +72,10 @@ class FittedTree:
     @cached_property
     def loss(self) -> float:
         """The deviance or residual sum of squares on the training rows."""
+        leaf, sums = self.domain.leaf, resize_axis(self.sums, padding_for(self.n_leaves))
+        arguments = jax.tree.map(np.asarray, (leaf, sums))
         with on_host():
-            sums = resize_axis(self.sums, padding_for(self.n_leaves))
-            return float(_loss(self.domain.leaf, sums))
+            return float(program_for(_compile_loss, (), arguments, leaf.is_portable)(*arguments))
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -212,6 +214,9 @@ def together(fitted: Sequence[FittedTree]) -> Ensemble:
     return Ensemble(fitted[0].domain, trees, sums, np.full(len(fitted), 1 / len(fitted)))
 
 
-@jax.jit
-def _loss(leaf: LeafModel, sums: jax.Array) -> jax.Array:
-    return leaf.total_loss(jnp.where(sums[0] > 0, leaf.loss(sums), 0.0).sum())
+def _compile_loss(arguments: Any, suffix: str) -> Any:
+    def loss(leaf: LeafModel, sums: jax.Array) -> jax.Array:
+        return leaf.total_loss(jnp.where(sums[0] > 0, leaf.loss(sums), 0.0).sum())
+
+    loss.__name__ += suffix
+    return jax.jit(loss).lower(*arguments).compile()

@@ -34,7 +34,7 @@ def measure(name: str, short: bool) -> Rows:
         _seconds([*_FIT, "--out", "model.npz"], folder, "first")
         rounds = pd.DataFrame(
             {label: _seconds(command, folder, str(turn)) for label, command in _COMMANDS.items()}
-            for turn in range(1 if short else 3)
+            for turn in range(1 if short else 7)
         )
     for label, seconds in rounds.items():
         ratio = float(np.median(seconds / rounds.iloc[:, 0]))
