@@ -23,6 +23,7 @@ from bcart_jax._short.space import Space
 
 _LEAST_RESAMPLES = 5
 _MOST_WIDENING = 1.5
+_BIAS_ERROR = 0.5  # The bias is an estimate too, with an error of about this share of itself.
 
 
 class LeafValues(NamedTuple):
@@ -114,10 +115,11 @@ def _bounds(
     bias *= math.sqrt(2)
     spread = strays.fixed.std(axis=0, ddof=1)
     # Where the leaf's borders move from one resample to the next, so does the bias.
-    widening = np.divide(
-        strays.chosen.std(axis=0, ddof=1), spread, where=spread > 0, out=spread * 0
+    wider, shift = (
+        np.divide(each, spread, where=spread > 0, out=spread * 0)
+        for each in (strays.chosen.std(axis=0, ddof=1), bias)
     )
-    widening = widening.clip(1, _MOST_WIDENING)
+    widening = np.hypot(wider.clip(1, _MOST_WIDENING), _BIAS_ERROR * shift)
     tails = np.array([[0.5 - LEVEL / 2], [0.5 + LEVEL / 2]])
     if are_shares:
         centre = (values - bias).clip(1 / (rows + 2), 1 - 1 / (rows + 2))
