@@ -23,6 +23,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "friedman_10000": {"steps": 8192},
     "Hitters": {"max_time": 600},
     "Boston": {"max_time": 600},
+    "Carseats": {"max_time": 600},
     "Computers": {"max_time": 600, "max_leaves": 8},
     "mlc_churn": {"max_time": 600, "max_leaves": 12},
 }
