@@ -38,7 +38,9 @@ def choices_in(sample: RowSample, trees: Tree) -> Choices:
         ]
         parts.append(Choices(contexts_of(row_sets)[which], rules, reach))
 
-        left = rows & sent_left(sample, distinct)
+        # A subset reads all of its column's levels, and few rules serve many nodes.
+        once, same = _distinct(np.zeros(len(rows), int), distinct)
+        left = rows & sent_left(sample, take(distinct, once))[same]
         row_sets, which = np.concatenate([left, rows ^ left]), np.append(kind, kind + len(rows))
         tree = np.tile(tree[splits], 2)
         positions = np.append(2 * positions[splits], 2 * positions[splits] + 1)
