@@ -90,7 +90,8 @@ def bcart(*arguments, **environment):
 def test_the_command_loads_only_what_it_uses_and_gives_the_librarys_results(tmp_path):
     fit, saved = (*FIT, "--steps", "512", "--json"), tmp_path / "model"
     printed, loaded = bcart(*fit, "--out", saved, BCART_CACHE_DIR=str(tmp_path / "on"))
-    assert not loaded & UNUSED and len([*tmp_path.glob("on/*/*")]) == 2
+    assert not loaded & UNUSED
+    assert len([*tmp_path.glob("on/*/*")]) == 3  # the sampler's loop, pooling and a tree's loss
     ours, theirs = json.loads(printed), json.loads(CliRunner().invoke(main, fit).stdout)
     assert ours | {"seconds": 0} == theirs | {"seconds": 0}
 
