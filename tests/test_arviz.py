@@ -27,7 +27,7 @@ def test_each_restart_is_a_chain(posterior):
     splits = found.posterior["splits"]
     np.testing.assert_array_equal(splits.sum("column"), draws.trees.n_leaves - 1)
     share = float((splits.sel(column="dose") > 0).mean())
-    assert share == pytest.approx(posterior.inclusion["probability"]["dose"])
+    assert share == pytest.approx(posterior.inclusion["probability"]["dose"], abs=1e-15)
     assert found.posterior["depth"].max() == 3
 
 
