@@ -1,4 +1,4 @@
-// The two jobs of the short tree's search. _short/jobs.py defines them, and _short/xla.py mirrors them.
+// The two jobs of the short tree's search. _short/jobs.py defines them, and _short/xla_jobs.py mirrors them.
 
 #include <cstring>
 #include <limits>

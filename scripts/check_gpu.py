@@ -36,6 +36,7 @@ def checks_on_a_card() -> list[jobs.Job]:
         partial(same_draws, "ozone", splits="oblique"),
         partial(same_draws, "five_leaf"),
         partial(same_draws, "friedman_20000"),
+        partial(checks.short_tree_is_the_cpus, "five_leaf", "gpu"),
         partial(checks.cpu_fit_leaves_the_device_alone, "gpu"),
         partial(checks.soft_tree_agrees_with_the_cpu, "gpu"),
     ]
@@ -64,6 +65,7 @@ def fits_on_a_card() -> list[jobs.Job]:
 def rehearsal() -> list[jobs.Job]:
     return [
         partial(checks.draws_as_the_cpu_does, "kyphosis", "cpu", "xla"),
+        partial(checks.short_tree_is_the_cpus, "kyphosis", "cpu"),
         partial(checks.cpu_fit_leaves_the_device_alone, "cpu"),
         partial(timing.time_loop, "kyphosis", "cpu", "kernel", 32, seconds=0.05),
     ]

@@ -1,6 +1,7 @@
-"""Compile the sampler for an H100, with no card: python -m scripts.compile_for_gpu
+"""Compile for an H100, with no card: python -m scripts.compile_for_gpu
 
-It fails if the host must act within a chunk, a step has over 8 launches, or a register spills.
+It fails if the host must act within a chunk of the sampler's steps or a batch of the short tree's
+jobs, if a step has over 8 launches, or if a register spills.
 It needs nvcc, and jax-cuda13-plugin and jax-cuda13-pjrt of the same version as jax, such as 0.11.2.
 """
 
@@ -10,6 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -18,8 +20,9 @@ from unittest import mock
 
 import click
 import jax
+import numpy as np
 from jax.experimental import topologies
-from jax.sharding import Mesh
+from jax.sharding import Mesh, SingleDeviceSharding
 
 from bcart_jax import _rows
 from bcart_jax._kernels.base import SWEEP
@@ -27,6 +30,11 @@ from bcart_jax._kernels.independence import Independence
 from bcart_jax._rows import library
 from bcart_jax._rows.cuda import launch_shape
 from bcart_jax._run import engine
+from bcart_jax._short import Ranks, xla_jobs
+from bcart_jax._short.arrays import RULE, Table
+from bcart_jax._short.cuda import CUDA_PASSES
+from bcart_jax._short.drafts import SUBSET_START
+from bcart_jax._short.fit import sample_space
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree_proposal import learn_tree_proposal
 from scripts.benchmark import cases
@@ -35,6 +43,7 @@ from scripts.gpu.timing import Loop
 
 _CHAINS = 4096
 _MOST_LAUNCHES = 8
+_CONTROL_FLOW = {"kWhile", "kConditional"}
 _PROGRAMS = ("friedman_100", False), ("friedman_100", True), ("friedman_100000", False)
 # XLA's description of the card. With no driver's version it would record no loop in a graph.
 _H100 = """
@@ -82,6 +91,37 @@ def compile_chunk(card: Any, name: str, independence: bool) -> Any:
         return done.args[0]
 
 
+def compile_jobs(card: Any) -> Iterator[tuple[str, Any]]:
+    """The search's programs in turn, for a table with levels."""
+    problem = cases.load("five_leaf").problem(max_leaves=8)
+    table = Table.of(sample_space(problem, Ranks.of(problem.data), False, 1, False, 0))
+    packed = np.zeros((64, 33, RULE + SUBSET_START + problem.model.rules.words), np.int32)
+    form = xla_jobs.Form(CUDA_PASSES, n_bins=256, zoom_bits=6, by_error=False)
+    programs = {
+        "evaluate": (xla_jobs.evaluate, form),
+        "refit the cut of a stump": (xla_jobs.refit, form._replace(n_leaves=2), False),
+        "refit a cut": (xla_jobs.refit, form._replace(n_leaves=9), False),
+        "refit a subset": (xla_jobs.refit, form._replace(n_leaves=9), True),
+    }
+
+    def on_the_card(array: Any) -> Any:
+        own = np.asarray(array)
+        return jax.ShapeDtypeStruct(own.shape, own.dtype, sharding=SingleDeviceSharding(card))
+
+    with jax.enable_x64():
+        for name, (program, *static) in programs.items():
+            yield (
+                name,
+                program.lower(*static, *jax.tree.map(on_the_card, (table, packed))).compile(),
+            )
+
+
+def last_listing(folder: str) -> tuple[str, list[str]]:
+    """Of the thunks of the latest program, and the kinds of those that the host launches."""
+    listing = max(Path(folder).glob("*after_thunk_passes.txt")).read_text()
+    return listing, re.findall(r"^\d+: (k\w+)", listing, re.MULTILINE)
+
+
 def launches_in_a_step(listing: str, n_rows: int) -> float:
     """From a listing of thunks. Its first loop is over sweeps, and the inner one turns once."""
     thunks = re.findall(r"^( *)\d+: (k\w+)", listing, re.MULTILINE)
@@ -101,7 +141,7 @@ def main(build: bool) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         toolkit = Path(shutil.which("nvcc") or sys.exit("There is no nvcc.")).resolve().parents[1]
-        dump = f"--xla_dump_to={folder} --xla_dump_hlo_module_re=chunk"
+        dump = f"--xla_dump_to={folder} --xla_dump_hlo_module_re=chunk|evaluate|refit"
         os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={toolkit} {dump}"
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_enable_compilation_cache", False)
@@ -112,8 +152,7 @@ def main(build: bool) -> None:
         library.register(kernel, library.CUDA_HANDLERS, "CUDA")
         for name, independence in _PROGRAMS:
             memory = compile_chunk(card, name, independence).memory_analysis()
-            listing = max(Path(folder).glob("*after_thunk_passes.txt")).read_text()
-            by_host = re.findall(r"^\d+: (k\w+)", listing, re.MULTILINE)
+            listing, by_host = last_listing(folder)
             click.echo(
                 f"{name}{' with the independence move' * independence}: "
                 f"the host launches {', '.join(by_host)}. "
@@ -125,8 +164,11 @@ def main(build: bool) -> None:
                     f"A step has {launches:.1f} launches, with its share of swaps and records."
                 )
                 faults += [f"{name} has too many launches."] * (launches > _MOST_LAUNCHES)
-            if {"kWhile", "kConditional"} & set(by_host):
-                faults.append(f"The host runs a loop of {name}.")
+            faults += [f"The host runs a loop of {name}."] * bool(_CONTROL_FLOW & set(by_host))
+        for name, _ in compile_jobs(card):
+            by_host = last_listing(folder)[1]
+            click.echo(f"To {name}, the host launches {', '.join(by_host)}.")
+            faults += [f"The host runs a loop to {name}."] * bool(_CONTROL_FLOW & set(by_host))
     sys.exit("\n".join(faults) or 0)
 
 

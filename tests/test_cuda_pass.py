@@ -1,8 +1,9 @@
-"""The CUDA row pass and sweep, on emulated blocks of threads: their sums, draws and races."""
+"""The CUDA row passes and sweep, on emulated blocks of threads: their sums, draws and races."""
 
 import ctypes
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import jax
 import listing
@@ -11,7 +12,9 @@ import pytest
 from problems import mixed, reference
 from test_compiled_moves import PROBLEMS, warmed_up
 from test_row_pass import check_back_ends
+from test_short_search import mixed_table
 
+from bcart_jax import ShortTreeRegressor
 from bcart_jax import _rows as row_pass
 from bcart_jax._kernels import compiled_moves
 from bcart_jax._kernels.base import Target
@@ -20,15 +23,21 @@ from bcart_jax._rows import cuda, library, self_check
 from bcart_jax._rows.calls import edit_operands, table_operands
 from bcart_jax._run import Settings, engine
 from bcart_jax._run.sweep_check import with_checked_sweeps
+from bcart_jax._short import cuda_check, restarts
+from bcart_jax._short.cuda import CUDA_PASSES
+from bcart_jax._short.row_passes import XLA_PASSES
 from bcart_jax._tree.arrays import MAX_DEPTH, take
 
 HERE = Path(__file__).parent
 SANITIZERS = "thread", "address,undefined"
 
 
-def barriers(name):
+def barriers(call):
+    """Those of the part of the source that only this call runs."""
+    name = {"sums": "row_pass.h", "sweep": "sweep.h"}.get(call, "short_passes.h")
     lines = (HERE.parent / "cpp" / "cuda" / name).read_text().splitlines()
-    return [(name, number) for number, line in enumerate(lines, 1) if "__syncthreads" in line]
+    found = [(name, number) for number, line in enumerate(lines, 1) if "__syncthreads" in line]
+    return {"visit": found[:2], "histogram": found[2:]}.get(call, found)
 
 
 def build(source, folder, *flags):
@@ -110,7 +119,7 @@ def sanitized(tmp_path_factory):
     return {sanitizer: built(sanitizer) for sanitizer in SANITIZERS}
 
 
-def check_under_sanitizers(programs, source, arrays, index, expected, *more):
+def check_under_sanitizers(programs, call, arrays, index, expected, attribute=0):
     """Runs cuda/sanitized.cc on a call's arrays, of which one must then be as expected."""
     arrays = [np.atleast_1d(array) for array in arrays]
     given = b"".join(
@@ -119,7 +128,10 @@ def check_under_sanitizers(programs, source, arrays, index, expected, *more):
     start, expected = sum(array.nbytes for array in arrays[:index]), np.asarray(expected).tobytes()
 
     def run(sanitizer, threads, n_parts, removed_barrier=("", 0), seconds=120):
-        command = [programs[sanitizer], *map(str, (threads, n_parts, *removed_barrier, *more))]
+        command = [
+            programs[sanitizer],
+            *map(str, (threads, n_parts, *removed_barrier, call, attribute)),
+        ]
         options = {"TSAN_OPTIONS": "halt_on_error=1", "ASAN_OPTIONS": "detect_leaks=0"}
         done = subprocess.run(
             command, input=given, capture_output=True, env=options, timeout=seconds
@@ -129,7 +141,7 @@ def check_under_sanitizers(programs, source, arrays, index, expected, *more):
     for sanitizer in SANITIZERS:
         for shape in (2, 1), (2, 3), (32, 1), (32, 2):
             assert run(sanitizer, *shape) == ("", True)
-    assert barriers(source)
+    assert barriers(call)
 
     def goes_wrong(barrier):
         try:
@@ -138,7 +150,7 @@ def check_under_sanitizers(programs, source, arrays, index, expected, *more):
             return True
         return "ThreadSanitizer" in complaint or not is_right
 
-    for barrier in barriers(source):
+    for barrier in barriers(call):
         # Whether a race shows depends on the order in which the threads happen to run.
         assert any(goes_wrong(barrier) for _ in range(20)), barrier
 
@@ -150,7 +162,7 @@ def test_the_row_pass_is_clean_under_sanitizers_and_needs_each_barrier(sanitized
     old, new = (np.asarray(sums(rows, trees, 1)) for trees in (firsts, proposals))
     edit = edit_operands(row_pass.RowState(old, firsts.n_leaves, ()), proposals, nodes)
     arrays = *table_operands(rows), *edit, old, np.full_like(old, -1), np.zeros((4, 50), np.uint32)
-    check_under_sanitizers(sanitized, "row_pass.h", arrays, -2, new)
+    check_under_sanitizers(sanitized, "sums", arrays, -2, new)
 
 
 def test_the_sweep_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64, monkeypatch):
@@ -170,7 +182,7 @@ def test_the_sweep_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x
     monkeypatch.setattr(compiled_moves, "_sweep", compiled_moves._sweep.fun)
     rows = cuda.with_bands(target.rows, problem.model.rules.n_bins[:7])
     kernel.steps(target._replace(rows=rows), before, 0, 8)
-    check_under_sanitizers(sanitized, "sweep.h", *calls[0])
+    check_under_sanitizers(sanitized, "sweep", *calls[0])
 
 
 def test_a_tree_of_the_greatest_depth(emulated, x64):
@@ -186,3 +198,55 @@ def test_a_tree_of_the_greatest_depth(emulated, x64):
     np.testing.assert_array_equal(
         propose(row_pass.load_rows(problem, back_end="kernel"), state, trees, nodes), sums
     )
+
+
+@pytest.mark.parametrize(("n_rows", "n_statistics"), [(1, 3), (37, 2), (515, 12)])
+def test_the_searchs_passes_are_exact(n_rows, n_statistics, emulated):
+    for seed in range(8):
+        case = cuda_check.random_case(n_rows, n_statistics, seed)
+        found, expected = (cuda_check.answers(p, case, "cpu") for p in (CUDA_PASSES, XLA_PASSES))
+        assert n_rows == 1 or all(part.any() for part in expected)
+        jax.tree.map(np.testing.assert_array_equal, found, expected)
+
+
+def test_a_search_through_the_kernel_finds_xlas_trees(emulated, monkeypatch):
+    X, y = mixed_table(380, seed=0, values=200)
+    monkeypatch.setattr(restarts, "kernel_suits", lambda space: False)
+    monkeypatch.setattr(restarts, "_RESTART_JOBS", 8)
+
+    def fit(passes):
+        monkeypatch.setattr(restarts, "passes_on", lambda device: passes)
+        model = ShortTreeRegressor(max_leaves=4, resamples=0, random_state=0)
+        return model.fit(X, y, np.resize([0.7, 1, 2.5], len(y)))._fitted.summary()
+
+    found, expected = fit(CUDA_PASSES), fit(XLA_PASSES)
+    assert (found.pop("back_end"), expected.pop("back_end")) == ("CUDA kernel", "XLA")
+    assert found == expected
+    assert len(found["leaves"]) == 4
+
+
+def test_the_searchs_passes_pass_their_check_and_wrong_ones_step_aside(
+    emulated_library, monkeypatch
+):
+    def with_a_row_too_many(rows, job):
+        return CUDA_PASSES.visit(rows._replace(samples=rows.samples.at[:, 0].add(1)), job)
+
+    card, check = mock.Mock(platform="gpu"), cuda_check.fault_on.__wrapped__
+    monkeypatch.setattr(library, "library_for", lambda platform: emulated_library)
+    monkeypatch.setattr(cuda_check, "fault_on", lambda card: check("cpu"))
+    assert cuda_check.passes_on(card) is CUDA_PASSES
+    monkeypatch.setattr(cuda_check, "CUDA_PASSES", CUDA_PASSES._replace(visit=with_a_row_too_many))
+    with pytest.warns(UserWarning, match="do not give XLA's sums, so the slower ones in XLA run"):
+        assert cuda_check.passes_on(card) is XLA_PASSES
+
+
+@pytest.mark.parametrize("call", ["visit", "histogram"])
+def test_the_searchs_passes_are_clean_under_sanitizers_and_need_each_barrier(call, sanitized, x64):
+    rows, packed, bins = case = cuda_check.random_case(515)
+    sums, *_, cells = cuda_check.answers(XLA_PASSES, case, "cpu")
+    if call == "visit":
+        more, index, expected = [sums * 0, np.zeros((*sums.shape[:2], 6), np.int32)], -2, sums
+    else:
+        expected = cells.reshape(*cells.shape[:2], -1)
+        more, index = [np.transpose(bins), expected * 0], -1
+    check_under_sanitizers(sanitized, call, [*rows, packed, *more], index, expected, sums.shape[1])

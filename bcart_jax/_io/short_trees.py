@@ -81,4 +81,5 @@ SHORT_TREE = Record(
     Key("is_cut_short", FLAG, "by the time limit"),
     Key("resampled", Maybe(ENSEMBLE), "each resample's tree", default=None),
     Key("errors", Maybe(_ERRORS), "of its leaves, as in a calibration", default=None),
+    Key("back_end", Maybe(TEXT), "that passed over the rows in the search", default=None),
 )

@@ -16,7 +16,7 @@ from bcart_jax._rows.state import Rows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
 
-# As in cpp/cuda/operands.h, row_pass.h and sweep.h.
+# As in cpp/cuda/operands.h, block_sums.h and sweep.h.
 _BANDS = 32
 _ROUTE_WORDS = 34
 _MOST_THREADS = 256

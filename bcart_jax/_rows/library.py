@@ -16,7 +16,7 @@ from bcart_jax._rows.self_check import cuda_matches_xla
 
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
 _CPU_HANDLERS = "bcart_sums", "bcart_regroup", "bcart_sweep", "bcart_grow_or_follow"
-CUDA_HANDLERS = "bcart_cuda_sums", "bcart_cuda_sweep"
+CUDA_HANDLERS = "bcart_cuda_sums", "bcart_cuda_sweep", "bcart_cuda_visit", "bcart_cuda_histogram"
 # For each platform: the kernel's name, and what building it takes.
 _KERNELS = {"cpu": ("C++", "a C++17 compiler"), "gpu": ("CUDA", "nvcc")}
 

@@ -102,6 +102,8 @@ def as_text(short: ShortTree) -> str:
             for rival in short.rivals[:_RIVALS]
         )
         sections.append("\n".join(lines))
+    if short.back_end:
+        sections.append(f"Back end of the search: {short.back_end}.")
     return "\n\n".join([*sections, *map(wrapped, caveats(short))])
 
 
@@ -125,6 +127,7 @@ def as_summary(short: ShortTree) -> dict[str, Any]:
         "tree": tree.summary(),
         "settled": short.settled,
         "resamples": short.resamples,
+        "back_end": short.back_end,
         "splits": splits,
         "leaves": leaves.to_dict("records"),
         **({} if tree.event is None else _event_summary(short)),

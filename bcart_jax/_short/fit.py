@@ -106,6 +106,7 @@ def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValu
         restarts=RESTARTS,
         agreeing=found.agreeing,
         is_cut_short=found.is_cut_short,
+        back_end=found.back_end,
     )
 
 

@@ -31,6 +31,8 @@ class Refit(NamedTuple):
 
 
 class BackEnd(Protocol):
+    name: str
+
     def evaluate(self, jobs: Sequence[bytes]) -> list[list[float]]:
         """For each job, a list that starts with four numbers for each node."""
 

@@ -53,6 +53,8 @@ def kernel_suits(space: Space) -> bool:
 
 
 class Kernel:
+    name = "C++ kernel"
+
     def __init__(self, space: Space) -> None:
         library, leaf, repeats = load_library(), space.leaf, space.repeats
         assert library is not None and isinstance(leaf, CategoricalLeaf | NormalLeaf)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcart_jax._run.devices import find_devices, host_threads
+from bcart_jax._run.devices import find_devices, host_threads, local_device
+from bcart_jax._short.cuda_check import passes_on
 from bcart_jax._short.drafts import Draft
 from bcart_jax._short.graph import Scored, rounding
 from bcart_jax._short.jobs import BackEnd, Task, run_together
@@ -41,6 +42,7 @@ class Found(NamedTuple):
     resamples: dict[int, Draft]  # by sample: its modal tree
     folds: dict[int, dict[int, Draft]]  # by sample, and then by size
     is_cut_short: bool
+    back_end: str
 
 
 def search_all(
@@ -94,12 +96,15 @@ def search_all(
         chosen,
         {search.sample: _trees(search) for search in folds},
         runner.was_late,
+        runner.back_end.name,
     )
 
 
 def back_end_for(space: Space, device: str | None) -> BackEnd:
-    first = find_devices(device)[0]
-    return Kernel(space) if first.platform == "cpu" and kernel_suits(space) else Xla(space, first)
+    own = local_device(device)
+    if own.platform == "cpu" and kernel_suits(space):
+        return Kernel(space)
+    return Xla(space, own, passes_on(own))
 
 
 class _Runner:

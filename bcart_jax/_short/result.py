@@ -43,6 +43,7 @@ class ShortTree:
     is_cut_short: bool  # by the time limit
     resampled: Ensemble | None = None  # each resample's tree
     errors: np.ndarray | None = None  # by leaf, for calibrated intervals
+    back_end: str | None = None
 
     @property
     def tree(self) -> FittedTree:

@@ -1,7 +1,10 @@
-// The CUDA row pass and sweep as XLA custom calls.
+// The CUDA kernels as XLA custom calls.
+//
+// The including file supplies `BCART_DEFINE_CALL(symbol, function, more attributes)`.
 #pragma once
 
 #include "../custom_call.h"
+#include "short_passes.h"
 #include "sweep.h"
 
 namespace bcart::cuda {
@@ -24,4 +27,23 @@ void CallSweep(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets re
   RunSweep(stream, SweepOperands::From(in, leaf_kind), threads, n_parts);
 }
 
+template <class Stream>
+void CallVisit(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads, int32_t n_parts,
+               int32_t n_nodes) {
+  Arrays in = ArraysOf(operands, results, results.size());
+  RunVisit(stream, VisitOperands::From(in, n_nodes), threads, n_parts);
+}
+
+template <class Stream>
+void CallHistogram(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads,
+                   int32_t n_parts, int32_t n_nodes) {
+  Arrays in = ArraysOf(operands, results, results.size());
+  RunHistogram(stream, HistogramOperands::From(in, n_nodes), threads, n_parts);
+}
+
 }  // namespace bcart::cuda
+
+BCART_DEFINE_CALL(bcart_cuda_sums, CallRowPass, );
+BCART_DEFINE_CALL(bcart_cuda_sweep, CallSweep, .Attr<int32_t>("leaf_kind"));
+BCART_DEFINE_CALL(bcart_cuda_visit, CallVisit, .Attr<int32_t>("n_nodes"));
+BCART_DEFINE_CALL(bcart_cuda_histogram, CallHistogram, .Attr<int32_t>("n_nodes"));

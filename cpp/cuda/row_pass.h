@@ -4,56 +4,15 @@
 // The including file supplies `SharedMemory` and `Launch`, for a card or for an emulated one.
 #pragma once
 
+#include "block_sums.h"
 #include "operands.h"
 #include "route.h"
 
 namespace bcart::cuda {
 
-constexpr int kMostThreads = 256;
 constexpr int kQueuedPerThread = 8;
-constexpr int kCellsPerThread = 4;
-constexpr int kMostCopies = 8;
 
 constexpr int SharedWords(int threads) { return 2 + threads * (kQueuedPerThread + 2 * kCellsPerThread); }
-
-__device__ inline void AddAtomically(int64_t& sum, uint64_t value) {
-  if (value) atomicAdd(reinterpret_cast<unsigned long long*>(&sum), value);
-}
-
-// A block's own sums for the leaves under the node. A cell is two halves, since only 32-bit
-// additions are native in shared memory, and has copies, so that a warp's lanes seldom collide.
-// If the cells do not fit, rows go straight into the chain's sums.
-class BlockSums {
- public:
-  __device__ BlockSums(uint32_t* memory, const Sums& sums, Span span, int n_statistics)
-      : low_(memory), high_(memory + kCellsPerThread * blockDim.x), sums_(sums), first_(span.first),
-        n_statistics_(n_statistics), n_cells_((span.last - span.first + 1) * n_statistics) {
-    while (copies_ * n_cells_ > kCellsPerThread * int(blockDim.x)) copies_ /= 2;
-    for (int index = threadIdx.x; index < copies_ * n_cells_; index += blockDim.x)
-      low_[index] = high_[index] = 0;
-  }
-
-  __device__ void Add(int leaf, int statistic, uint64_t value) const {
-    if (!copies_) return AddAtomically(sums_.At(statistic, leaf), value);
-    const int index = ((leaf - first_) * n_statistics_ + statistic) * copies_ + (threadIdx.x & (copies_ - 1));
-    const uint32_t low = value, carry = low && atomicAdd(low_ + index, low) > ~low;
-    if (const uint32_t high = (value >> 32) + carry) atomicAdd(high_ + index, high);
-  }
-
-  __device__ void Flush() const {
-    for (int cell = threadIdx.x; copies_ && cell < n_cells_; cell += blockDim.x) {
-      uint64_t total = 0;
-      for (int index = cell * copies_; index < (cell + 1) * copies_; ++index)
-        total += uint64_t{high_[index]} << 32 | low_[index];
-      AddAtomically(sums_.At(cell % n_statistics_, first_ + cell / n_statistics_), total);
-    }
-  }
-
- private:
-  uint32_t *low_, *high_;
-  Sums sums_;
-  int first_, n_statistics_, n_cells_, copies_ = kMostCopies;
-};
 
 // Adds up one block's part of the rows, for a chain with a proposal.
 __device__ inline void SumRows(const Operands& operands, int chain, int part, int n_parts) {
@@ -63,8 +22,11 @@ __device__ inline void SumRows(const Operands& operands, int chain, int part, in
   const uint32_t capacity = kQueuedPerThread * blockDim.x;
   // Rounds take turns at two lengths of the queue, so that one is cleared while the other is read.
   uint32_t *lengths = SharedMemory(), *queue = lengths + 2;
-  const BlockSums sums(queue + capacity, operands.SumsOf(chain, operands.sums),
-                       {int(route.FirstLeaf()), int(route.LastLeaf())}, operands.n_statistics);
+  const int first = route.FirstLeaf(), width = operands.n_statistics;
+  const auto sums = MakeBlockSums(queue + capacity, kCellsPerThread * blockDim.x, (route.LastLeaf() - first + 1) * width,
+                                  [=, own = operands.SumsOf(chain, operands.sums)](int cell) {
+                                    return &own.At(cell % width, first + cell / width);
+                                  });
   if (threadIdx.x == 0) lengths[0] = 0;
   __syncthreads();
 
@@ -87,9 +49,9 @@ __device__ inline void SumRows(const Operands& operands, int chain, int part, in
     for (uint32_t place = threadIdx.x; place < length; place += blockDim.x) {
       const uint32_t row = queue[place], link = Walk(operands, tree, route, root, row);
       if (link == kElsewhere) continue;
-      const int64_t* values = operands.statistics + int64_t{row} * operands.n_statistics;
-      for (int statistic = 0; statistic < operands.n_statistics; ++statistic)
-        sums.Add(link ^ kLeaf, statistic, values[statistic]);
+      const int64_t* values = operands.statistics + int64_t{row} * width;
+      for (int statistic = 0; statistic < width; ++statistic)
+        sums.Add(((link ^ kLeaf) - first) * width + statistic, values[statistic]);
     }
     __syncthreads();
   }

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
 from bcart_jax._posterior import fit_posterior
 from bcart_jax._run import Settings
 from bcart_jax.methods import SoftTreeRegressor
@@ -34,6 +35,18 @@ def draws_as_the_cpu_does(name: str, device: str, back_end: str, **model: Any) -
     )
     same = jax.tree.all(jax.tree.map(np.array_equal, here.draws.trees, there.draws.trees))
     return {"same_draws": name, **model, "passed": same, "back_end": here.effort.back_end}
+
+
+def short_tree_is_the_cpus(name: str, device: str) -> Result:
+    """A tie in the last bit may send a search another way, so only the best trees must match."""
+    case = cases.load(name)
+    estimator = ShortTreeRegressor if case.task == "regression" else ShortTreeClassifier
+    here, there = (
+        estimator(max_leaves=4, resamples=0, device=where, random_state=0).fit(case.X, case.y)
+        for where in (device, "cpu")
+    )
+    same = np.allclose(here.sizes_["loss"], there.sizes_["loss"], rtol=1e-4)
+    return {"same_short_tree": name, "passed": same, "back_end": here._fitted.back_end}
 
 
 def cpu_fit_leaves_the_device_alone(device: str) -> Result:

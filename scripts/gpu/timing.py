@@ -101,10 +101,11 @@ def time_short_tree(name: str, device: str, max_time: float) -> Generator[None, 
     case = cases.load(name)
     yield
     started = time.perf_counter()
-    ShortTreeRegressor(device=device, max_time=max_time, random_state=0).fit(case.X, case.y)
+    model = ShortTreeRegressor(device=device, max_time=max_time, random_state=0).fit(case.X, case.y)
     return {
         "short_tree": name,
         "device": device,
+        **{key: getattr(model._fitted, key) for key in ("back_end", "resamples", "is_cut_short")},
         "seconds": round(time.perf_counter() - started, 1),
     }
 

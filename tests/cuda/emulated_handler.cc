@@ -1,19 +1,10 @@
 // The CUDA kernels as custom calls for the CPU.
 #include "emulation.h"
 
+#define BCART_DEFINE_CALL(symbol, function, attributes)                      \
+  static constexpr auto k##function = [](auto... all) {                      \
+    return bcart::cuda::function(nullptr, all...), xla::ffi::Error::Success(); \
+  };                                                                         \
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(symbol, k##function, bcart::cuda::WithLaunchShape(xla::ffi::Ffi::Bind()) attributes)
+
 #include "../../cpp/cuda/call.h"
-
-namespace ffi = xla::ffi;
-
-static constexpr auto kSums = [](auto... operands) {
-  bcart::cuda::CallRowPass(nullptr, operands...);
-  return ffi::Error::Success();
-};
-static constexpr auto kSweep = [](auto... operands) {
-  bcart::cuda::CallSweep(nullptr, operands...);
-  return ffi::Error::Success();
-};
-
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bcart_cuda_sums, kSums, bcart::cuda::WithLaunchShape(ffi::Ffi::Bind()));
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bcart_cuda_sweep, kSweep,
-                              bcart::cuda::WithLaunchShape(ffi::Ffi::Bind()).Attr<int32_t>("leaf_kind"));

@@ -61,6 +61,12 @@ inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
 
 template <class Sum, class Value>
 Sum atomicAdd(Sum* sum, Value value) { return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED); }
+inline void atomicOr(uint32_t* word, uint32_t bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
+inline uint32_t Peek(const uint32_t* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
+inline void atomicMax(uint32_t* word, uint32_t value) {
+  for (uint32_t old = Peek(word); old < value;)
+    if (__atomic_compare_exchange_n(word, &old, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;
+}
 
 inline uint32_t* SharedMemory() { return emulation::team->shared.data(); }
 
