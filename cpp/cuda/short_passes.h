@@ -95,7 +95,7 @@ struct HistogramOperands {
 // moved to the front, where their cells are the first to get shared memory.
 constexpr int kMovedBins = 2;
 
-__global__ void __launch_bounds__(kMostThreads) Histogram(HistogramOperands all) {
+__global__ void __launch_bounds__(kMostThreads, 4) Histogram(HistogramOperands all) {
   const Jobs& jobs = all.jobs;
   const Job job(jobs);
   if (job.IsIdle()) return;
