@@ -31,8 +31,14 @@ def held_out_loss(
     if count.sum() < 2:
         return math.nan, math.nan
     mean, scale = np.average(loss, weights=weight * count), space.problem.data.total_weight
-    spread = math.hypot(*np.sqrt(count) * weight * (loss - mean)) / (weight @ count)
+    spread = _length(np.sqrt(count) * weight * (loss - mean)) / (weight @ count)
     return float(mean * scale), float(spread * scale)
+
+
+def _length(vector: NDArray[np.float64]) -> float:
+    """Scaled first, since the squares of large losses would overflow."""
+    largest = np.abs(vector).max()
+    return float(largest * np.linalg.norm(vector / largest) if 0 < largest < math.inf else largest)
 
 
 def _row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -66,17 +66,22 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
     if len(resamples) < _LEAST_RESAMPLES:
         return LeafValues(outputs, leaf.unmodelled(values), *np.full((2, n_leaves), np.nan))
 
-    chosen, fixed, likeness = np.empty((3, len(resamples), n_leaves))
-    for index, (sample, fitted) in enumerate(resamples.items()):
+    sizes = np.bincount(own_leaves, weights)
+
+    def stray(sample: int) -> tuple[NDArray[np.float64], ...]:
+        fitted, counts = resamples[sample], space.samples[sample]
         shared = overlap(own_leaves, fitted.leaves, weights)
-        sizes, other_sizes = shared.sum(axis=1), shared.sum(axis=0)
+        other_sizes = shared.sum(axis=0)
         alike = shared / (sizes[:, None] + other_sizes - shared)
-        nearest, likeness[index] = alike.argmax(axis=1), alike.max(axis=1)
-        apart = parameters(fitted, space.samples[sample]) - parameters(fitted, table)
-        chosen[index] = apart[outputs, nearest] * np.sqrt(other_sizes[nearest] / sizes)
-        fixed[index] = (
-            parameters(best, space.samples[sample])[outputs, np.arange(n_leaves)] - values
+        nearest = alike.argmax(axis=1)
+        apart = parameters(fitted, counts) - parameters(fitted, table)
+        return (
+            apart[outputs, nearest] * np.sqrt(other_sizes[nearest] / sizes),
+            parameters(best, counts)[outputs, np.arange(n_leaves)] - values,
+            alike.max(axis=1),
         )
+
+    chosen, fixed, likeness = np.stack(space.on_all_cores(stray, resamples), axis=1)
     # The rows that the leaf is worth, if their weights are unequal.
     rows = sizes**2 / np.bincount(own_leaves, weights * one_repeat)
     if space.repeats.are_sets:  # A sample without repeats strays less than a bootstrap's.

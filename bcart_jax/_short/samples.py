@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -50,7 +51,7 @@ class Repeats:
         are_sets = isinstance(problem.model.leaf, RowSetLeaf)
         return cls(rows, counts_of_merged, ranks.codes.take(rows, 1), statistics, units, are_sets)
 
-    @property
+    @cached_property
     def weights(self) -> NDArray[np.float64]:
         """Of one repeat of each row."""
         return self.statistics[:, 0] * self.units[0]

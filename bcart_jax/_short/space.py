@@ -1,9 +1,13 @@
 """What is searched: the samples, the rules on offer, and what a tree is worth."""
 
 import math
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +19,11 @@ from bcart_jax._short.ranks import Ranks
 from bcart_jax._short.samples import Repeats
 
 MOST_LEAVES = 32
+_ROWS_FOR_ALL_CORES = 50_000  # with fewer, the threads would wait for the interpreter
+_MOST_THREADS = 16  # each holds several arrays as long as the table
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,22 @@ class Space:
     def min_count(self) -> int:
         return self.repeats.least_count(self.problem.min_samples_leaf)
 
+    def on_all_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """For work in NumPy on all the rows."""
+        if len(self.repeats.rows) < _ROWS_FOR_ALL_CORES:
+            return list(map(work, items))
+        with ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS)) as pool:
+            return list(pool.map(work, items))
+
+    @cached_property
+    def _squares(self) -> NDArray[np.float64]:
+        """Of each row's target, about the mean of the leaves' prior."""
+        leaf = self.leaf
+        assert isinstance(leaf, ConjugateNormal)
+        return (
+            (leaf.modelled(self.problem.data.y[self.repeats.rows]) - leaf.mean) / leaf.scale
+        ) ** 2
+
     def objective(self, sample: int) -> Objective:
         leaf, weights = self.leaf, self.samples[sample] * self.repeats.weights
         by_leaves = self.problem.model.shape.by_leaves[: MOST_LEAVES + 1].tolist()
@@ -128,7 +153,5 @@ class Space:
             return Objective(by_leaves, float((1e3 + weights.sum()) / lightest))
         if not (isinstance(leaf, ConjugateNormal) and leaf.shared_variance):
             return Objective(by_leaves, 0.0)
-        y = leaf.modelled(self.problem.data.y[self.repeats.rows])
-        squares = weights @ ((y - leaf.mean) / leaf.scale) ** 2
-        shape, base = leaf.shape + weights.sum() / 2, leaf.rate + squares / 2
+        shape, base = leaf.shape + weights.sum() / 2, leaf.rate + weights @ self._squares / 2
         return Objective(by_leaves, 0.0, float(shape), float(base))
