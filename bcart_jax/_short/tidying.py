@@ -95,7 +95,7 @@ def _tidy_cut(space: Space, rule: bytes, node: _Node) -> _Tidied:
         turns, cut = cut < 0, cut if 0 <= cut < missing else missing - 1
     missing_left = bool(missing_left) ^ turns
     if space.constraints.is_monotone and not has_missing:
-        missing_left = space.constraints.stand_ins[column] <= cut
+        missing_left = int(space.constraints.stand_ins[column]) <= cut
     left = (codes <= cut) | (codes == (missing if missing_left else -1))
     return _Tidied(Split(column, cut, np.array([missing_left], bool)), turns, left)
 
