@@ -31,25 +31,27 @@ NAMES = list(_SETTINGS)
 
 
 def measure(name: str, short: bool) -> cases.Rows:
-    """Runs of a fixed length get one core, and take turns for a median. The others get two."""
+    """The two take turns, seed by seed, for a median. Runs of a fixed length get one core."""
     settings = _SETTINGS.get(name, {"max_time": 600})
     case = cases.Case(*short_tables.load(name)) if name == "Computers" else cases.load(name)
-    cores, turns = (1, 1 if short else 5) if "steps" in settings else (2, 1)
+    cores, seeds = (1, 5) if "steps" in settings else (2, 3)
     folders = {f"`{_RELEASE}`": _release().name, "Today's": str(_ROOT)}
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(pickle.dumps((case.X, case.y, case.task, dict(case.model))))
         command = [sys.executable, PROGRAMS / "run_version.py", file.name, json.dumps(settings)]
         runs = pd.DataFrame(
-            {"code": label} | run_json(command, cores, folder)
-            for _ in range(turns)
+            {"code": label} | run_json([*command, str(seed)], cores, folder)
+            for seed in range(1 if short else seeds)
             for label, folder in folders.items()
         )
-    for label, found in runs.groupby("code", sort=False).median().iterrows():
+    for label, own in runs.groupby("code", sort=False):
+        found = own.median(numeric_only=True)
         yield {
             "Table": name,
             "Code": label,
-            "Converged": bool(found["converged"]),
+            "Converged": bool(own["converged"].all()),
             "Seconds": found["seconds"],
+            "By seed": ", ".join(f"{seconds:.0f}" for seconds in own["seconds"]),
             "Compiling, s": found["compile_seconds"],
             "Million steps": found["steps"] / 1e6,
             "Steps a second": found["steps"] / found["sampling_seconds"],

@@ -1,4 +1,4 @@
-"""Fits a pickled table with the package in the current folder: `FILE SETTINGS`."""
+"""Fits a pickled table with the package in the current folder: `FILE SETTINGS SEED`."""
 
 import json
 import pickle
@@ -15,8 +15,8 @@ import bcart_jax  # noqa: E402
 warnings.simplefilter("ignore")
 X, y, task, model = pickle.loads(Path(sys.argv[1]).read_bytes())
 kind = getattr(bcart_jax, "BayesianCART" + ("Regressor" if task == "regression" else "Classifier"))
-started = time.perf_counter()
-fitted = kind(random_state=0, device="cpu", **model | json.loads(sys.argv[2])).fit(X, y)
+settings, started = model | json.loads(sys.argv[2]), time.perf_counter()
+fitted = kind(random_state=int(sys.argv[3]), device="cpu", **settings).fit(X, y)
 effort, seconds = fitted.posterior_.effort, time.perf_counter() - started
 assert effort.back_end.startswith("C++"), effort.back_end
 found = {key: getattr(effort, key) for key in ("sampling_seconds", "compile_seconds", "steps")}
