@@ -11,7 +11,7 @@
 namespace bcart {
 
 struct Bitsets {
-  int words;
+  int words;  // of a bitset, with its padding
   const int32_t* first_bin;  // [column + 1]: where each column's bins start in `at_most`
   const uint64_t* at_most;   // [bin][words]: the rows whose code is this bin's or less
   const uint64_t* nonzero;   // [statistic][words]: the rows that add to it; the first is all rows
@@ -26,7 +26,8 @@ class BitsetPass {
  public:
   // For each leaf, `leaves` has room for a bitset and `counts` for a number.
   BitsetPass(const Rows& table, const Bitsets& bitsets, uint64_t* leaves, int32_t* counts)
-      : table_(table), bitsets_(bitsets), leaves_(leaves), counts_(counts) {}
+      : table_(table), bitsets_(bitsets), leaves_(leaves), counts_(counts),
+        used_words_(std::min<int>(bitsets.words, (table.n_rows + 511) / 512 * 8)) {}
 
   // A subtree's rows wait in the bitset of its first leaf until it is divided.
   Span Descend(const Tree& tree, uint32_t node) const {
@@ -40,9 +41,11 @@ class BitsetPass {
     return span;
   }
 
-  // Finds the rows of each leaf under `node`, unless one would have too few.
-  bool Divide(const Tree& tree, uint32_t node, Span whole) const {
+  // Finds the rows of each leaf under `node`, unless one would have too few. It skips subtrees whose
+  // leaves' sums are all `known`.
+  bool Divide(const Tree& tree, uint32_t node, Span whole, uint32_t known) const {
     return tree.EachSplitUnder<Ops>(node, whole, [&](Span span, int slot) {
+      if (known && !(~known & ((2u << span.last) - (1u << span.first)))) return true;
       uint64_t* __restrict left = Leaf(span.first);
       uint64_t* __restrict right = Leaf(slot + 1);
       Narrow(tree.RuleAt(slot), true, [&](int word, uint64_t kept) { right[word] = left[word] & ~kept, left[word] &= kept; });
@@ -69,12 +72,13 @@ class BitsetPass {
       if (!bitsets_.is_indicator[statistic])
         sum = MaskedSum(rows, bitsets_.by_statistic + statistic * table_.stride);
       else
-        sum = statistic ? Count(rows, bitsets_.nonzero + statistic * Words()) : counts_[leaf];
+        sum = statistic ? Count(rows, bitsets_.nonzero + statistic * Stride()) : counts_[leaf];
     }
   }
 
  private:
-  int Words() const { return kWords ? kWords : bitsets_.words; }
+  int Words() const { return kWords ? kWords : used_words_; }
+  int Stride() const { return kWords ? kWords : bitsets_.words; }
   uint64_t* Leaf(int leaf) const { return leaves_ + leaf * Words(); }
 
   int32_t Count(const uint64_t* rows, const uint64_t* among) const {
@@ -101,11 +105,11 @@ class BitsetPass {
   void Narrow(const Rule& rule, bool left, Keep keep) const {
     const int32_t first = bitsets_.first_bin[rule.column];
     const int n_bins = bitsets_.first_bin[rule.column + 1] - first;
-    const uint64_t* at_most = bitsets_.at_most + int64_t{first} * Words();
-    const uint64_t* present = at_most + (n_bins - 1) * Words();
+    const uint64_t* at_most = bitsets_.at_most + int64_t{first} * Stride();
+    const uint64_t* present = at_most + (n_bins - 1) * Stride();
     const uint64_t missing = -uint64_t{rule.missing_left}, flip = -uint64_t{!left};
     if (!rule.subset) {
-      const uint64_t* below = at_most + int64_t{rule.cut} * Words();
+      const uint64_t* below = at_most + int64_t{rule.cut} * Stride();
       if (missing) return EachWord([&](int word) { keep(word, (below[word] | ~present[word]) ^ flip); });
       return EachWord([&](int word) { keep(word, below[word] ^ flip); });
     }
@@ -119,7 +123,7 @@ class BitsetPass {
       const uint32_t beyond = first + 32 < n_bins ? rule.HoldsLevel(first + 32) : rule.missing_left;
       uint32_t switches = levels ^ (levels >> 1 | beyond << last);
       for (; switches; switches &= switches - 1) {
-        const uint64_t* below = at_most + (first + __builtin_ctz(switches)) * Words();
+        const uint64_t* below = at_most + (first + __builtin_ctz(switches)) * Stride();
         EachWord([&](int word) { chosen[word] ^= below[word]; });
       }
     }
@@ -132,6 +136,7 @@ class BitsetPass {
   const Bitsets& bitsets_;
   uint64_t* leaves_;
   int32_t* counts_;
+  const int used_words_;  // in whole vectors
 };
 
 }  // namespace bcart

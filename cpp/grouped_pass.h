@@ -45,8 +45,9 @@ class GroupedPass {
   }
 
   // Finds the rows of each leaf under `node`, unless one would have too few.
-  // Splits alternate between two buffers, and a run keeps its offset in both.
-  bool Divide(const Tree& tree, uint32_t node, Span whole) {
+  // Splits alternate between two buffers, and a run keeps its offset in both. `Regroup` needs the rows
+  // of known leaves too.
+  bool Divide(const Tree& tree, uint32_t node, Span whole, uint32_t /* known */ = 0) {
     struct Waiting {
       uint32_t position;
       Span span;

@@ -57,20 +57,25 @@ class RememberedSums : public RowPass {
   static constexpr int kMostRemembered = 32;  // leaves in a tree
   static constexpr int kWords = 1 << 17;
 
-  static uint64_t Condition(const Tree& tree, int slot, bool left) {
-    uint64_t key = uint64_t{tree.tests[slot]} << 1 | left;
-    for (int word = 0; word < tree.subset_words; ++word) key = Fold(Mix(key), tree.subsets[slot * tree.subset_words + word]);
-    return Fold(key, 0);
+  // The hash of going left. That of going right is a multiple: by twice an odd number, so that
+  // neither it nor its difference from the first loses more than a bit.
+  static constexpr uint64_t kToRight = 0xD1342543DE82EF96;
+  static uint64_t Condition(const Tree& tree, int slot) {
+    uint64_t key = Fold(tree.tests[slot], 0);
+    for (int word = 0; word < tree.subset_words; ++word)
+      if (const uint32_t levels = tree.subsets[slot * tree.subset_words + word]) key = Fold(key, uint64_t(word) << 32 | levels);
+    return key;
   }
 
   // A key is a sum, since the order of the conditions does not matter.
   Span HashLeaves(const Tree& tree, uint32_t node) {
     uint64_t path = digest_;
-    const Span whole = tree.Descend<Ops>(node, [&](int slot, bool left) { path += Condition(tree, slot, left); });
+    const Span whole = tree.Descend<Ops>(node, [&](int slot, bool left) { path += Condition(tree, slot) * (left ? 1 : kToRight); });
     keys_[whole.first] = path;
     tree.EachSplitUnder<Ops>(node, whole, [&](Span span, int slot) {
-      keys_[slot + 1] = keys_[span.first] + Condition(tree, slot, false);
-      keys_[span.first] += Condition(tree, slot, true);
+      const uint64_t left = Condition(tree, slot);
+      keys_[slot + 1] = keys_[span.first] + left * kToRight;
+      keys_[span.first] += left;
       return true;
     });
     return whole;

@@ -43,7 +43,7 @@ Span SumSubtree(const Rows& table, const Tree tree, uint32_t node, const Sums ol
   const auto is_known = [=](int leaf) { return known && known >> leaf & 1; };
   const int n_statistics = kStatistics ? kStatistics : table.n_statistics;
   const Span span = pass.Descend(tree, node);
-  if (!pass.Divide(tree, node, span)) return kNoLeaves;
+  if (!pass.Divide(tree, node, span, known)) return kNoLeaves;
   // The largest leaf is never read: it has whatever the others leave of the node's old total.
   int largest = span.first;
   while (is_known(largest)) ++largest;
