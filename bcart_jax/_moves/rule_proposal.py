@@ -23,7 +23,7 @@ from bcart_jax._model.rule_prior import (
 from bcart_jax._moves.proposal import Randoms
 from bcart_jax._tree.arrays import Tree, take
 from bcart_jax._tree.edits import select
-from bcart_jax._tree.rules import Rule, rule_at, same_rule
+from bcart_jax._tree.rules import Rule, distinct_rules, rule_at, same_rule
 
 _SLOT_BITS = 12
 _SLOTS = 1 << _SLOT_BITS
@@ -45,9 +45,10 @@ Learned = RuleProposal | None  # None stands for the prior alone.
 def count_rules_in(trees: Tree) -> tuple[Rule, Int64[np.ndarray, "rule"]]:
     """The rules of a NumPy batch, and their counts. Of those that share a slot, the commonest."""
     in_use = take(trees.rules, trees.positions > 0)
-    words, counts = np.unique(np.column_stack(in_use), axis=0, return_counts=True)
+    firsts, kinds = distinct_rules(in_use)
+    counts = np.bincount(kinds)
     order = np.argsort(-counts, kind="stable")
-    distinct = Rule(words[order, 0], words[order, 1:])
+    distinct = take(in_use, firsts[order])
     return take((distinct, counts[order]), np.unique(_slot_of(distinct), return_index=True)[1])
 
 

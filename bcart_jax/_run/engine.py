@@ -208,4 +208,6 @@ def _size_in_bytes(kernels: Sequence[Kernel]) -> int:
 
 
 def _stack(by_block: Sequence[Any]) -> Any:
+    if len(by_block) == 1:  # A tree proposal is too large to copy for nothing.
+        return jax.tree.map(lambda array: np.asarray(array)[None], by_block[0])
     return jax.tree.map(lambda *arrays: np.array(arrays), *by_block)

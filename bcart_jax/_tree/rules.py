@@ -63,6 +63,14 @@ def holds_level(subset: AnyArray, level: AnyArray) -> AnyArray:
     return (word >> (level % WORD_BITS)) & 1 == 1
 
 
+def distinct_rules(rules: Rule, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """In a NumPy batch: the first of each distinct group and rule, and which of those each is."""
+    kind = np.zeros(len(rules.test), np.int64) if groups is None else groups
+    for word in rules.test, *rules.subset.T:
+        _, firsts, kind = np.unique(kind << 32 | word, return_index=True, return_inverse=True)
+    return firsts, kind
+
+
 def pack_levels(levels: Array) -> Array:
     """The subset that holds the levels flagged in `bool[words * 32]`."""
     bits = levels.reshape(len(levels) // WORD_BITS, WORD_BITS).astype(jnp.uint32)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int64, UInt32
 
 from bcart_jax._tree.arrays import Tree, take
-from bcart_jax._tree.rules import Rule
+from bcart_jax._tree.rules import Rule, distinct_rules
 from bcart_jax._tree_proposal.row_sample import RowSample, contexts_of, sent_left
 from bcart_jax._tree_proposal.tables import LEAF
 
@@ -30,7 +30,7 @@ def choices_in(sample: RowSample, trees: Tree) -> Choices:
         is_here = trees.positions[tree] == positions[:, None]
         splits, rules = is_here.any(axis=1), take(trees.rules, (tree, is_here.argmax(axis=1)))
         rules = Rule(np.where(splits, rules.test, LEAF), rules.subset * splits[:, None])
-        firsts, kind = _distinct(which[splits], take(rules, splits))
+        firsts, kind = distinct_rules(take(rules, splits), which[splits])
         rows, distinct = row_sets[which[splits][firsts]], take(take(rules, splits), firsts)
         reach = np.zeros((len(tree), 2), np.int64)
         reach[splits] = np.column_stack([_reach(sample, rows, distinct, way) for way in (-1, 1)])[
@@ -39,7 +39,7 @@ def choices_in(sample: RowSample, trees: Tree) -> Choices:
         parts.append(Choices(contexts_of(row_sets)[which], rules, reach))
 
         # A subset reads all of its column's levels, and few rules serve many nodes.
-        once, same = _distinct(np.zeros(len(rows), int), distinct)
+        once, same = distinct_rules(distinct)
         left = rows & sent_left(sample, take(distinct, once))[same]
         row_sets, which = np.concatenate([left, rows ^ left]), np.append(kind, kind + len(rows))
         tree = np.tile(tree[splits], 2)
@@ -47,21 +47,18 @@ def choices_in(sample: RowSample, trees: Tree) -> Choices:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-def _distinct(row_sets: np.ndarray, rules: Rule) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each pair of rows and a rule, and which of those each pair is."""
-    kind = row_sets
-    for word in rules.test, *rules.subset.T:
-        _, firsts, kind = np.unique(kind << 32 | word, return_index=True, return_inverse=True)
-    return firsts, kind
-
-
 def _reach(sample: RowSample, rows: np.ndarray, rules: Rule, direction: int) -> np.ndarray:
     """By bisection. It may run past the column's ends, and means nothing for a subset."""
-    sample = sample._replace(levels=sample.levels[:0])
-    left, reach = rows & sent_left(sample, rules), np.zeros(len(rows), np.int64)
+    rows, by_bin = rows.view(np.uint64), sample.by_bin.view(np.uint64)
+    first, missing = sample.first_bins[rules.column], sample.first_bins[rules.column + 1] - 1
+    own = np.minimum(first + rules.cut, missing - 1)
+
+    def divides_alike(at: np.ndarray, distance: np.ndarray | int) -> np.ndarray:
+        moved = (own[at] + direction * distance).clip(first[at], missing[at] - 1)
+        return ~((by_bin[moved] ^ by_bin[own[at]]) & rows[at]).any(axis=1)
+
+    reach = np.zeros(len(rows), np.int64)
+    free = np.flatnonzero(divides_alike(np.arange(len(rows)), 1))  # Most cuts cannot move at all.
     for bit in reversed(range(_REACH_BITS)):
-        moved = rules._replace(
-            test=(rules.test + direction * (reach + (1 << bit))).astype(np.uint32)
-        )
-        reach += (rows & sent_left(sample, moved) == left).all(axis=1) << bit
+        reach[free] += divides_alike(free, reach[free] + (1 << bit)) << bit
     return reach
