@@ -31,12 +31,14 @@ class BitsetPass {
 
   // A subtree's rows wait in the bitset of its first leaf until it is divided.
   Span Descend(const Tree& tree, uint32_t node) const {
-    uint64_t rows[kWords ? kWords : kMostWords];
+    // A short bitset stays in registers. A long one is narrowed where it will wait.
+    uint64_t own[kWords ? kWords : 1];
+    uint64_t* rows = kWords ? own : Leaf(tree.Descend<Ops>(node, [](int, bool) {}).first);
     std::copy_n(bitsets_.nonzero, Words(), rows);
     const Span span = tree.Descend<Ops>(node, [&](int slot, bool left) {
       Narrow(tree.RuleAt(slot), left, [&](int word, uint64_t kept) { rows[word] &= kept; });
     });
-    std::copy_n(rows, Words(), Leaf(span.first));
+    if (kWords) std::copy_n(rows, Words(), Leaf(span.first));
     counts_[span.first] = Count(rows, rows);
     return span;
   }

@@ -55,7 +55,7 @@ class RememberedSums : public RowPass {
 
  private:
   static constexpr int kMostRemembered = 32;  // leaves in a tree
-  static constexpr int kWords = 1 << 17;
+  static constexpr int kWords = 1 << 19;
 
   // The hash of going left. That of going right is a multiple: by twice an odd number, so that
   // neither it nor its difference from the first loses more than a bit.
