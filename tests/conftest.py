@@ -27,6 +27,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """The day's first import of ArviZ writes a file, and fails if two workers do so at once."""
+    import arviz  # noqa: F401
+
+
 def pytest_unconfigure():
     if CACHE:
         shutil.rmtree(CACHE)
