@@ -9,7 +9,7 @@ execute_process(
 set(VERSION_DEFINITION "BCART_VERSION=\"${SKBUILD_PROJECT_VERSION}\"")
 
 # Loaded through ctypes, so it depends on neither Python's version nor its headers.
-file(GLOB SOURCES CONFIGURE_DEPENDS cpp/*.cc)
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS cpp/*.cc)
 add_library(_kernel MODULE ${SOURCES})
 target_include_directories(_kernel SYSTEM PRIVATE "${XLA_INCLUDE}")
 target_compile_definitions(_kernel PRIVATE "${VERSION_DEFINITION}")
@@ -25,7 +25,7 @@ if(NVCC)
   add_custom_target(_cuda_kernel ALL VERBATIM
     COMMAND "${NVCC}" -O3 -std=c++17 -shared -Xcompiler=-fPIC,-fvisibility=hidden -Xptxas=-v
             "-gencode=arch=compute_75,code=[sm_75,sm_80,sm_90,compute_75]" "-D${VERSION_DEFINITION}"
-            -isystem "${XLA_INCLUDE}" "${PROJECT_SOURCE_DIR}/cpp/cuda/handler.cu" -o "${CUDA_KERNEL}"
+            -isystem "${XLA_INCLUDE}" "${PROJECT_SOURCE_DIR}/cpp/native/cuda/handler.cu" -o "${CUDA_KERNEL}"
             || "${CMAKE_COMMAND}" -E echo "The CUDA kernel did not build, so a GPU will run XLA.")
   install(PROGRAMS "${CUDA_KERNEL}" DESTINATION bcart_jax OPTIONAL)
 endif()

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bcart_jax._cache import cache_programs
-    from bcart_jax._effects.estimator import EffectTree
     from bcart_jax._estimators.bayesian import BayesianCARTClassifier, BayesianCARTRegressor
+    from bcart_jax._estimators.effects import EffectTree
     from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeRegressor
     from bcart_jax._io.files import load
 
@@ -32,7 +32,7 @@ if multiprocessing.parent_process():
 _HOMES = {
     "BayesianCARTClassifier": "_estimators.bayesian",
     "BayesianCARTRegressor": "_estimators.bayesian",
-    "EffectTree": "_effects.estimator",
+    "EffectTree": "_estimators.effects",
     "ShortTreeClassifier": "_estimators.short",
     "ShortTreeRegressor": "_estimators.short",
     "cache_programs": "_cache",

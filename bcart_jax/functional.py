@@ -13,25 +13,25 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int64
 
-from bcart_jax._adaptation import SAMPLERS
 from bcart_jax._data import prepare
 from bcart_jax._fitted import Domain, FittedTree
-from bcart_jax._kernels import base
-from bcart_jax._kernels.base import SWEEP, Kernel, Ladders, Replicas
-from bcart_jax._kernels.independence import Independence
-from bcart_jax._kernels.local_moves import MIX, LocalMoves
-from bcart_jax._kernels.metropolis import Chain, StepInfo, start_chain
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.settings import one_of, whole_number
-from bcart_jax._moves.streams import step_randoms
-from bcart_jax._moves.surrogate import column_pairs
-from bcart_jax._posterior.identity import identify
-from bcart_jax._rows import load_rows
-from bcart_jax._run import Settings
-from bcart_jax._run.runner import Runner
-from bcart_jax._run.starts import smallest_trees
+from bcart_jax._native import load_rows
+from bcart_jax._sampler.adaptation import SAMPLERS
+from bcart_jax._sampler.kernels import base
+from bcart_jax._sampler.kernels.base import SWEEP, Kernel, Ladders, Replicas
+from bcart_jax._sampler.kernels.independence import Independence
+from bcart_jax._sampler.kernels.local_moves import MIX, LocalMoves
+from bcart_jax._sampler.kernels.metropolis import Chain, StepInfo, start_chain
+from bcart_jax._sampler.moves.surrogate import column_pairs
+from bcart_jax._sampler.posterior.identity import identify
+from bcart_jax._sampler.run import Settings
+from bcart_jax._sampler.run.runner import Runner
+from bcart_jax._sampler.run.starts import smallest_trees
+from bcart_jax._sampler.tree_proposal import learn_tree_proposal
 from bcart_jax._tree.arrays import Tree, padding_for, stack, take, with_padding
-from bcart_jax._tree_proposal import learn_tree_proposal
+from bcart_jax._tree.streams import step_randoms
 
 __all__ = [
     "MOVES",

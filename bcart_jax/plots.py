@@ -4,15 +4,15 @@ Each function takes a fitted estimator or its `posterior_`, draws on `ax` or els
 and returns the axes.
 """
 
-from bcart_jax._views.chains import ladder, trace
-from bcart_jax._views.columns import importance, partial_dependence
-from bcart_jax._views.comparison import comparison
-from bcart_jax._views.forest_plot import effects
-from bcart_jax._views.partition_map import partition
-from bcart_jax._views.sizes import fit_by_size, leaf_count
-from bcart_jax._views.survival import survival
-from bcart_jax._views.trees import rivals, tree
-from bcart_jax._views.validation import validation
+from bcart_jax._present.plots.chains import ladder, trace
+from bcart_jax._present.plots.columns import importance, partial_dependence
+from bcart_jax._present.plots.comparison import comparison
+from bcart_jax._present.plots.forest_plot import effects
+from bcart_jax._present.plots.partition_map import partition
+from bcart_jax._present.plots.sizes import fit_by_size, leaf_count
+from bcart_jax._present.plots.survival import survival
+from bcart_jax._present.plots.trees import rivals, tree
+from bcart_jax._present.plots.validation import validation
 
 __all__ = [
     "comparison",

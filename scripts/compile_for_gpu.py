@@ -24,19 +24,19 @@ import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh, SingleDeviceSharding
 
-from bcart_jax import _rows
-from bcart_jax._kernels.base import SWEEP
-from bcart_jax._kernels.independence import Independence
-from bcart_jax._rows import library
-from bcart_jax._rows.cuda import launch_shape
-from bcart_jax._run import engine
-from bcart_jax._short import Ranks, xla_jobs
-from bcart_jax._short.arrays import RULE, Table
-from bcart_jax._short.cuda import CUDA_PASSES
-from bcart_jax._short.drafts import SUBSET_START
-from bcart_jax._short.fit import sample_space
+from bcart_jax import _native as _rows
+from bcart_jax._native import library
+from bcart_jax._native.cuda import launch_shape
+from bcart_jax._sampler.kernels.base import SWEEP
+from bcart_jax._sampler.kernels.independence import Independence
+from bcart_jax._sampler.run import engine
+from bcart_jax._sampler.tree_proposal import learn_tree_proposal
+from bcart_jax._search.short import Ranks, xla_jobs
+from bcart_jax._search.short.arrays import RULE, Table
+from bcart_jax._search.short.cuda import CUDA_PASSES
+from bcart_jax._search.short.drafts import SUBSET_START
+from bcart_jax._search.short.fit import sample_space
 from bcart_jax._tree.arrays import take
-from bcart_jax._tree_proposal import learn_tree_proposal
 from scripts.benchmark import cases
 from scripts.gpu.build import CHECKOUT, build_kernels, spilled_bytes
 from scripts.gpu.timing import Loop

@@ -18,8 +18,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor, datasets, plots
 from bcart_jax._fitted import FittedTree
-from bcart_jax._growing import cart_sequence
-from bcart_jax._posterior import Posterior
+from bcart_jax._sampler.posterior import Posterior
+from bcart_jax._search.greedy import cart_sequence
 
 Row = Mapping[int, float]  # by leaf count
 

@@ -1,11 +1,11 @@
 """Fitted trees made without a sampler: from given splits, or grown at random."""
 
 import numpy as np
-from listing import Split, leaf_sums, pack
 
 from bcart_jax._data import prepare
 from bcart_jax._fitted import Domain, Ensemble
 from bcart_jax._model.problem import in_units, make_problem
+from tests.listing import Split, leaf_sums, pack
 
 
 def problem_of(X, y, task="regression", weights=None, cuts=None, **settings):

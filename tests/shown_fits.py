@@ -3,7 +3,8 @@
 import functools
 
 import numpy as np
-import small_fits
+
+from tests import small_fits
 
 NAMES = (
     "dose in $mg$",

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from bcart_jax import _process
 from bcart_jax._estimators import resuming
 from bcart_jax._model.problem import Problem
-from bcart_jax._short import Ranks
-from bcart_jax._short.restarts import ROWS_FOR_THREADS
+from bcart_jax._search.short import Ranks
+from bcart_jax._search.short.restarts import ROWS_FOR_THREADS
 
 
 def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short: bool) -> None:

@@ -49,7 +49,7 @@ def configured(method: str, task: str, model: dict[str, Any]) -> Any:
 
 
 def short_tree_for(task: str, model: dict[str, Any]) -> Any:
-    from bcart_jax._short import MOST_LEAVES
+    from bcart_jax._search.short import MOST_LEAVES
 
     if model.get("max_leaves", 0) > MOST_LEAVES:
         model = {name: value for name, value in model.items() if name != "max_leaves"}

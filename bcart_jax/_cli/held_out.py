@@ -14,7 +14,7 @@ from bcart_jax._cli.table_options import TableOptions
 from bcart_jax._cli.training_input import TrainingInput
 from bcart_jax._data import Schema, prepare, select_columns, unusable_targets
 from bcart_jax._fitted.calibration import can_calibrate
-from bcart_jax._validation.rows import read_outcomes
+from bcart_jax._summaries.validation.rows import read_outcomes
 
 
 def hold_out(whole: TrainingInput, share: float, seed: int) -> tuple[TrainingInput, TrainingInput]:

@@ -11,12 +11,12 @@ from bcart_jax._effects.cross_fitting import Floats
 from bcart_jax._effects.evidence import LEAST_ODDS, Splits, log_odds_of
 from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION
 from bcart_jax._model.problem import Problem
-from bcart_jax._short.conversion import Converted, sums_by_leaf
-from bcart_jax._short.drafts import Draft
-from bcart_jax._short.jobs import run_together
-from bcart_jax._short.restarts import back_end_for
-from bcart_jax._short.search import Search
-from bcart_jax._short.space import Space
+from bcart_jax._search.short.conversion import Converted, sums_by_leaf
+from bcart_jax._search.short.drafts import Draft
+from bcart_jax._search.short.jobs import run_together
+from bcart_jax._search.short.restarts import back_end_for
+from bcart_jax._search.short.search import Search
+from bcart_jax._search.short.space import Space
 
 _HANDICAP = 100.0  # in log weight, which puts a single leaf behind the best of any other size
 

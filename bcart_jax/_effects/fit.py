@@ -20,10 +20,10 @@ from bcart_jax._effects.trial import Trial
 from bcart_jax._fitted import FittedTree
 from bcart_jax._model.leaves.effect import ROWS, SCORE, EffectLeaf
 from bcart_jax._model.problem import Problem
-from bcart_jax._short import Ranks
-from bcart_jax._short.conversion import Converted
-from bcart_jax._short.fit import describe_trees, sample_space, search_trees
-from bcart_jax._short.intervals import LeafValues
+from bcart_jax._search.short import Ranks
+from bcart_jax._search.short.conversion import Converted
+from bcart_jax._search.short.fit import describe_trees, sample_space, search_trees
+from bcart_jax._search.short.intervals import LeafValues
 
 _EFFORT = 0.2  # Few splits stand out of an effect's noise, and restarts that disagree still go on.
 _WARNING_ODDS = 200.0  # which chance reaches once in so many trials, at most

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from bcart_jax._effects.cross_fitting import Floats
 from bcart_jax._effects.selection import LEVEL
-from bcart_jax._short.conversion import Converted
-from bcart_jax._short.space import Space
+from bcart_jax._search.short.conversion import Converted
+from bcart_jax._search.short.space import Space
 
 
 class Policy(NamedTuple):

@@ -8,7 +8,7 @@ import pandas as pd
 from bcart_jax._effects.policy import Policy
 from bcart_jax._effects.selection import Estimate
 from bcart_jax._effects.trial import Design
-from bcart_jax._short import ShortTree
+from bcart_jax._search.short import ShortTree
 
 
 @dataclass(frozen=True, eq=False)

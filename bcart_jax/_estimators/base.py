@@ -68,8 +68,8 @@ class TreeEstimator(BaseEstimator):
         `tree` is "short", "modal", "nearest" or a number of leaves. `sections` are some of "tree",
         "leaves", "validation", "stability" and "appendix".
         """
-        from bcart_jax._views.report import as_html  # Slow to import, and rarely needed.
-        from bcart_jax._views.wording import ReaderWording
+        from bcart_jax._present.report import as_html  # Slow to import, and rarely needed.
+        from bcart_jax._present.wording import ReaderWording
 
         check_is_fitted(self)
         wording = ReaderWording(labels or {}, units or {}, formats or {})

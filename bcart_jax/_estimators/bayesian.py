@@ -29,14 +29,14 @@ from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of, whole_number, with_defaults
-from bcart_jax._posterior import Posterior, fit_posterior
-from bcart_jax._run import Run, Settings
-from bcart_jax._short import ShortTree
-from bcart_jax._short.scoring import ScoredTree
-from bcart_jax._validation.description import AVERAGE
+from bcart_jax._present.validation import AVERAGE
+from bcart_jax._sampler.posterior import Posterior, fit_posterior
+from bcart_jax._sampler.run import Run, Settings
+from bcart_jax._search.short import ShortTree
+from bcart_jax._search.short.scoring import ScoredTree
 
 if TYPE_CHECKING:
-    from bcart_jax._validation.thinning import ThinnedAverage
+    from bcart_jax._summaries.validation.thinning import ThinnedAverage
 
 _SECONDS_TO_SHOW = 20
 _POSTERIOR_HEADING = (
@@ -201,8 +201,8 @@ class _BayesianCART(_Sampled):
 
         Printing the result says what that costs: on new rows, if `X` and `y` are given.
         """
-        from bcart_jax._validation.rows import Rows
-        from bcart_jax._validation.thinning import MOST_TREES, thin
+        from bcart_jax._summaries.validation.rows import Rows
+        from bcart_jax._summaries.validation.thinning import MOST_TREES, thin
 
         posterior, n_trees = self._posterior, whole_number(n_trees, "n_trees", 1, MOST_TREES)
         if (X is None) != (y is None):
@@ -266,7 +266,7 @@ class _BayesianCART(_Sampled):
         return training_errors(self._posterior.ensemble, self._posterior.problem)
 
     def _entries(self, with_short: bool) -> dict[str, Any]:
-        from bcart_jax._validation.judging import Entry, with_training_values
+        from bcart_jax._summaries.validation.judging import Entry, with_training_values
 
         entries, problem = {}, self.posterior_.problem
         if with_short:  # It is kept, so that a later report shows the tree that was judged.

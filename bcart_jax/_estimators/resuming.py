@@ -18,7 +18,7 @@ from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._model.oblique import with_combinations
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.top_splits import read_top
-from bcart_jax._run import Run, Settings
+from bcart_jax._sampler.run import Run, Settings
 
 _LIMITS = "min_samples_leaf", "max_depth", "max_leaves"
 _CONSTRAINTS = "monotonic_cst", "top_splits"

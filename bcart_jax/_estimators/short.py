@@ -24,11 +24,11 @@ from bcart_jax._fitted.draws import Draws
 from bcart_jax._model.leaves import CategoricalLeaf
 from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
-from bcart_jax._posterior.summaries import importance
-from bcart_jax._short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
-from bcart_jax._short.intervals import matched
-from bcart_jax._short.scoring import ScoredTree, score_tree
-from bcart_jax._validation.description import SHORT
+from bcart_jax._present.validation import SHORT
+from bcart_jax._search.short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
+from bcart_jax._search.short.intervals import matched
+from bcart_jax._search.short.scoring import ScoredTree, score_tree
+from bcart_jax._summaries.columns import importance
 
 _MOST_RESAMPLES = 1000
 _REFERENCE = """
@@ -239,7 +239,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         return np.ones((2, 1, self.tree_.n_leaves)) if errors is None else errors
 
     def _entries(self, with_short: bool) -> dict[str, Any]:
-        from bcart_jax._validation.judging import Entry
+        from bcart_jax._summaries.validation.judging import Entry
 
         leaves = self._fitted.shown_values
         return {SHORT: Entry(self._ensemble, leaves=leaves, calibration=self._calibration_)}

@@ -70,7 +70,7 @@ class Uncertain(TreeEstimator):
 class CalibratedRegressor(TreeRegressor, Uncertain):
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn `predict_interval(kind="calibrated")` from rows that the fit has not seen."""
-        from bcart_jax._validation.rows import Rows  # It imports the classic methods.
+        from bcart_jax._summaries.validation.rows import Rows  # It imports the classic methods.
 
         check_is_fitted(self)
         trees = self._ensemble

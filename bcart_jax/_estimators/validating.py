@@ -6,10 +6,10 @@ from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import ShownInNotebooks
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import Domain
-from bcart_jax._validation import Validation
+from bcart_jax._summaries.validation import Validation
 
 if TYPE_CHECKING:
-    from bcart_jax._validation.judging import Entry
+    from bcart_jax._summaries.validation.judging import Entry
 
 
 class Validated(ShownInNotebooks):
@@ -26,8 +26,8 @@ class Validated(ShownInNotebooks):
 
     def _validate(self, X: Any, y: Any, weights: Any, with_short: bool = True) -> Validation:
         # These import the classic methods, which build on the estimators.
-        from bcart_jax._validation.judging import judge
-        from bcart_jax._validation.rows import Rows
+        from bcart_jax._summaries.validation.judging import judge
+        from bcart_jax._summaries.validation.rows import Rows
 
         rows = Rows.read(self._domain, X, y, weights)
         self.validation_ = judge(self._entries(with_short), self._training, rows, self.seed_)

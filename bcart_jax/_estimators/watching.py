@@ -12,8 +12,8 @@ from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import Checkpoint, Fingerprint
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior import Progress
-from bcart_jax._run import Run
+from bcart_jax._sampler.posterior import Progress
+from bcart_jax._sampler.run import Run
 
 CHECKPOINT_SECONDS = 10.0
 # Most fits stop long before their budget, so it is shown as a limit and not as a bar to fill.

@@ -13,7 +13,7 @@ from bcart_jax._io.posteriors import PRIOR_AND_LIMITS
 from bcart_jax._io.records import ANY, TEXT, Array, Choice, Key, Maybe, Record, Type
 from bcart_jax._io.runs import RUN
 from bcart_jax._model.problem import Problem
-from bcart_jax._run import Run
+from bcart_jax._sampler.run import Run
 
 
 class Fingerprint(NamedTuple):

@@ -27,7 +27,7 @@ from bcart_jax._io.records import (
 from bcart_jax._io.runs import RUN
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, check_sums, sums_key, trees
 from bcart_jax._model.problem import Problem, assemble_problem
-from bcart_jax._posterior import Draws, Effort, Posterior, Verdict
+from bcart_jax._sampler.posterior import Draws, Effort, Posterior, Verdict
 
 _PRIOR = Choice(
     "prior",

@@ -5,10 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from bcart_jax._adaptation import SAMPLERS
-from bcart_jax._groups.group import Group
-from bcart_jax._groups.plan import group_seeds, restarts_by_group
-from bcart_jax._groups.records import BestTrees, Sample, Segment
 from bcart_jax._io.records import (
     ANY,
     FLAG,
@@ -25,7 +21,11 @@ from bcart_jax._io.records import (
     under,
 )
 from bcart_jax._io.trees import trees
-from bcart_jax._run import Run
+from bcart_jax._sampler.adaptation import SAMPLERS
+from bcart_jax._sampler.groups.group import Group
+from bcart_jax._sampler.groups.plan import group_seeds, restarts_by_group
+from bcart_jax._sampler.groups.records import BestTrees, Sample, Segment
+from bcart_jax._sampler.run import Run
 
 Keys = dict[str, Any]
 

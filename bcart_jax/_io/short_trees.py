@@ -17,9 +17,9 @@ from bcart_jax._io.records import (
     require,
 )
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE
-from bcart_jax._posterior.summaries.support import Support
-from bcart_jax._short.intervals import LeafValues
-from bcart_jax._short.result import Rival, ShortTree
+from bcart_jax._search.short.intervals import LeafValues
+from bcart_jax._search.short.result import Rival, ShortTree
+from bcart_jax._summaries.support import Support
 
 _ERRORS = Array("float64", "2 _ _")
 CALIBRATION = Record(

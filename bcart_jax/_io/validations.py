@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from bcart_jax._io.records import NUMBER, TEXT, Key, List, Map, Maybe, Record, Scope, Type, require
-from bcart_jax._validation import Validation
+from bcart_jax._summaries.validation import Validation
 
 
 class _Frame(Type):

@@ -9,14 +9,13 @@ from jax import Array, lax
 from jaxtyping import Float64, Integer, UInt64
 
 from bcart_jax._arrays import AnyArray
-from bcart_jax._kernels.metropolis import Chain, accept_or_reject, start_chain
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Model
 from bcart_jax._model.rule_prior import uniform_index
-from bcart_jax._moves import MOVES
-from bcart_jax._moves.proposal import Proposal, Randoms, propose
-from bcart_jax._moves.streams import step_randoms
-from bcart_jax._rows import Rows
+from bcart_jax._native import Rows
+from bcart_jax._sampler.kernels.metropolis import Chain, accept_or_reject, start_chain
+from bcart_jax._sampler.moves import MOVES
+from bcart_jax._sampler.moves.proposal import Proposal, propose
 from bcart_jax._tree.arrays import (
     MAX_DEPTH,
     Tree,
@@ -31,6 +30,7 @@ from bcart_jax._tree.arrays import (
     take,
 )
 from bcart_jax._tree.edits import select
+from bcart_jax._tree.streams import Randoms, step_randoms
 
 CROSSOVER = len(MOVES)
 

@@ -11,11 +11,11 @@ from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import TreeEstimator, parameters
 from bcart_jax._estimators.contract import check_is_fitted, check_random_state
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
-from bcart_jax._growing.rows import in_standard_order
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.settings import flag, whole_number
-from bcart_jax._posterior.summaries import importance
-from bcart_jax._rows.library import library_for
+from bcart_jax._native.library import library_for
+from bcart_jax._search.greedy.rows import in_standard_order
+from bcart_jax._summaries.columns import importance
 from bcart_jax._tree.arrays import MAX_DEPTH, Tree, padding_for, resize_axis, stack, with_padding
 
 MOST_TREES = 10_000

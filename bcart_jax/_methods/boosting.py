@@ -11,11 +11,11 @@ from scipy.special import softmax
 
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
 from bcart_jax._fitted import Domain
-from bcart_jax._growing.grower import grow_one, make_grower, whole_sample
 from bcart_jax._methods.base import MOST_TREES, ManyTrees, ensemble_of, leaf_sums, parameters
 from bcart_jax._model.leaves import NormalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import number, whole_number
+from bcart_jax._search.greedy.grower import grow_one, make_grower, whole_sample
 from bcart_jax._tree.arrays import Tree, from_splits
 
 # A tree with its leaves' sums, and its weight.

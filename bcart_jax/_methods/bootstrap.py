@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bcart_jax._growing.grower import whole_sample
-from bcart_jax._growing.rows import tree_stream
-from bcart_jax._growing.state import Sample
 from bcart_jax._model.problem import Problem
+from bcart_jax._search.greedy.grower import whole_sample
+from bcart_jax._search.greedy.rows import tree_stream
+from bcart_jax._search.greedy.state import Sample
 
 
 def bootstrap_sample(problem: Problem, seed: int, index: int) -> Sample:

@@ -2,13 +2,13 @@
 
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
 from bcart_jax._fitted import FittedTree
-from bcart_jax._growing.cart import fitted_tree
-from bcart_jax._growing.grower import grow_one, in_threads, make_grower, whole_sample
 from bcart_jax._methods.base import MOST_TREES, OneTree, default_criterion, parameters
 from bcart_jax._methods.bootstrap import bootstrap_sample
 from bcart_jax._methods.pruning_path import PruningPath, best_step, cross_validate
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import whole_number
+from bcart_jax._search.greedy.cart import fitted_tree
+from bcart_jax._search.greedy.grower import grow_one, in_threads, make_grower, whole_sample
 
 
 @parameters

@@ -9,15 +9,15 @@ import pandas as pd
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import FittedTree
-from bcart_jax._growing.cart import fitted_tree
-from bcart_jax._growing.grower import grow_one, make_grower, target_scale, whole_sample
-from bcart_jax._growing.pruning import prune
-from bcart_jax._growing.state import Grown
 from bcart_jax._methods.base import OneTree, default_criterion, parameters
 from bcart_jax._methods.pruning_path import PruningPath, best_step, cross_validate
 from bcart_jax._model.leaves import NormalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import flag, number, whole_number
+from bcart_jax._search.greedy.cart import fitted_tree
+from bcart_jax._search.greedy.grower import grow_one, make_grower, target_scale, whole_sample
+from bcart_jax._search.greedy.pruning import prune
+from bcart_jax._search.greedy.state import Grown
 
 
 @parameters

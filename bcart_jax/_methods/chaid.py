@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
-from bcart_jax._growing.cart import fitted_tree
 from bcart_jax._methods.base import OneTree, parameters
 from bcart_jax._methods.multiway import Multiway, Splitter, as_binary
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import flag, number, one_of, whole_number
+from bcart_jax._search.greedy.cart import fitted_tree
 from bcart_jax._tree.arrays import MAX_DEPTH, from_splits, padding_for
 from bcart_jax._tree.rules import Rule
 

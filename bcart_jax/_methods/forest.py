@@ -9,9 +9,6 @@ import numpy as np
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
 from bcart_jax._fitted import Domain
-from bcart_jax._growing.grower import grow_one, in_threads, make_grower
-from bcart_jax._growing.state import Grown
-from bcart_jax._losses import rmse
 from bcart_jax._methods.base import (
     MOST_TREES,
     ManyTrees,
@@ -24,6 +21,9 @@ from bcart_jax._methods.bootstrap import bootstrap_sample
 from bcart_jax._methods.variation import COMPARED_ROWS, describe_variation, variation
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import whole_number
+from bcart_jax._search.greedy.grower import grow_one, in_threads, make_grower
+from bcart_jax._search.greedy.state import Grown
+from bcart_jax._summaries.losses import rmse
 
 
 @parameters

@@ -7,9 +7,9 @@ import numpy as np
 
 from bcart_jax._methods.annealing import CROSSOVER, Fit, Found, Population, anneal
 from bcart_jax._model.problem import Problem
-from bcart_jax._moves.streams import chain_streams
-from bcart_jax._rows import load_rows
+from bcart_jax._native import load_rows
 from bcart_jax._tree.arrays import Tree, concatenate, padding_for, take, with_padding
+from bcart_jax._tree.streams import chain_streams
 
 _CYCLES = 5
 _STAGES = 8

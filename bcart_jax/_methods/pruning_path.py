@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcart_jax._growing.grower import grow_one, in_threads, whole_sample
-from bcart_jax._growing.pruning import critical_costs, prune, spans, split_strengths
-from bcart_jax._growing.state import Grower, Grown
-from bcart_jax._losses import LEAST_PROBABILITY
 from bcart_jax._methods.base import leaf_sums
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import whole_number
+from bcart_jax._search.greedy.grower import grow_one, in_threads, whole_sample
+from bcart_jax._search.greedy.pruning import critical_costs, prune, spans, split_strengths
+from bcart_jax._search.greedy.state import Grower, Grown
+from bcart_jax._summaries.losses import LEAST_PROBABILITY
 
 _MOST_FOLDS = 1000
 

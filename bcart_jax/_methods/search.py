@@ -7,8 +7,6 @@ import numpy as np
 
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
 from bcart_jax._fitted import Domain, FittedTree
-from bcart_jax._growing.grower import grow_one, make_grower, target_scale, whole_sample
-from bcart_jax._growing.starts import split_prices
 from bcart_jax._methods.annealing import Fit
 from bcart_jax._methods.base import OneTree, parameters
 from bcart_jax._methods.population import evolve
@@ -16,7 +14,9 @@ from bcart_jax._methods.pruning_path import PruningPath, best_step, cross_valida
 from bcart_jax._model.leaves import NormalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import flag, number, whole_number
-from bcart_jax._posterior.identity import identify
+from bcart_jax._sampler.posterior.identity import identify
+from bcart_jax._search.greedy.grower import grow_one, make_grower, target_scale, whole_sample
+from bcart_jax._search.greedy.starts import split_prices
 from bcart_jax._tree.arrays import MAX_LEAVES, concatenate, stack, take
 from bcart_jax._tree.padding import row_bucket
 

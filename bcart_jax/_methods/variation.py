@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bcart_jax._diagnostics.shares import NO_SPLIT, column_use
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.conditions import plain
-from bcart_jax._groups.records import root_columns
-from bcart_jax._posterior.markup import percent
+from bcart_jax._present.markup import percent
+from bcart_jax._sampler.diagnostics.shares import NO_SPLIT, column_use
+from bcart_jax._sampler.groups.records import root_columns
 
 COMPARED_ROWS = 2000
 _SHOWN_ROOTS = 5

@@ -12,7 +12,7 @@ from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING
 
 WORD_BITS = 32
-# The kernel unpacks the same layout, in cpp/tree.h.
+# The kernel unpacks the same layout, in cpp/tree/tree.h.
 _MISSING_BIT = 16
 _COLUMN_SHIFT = 17
 

@@ -11,12 +11,12 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from bcart_jax._adaptation.trees import with_independence
-from bcart_jax._diagnostics.shares import leaves_table, root_table
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior import assessment, fit_posterior
-from bcart_jax._run import Settings
-from bcart_jax._run.runner import Runner
+from bcart_jax._sampler.adaptation.trees import with_independence
+from bcart_jax._sampler.diagnostics.shares import leaves_table, root_table
+from bcart_jax._sampler.posterior import assessment, fit_posterior
+from bcart_jax._sampler.run import Settings
+from bcart_jax._sampler.run.runner import Runner
 from scripts.benchmark import cases
 from scripts.benchmark.stepping import each_group
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcart_jax._adaptation.rules import RuleAdaptation
-from bcart_jax._adaptation.trees import with_independence
-from bcart_jax._diagnostics.verdict import judge
-from bcart_jax._groups.group import Group
-from bcart_jax._kernels.local_moves import MIX, LocalMoves, schedule_for
 from bcart_jax._model.problem import Problem
-from bcart_jax._run import Settings
-from bcart_jax._run.runner import Runner
+from bcart_jax._sampler.adaptation.rules import RuleAdaptation
+from bcart_jax._sampler.adaptation.trees import with_independence
+from bcart_jax._sampler.diagnostics.verdict import judge
+from bcart_jax._sampler.groups.group import Group
+from bcart_jax._sampler.kernels.local_moves import MIX, LocalMoves, schedule_for
+from bcart_jax._sampler.run import Settings
+from bcart_jax._sampler.run.runner import Runner
 from scripts.benchmark import cases
 from scripts.benchmark.stepping import each_group
 from scripts.benchmark.trial_moves import ALL_MOVES, TRIAL_MOVES, TrialMoves

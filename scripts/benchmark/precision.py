@@ -3,14 +3,14 @@
 import jax
 import numpy as np
 
-from bcart_jax._growing import random_trees
-from bcart_jax._kernels.metropolis import Chain, accept_or_reject, start_chain
 from bcart_jax._model.problem import Problem
-from bcart_jax._moves import MOVES
-from bcart_jax._moves.streams import chain_streams, step_randoms
-from bcart_jax._rows import load_rows
+from bcart_jax._native import load_rows
+from bcart_jax._sampler.kernels.metropolis import Chain, accept_or_reject, start_chain
+from bcart_jax._sampler.moves import MOVES
+from bcart_jax._search.greedy import random_trees
 from bcart_jax._tree.arrays import Tree, take, with_padding
 from bcart_jax._tree.route import leaf_of_rows
+from bcart_jax._tree.streams import chain_streams, step_randoms
 from scripts.benchmark import cases
 
 NAMES = ["friedman_1000000"]

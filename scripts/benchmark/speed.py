@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bcart_jax._diagnostics.mixing import r_hat_and_effective_draws
+from bcart_jax._sampler.diagnostics.mixing import r_hat_and_effective_draws
 from scripts.benchmark import cases, peers
 from scripts.benchmark.processes import own_fits
 

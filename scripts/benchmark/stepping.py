@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from unittest import mock
 
-from bcart_jax._adaptation import SAMPLERS, Sampler
-from bcart_jax._adaptation.rules import RuleAdaptation
-from bcart_jax._adaptation.trees import with_independence
-from bcart_jax._groups.group import Group
-from bcart_jax._kernels.local_moves import LocalMoves, schedule_for
 from bcart_jax._model.problem import Problem
-from bcart_jax._posterior import Posterior, fit_posterior
-from bcart_jax._run import Run, Settings
-from bcart_jax._run.runner import Runner
+from bcart_jax._sampler.adaptation import SAMPLERS, Sampler
+from bcart_jax._sampler.adaptation.rules import RuleAdaptation
+from bcart_jax._sampler.adaptation.trees import with_independence
+from bcart_jax._sampler.groups.group import Group
+from bcart_jax._sampler.kernels.local_moves import LocalMoves, schedule_for
+from bcart_jax._sampler.posterior import Posterior, fit_posterior
+from bcart_jax._sampler.run import Run, Settings
+from bcart_jax._sampler.run.runner import Runner
 
 
 def each_group(run: Run, change: Callable[[Group], Group]) -> Run:

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bcart_jax._kernels.base import Target
-from bcart_jax._kernels.local_moves import MIX, LocalMoves
-from bcart_jax._kernels.metropolis import Chain, StepInfo, accept_or_reject
 from bcart_jax._model.problem import Model, in_units
 from bcart_jax._model.rule_prior import cut_rule, draw_column, lookup
-from bcart_jax._moves.change import uniform_split
-from bcart_jax._moves.proposal import Proposal, Randoms, propose, scramble, unit_interval
-from bcart_jax._rows import Rows
+from bcart_jax._native import Rows
+from bcart_jax._sampler.kernels.base import Target
+from bcart_jax._sampler.kernels.local_moves import MIX, LocalMoves
+from bcart_jax._sampler.kernels.metropolis import Chain, StepInfo, accept_or_reject
+from bcart_jax._sampler.moves.change import uniform_split
+from bcart_jax._sampler.moves.proposal import Proposal, propose, scramble
 from bcart_jax._tree.arrays import (
     Tree,
     count,
@@ -26,6 +26,7 @@ from bcart_jax._tree.arrays import (
 from bcart_jax._tree.edits import select, with_rule
 from bcart_jax._tree.route import leaf_of_rows
 from bcart_jax._tree.rules import rule_at
+from bcart_jax._tree.streams import Randoms, unit_interval
 
 _BINS = 256
 _LAST = jnp.iinfo(jnp.uint32).max

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bcart_jax._validation.groups import leaves_on_new_rows
-from bcart_jax._validation.rows import Rows
+from bcart_jax._summaries.validation.groups import leaves_on_new_rows
+from bcart_jax._summaries.validation.rows import Rows
 from scripts.benchmark import cases
 from scripts.benchmark.short_tables import load, short_tree
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor
-from bcart_jax._growing import random_trees
+from bcart_jax._search.greedy import random_trees
 from scripts.benchmark.cases import Rows
 
 _MEANS = np.array([0, 1.5, 3, -1, 1, 2.5])

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
-from bcart_jax._posterior import fit_posterior
-from bcart_jax._run import Settings
+from bcart_jax._sampler.posterior import fit_posterior
+from bcart_jax._sampler.run import Settings
 from bcart_jax.methods import SoftTreeRegressor
 from scripts.benchmark import cases
 from scripts.benchmark.stepping import fit_with_early_independence

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from bcart_jax import ShortTreeRegressor
-from bcart_jax._groups.group import Group
-from bcart_jax._groups.plan import GROUPS
-from bcart_jax._kernels.base import SWEEP
 from bcart_jax._model.problem import Problem
-from bcart_jax._run import Settings
-from bcart_jax._run.blocks import Job
-from bcart_jax._run.runner import Runner
+from bcart_jax._sampler.groups.group import Group
+from bcart_jax._sampler.groups.plan import GROUPS
+from bcart_jax._sampler.kernels.base import SWEEP
+from bcart_jax._sampler.run import Settings
+from bcart_jax._sampler.run.blocks import Job
+from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._tree.arrays import take
 from scripts.benchmark import cases, peers
 from scripts.benchmark.stepping import fit_with_early_independence

@@ -17,9 +17,9 @@ from bcart_jax._methods.soft.tree import SoftTree, link_nodes
 from bcart_jax._model.leaves.normal import mean_and_spread
 from bcart_jax._model.problem import make_problem
 from bcart_jax._model.settings import kind_and_settings, one_of, whole_number
-from bcart_jax._posterior import fit_posterior
-from bcart_jax._run import Settings
-from bcart_jax._run.devices import find_devices
+from bcart_jax._native.devices import find_devices
+from bcart_jax._sampler.posterior import fit_posterior
+from bcart_jax._sampler.run import Settings
 from bcart_jax._tree.arrays import MAX_DEPTH
 
 _MOST_LEAVES = 64

@@ -1,6 +1,0 @@
-"""Greedy growth and cost-complexity pruning, on the padded trees."""
-
-from bcart_jax._growing.cart import cart_sequence
-from bcart_jax._growing.starts import random_trees
-
-__all__ = ["cart_sequence", "random_trees"]

@@ -1,0 +1,103 @@
+"""Finds the compiled kernels, checks them, and registers them with XLA."""
+
+import ctypes
+import functools
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+
+import bcart_jax
+from bcart_jax._native.self_check import cuda_matches_xla
+
+INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
+_CPU_HANDLERS = "bcart_sums", "bcart_regroup", "bcart_sweep", "bcart_grow_or_follow"
+CUDA_HANDLERS = "bcart_cuda_sums", "bcart_cuda_sweep", "bcart_cuda_visit", "bcart_cuda_histogram"
+# For each platform: the kernel's name, and what building it takes.
+_KERNELS = {"cpu": ("C++", "a C++17 compiler"), "gpu": ("CUDA", "nvcc")}
+
+# Options for XLA's compiler.
+Options = tuple[tuple[str, str], ...]
+# Loops too go into CUDA graphs. By default the host waits to read each turn's condition.
+ONE_GRAPH: Options = (("xla_gpu_enable_command_buffer", "FUSION,CUSTOM_CALL,CONDITIONAL,WHILE"),)
+
+
+class Library(NamedTuple):
+    functions: ctypes.CDLL
+    is_cuda: bool
+    options: Options = ()  # under which it passed its check
+
+
+def library_for(platform: str, back_end: str = "auto") -> Library | None:
+    """None stands for XLA. Unless that was asked for, it comes with a warning or is an error."""
+    if back_end == "xla" or (back_end == "auto" and platform not in _KERNELS):
+        return None
+    if platform not in _KERNELS:
+        raise ValueError(f'No kernel runs on a {platform}. Leave the back end at "auto".')
+    found = _load(platform)
+    if isinstance(found, Library):
+        return found
+    name, tool = _KERNELS[platform]
+    fault, remedy = f"The {name} kernel {found}", f"reinstall bcart_jax with {tool} on the PATH"
+    if back_end == "kernel":
+        raise ValueError(f'{fault}. Leave the back end at "auto" to run on XLA, or {remedy}.')
+    warnings.warn(f"{fault}, so the slower XLA back end runs. For speed, {remedy}.", stacklevel=1)
+    return None
+
+
+def load_library() -> ctypes.CDLL | None:
+    """The C++ kernel if it can be used, with no word if it cannot."""
+    found = _load("cpu")
+    return found.functions if isinstance(found, Library) else None
+
+
+@functools.cache
+def _load(platform: str) -> Library | str:
+    """The library, or what is wrong with it."""
+    is_cuda = platform == "gpu"
+    path = _find("_cuda_kernel.so" if is_cuda else "_kernel.so")
+    if path is None:
+        return "was not built"
+    try:
+        # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
+        device = jax.local_devices(backend=platform)[0]
+        functions = ctypes.CDLL(str(path))
+        version = _version_of(functions)
+        if version not in ("", bcart_jax.__version__):
+            return f"is from version {version} of the package, not {bcart_jax.__version__}"
+        if not is_cuda:
+            register(functions, [*_CPU_HANDLERS, "bcart_monotone"], "cpu")
+            return Library(functions, is_cuda)
+        register(functions, CUDA_HANDLERS, "CUDA")
+        with suppress(RuntimeError):
+            if cuda_matches_xla(device, dict(ONE_GRAPH)):
+                return Library(functions, is_cuda, ONE_GRAPH)
+        if not cuda_matches_xla(device, {}):
+            return "does not give XLA's sums on this card"
+    except (OSError, AttributeError, RuntimeError) as error:
+        return f"does not load here ({error})"
+    return Library(functions, is_cuda)
+
+
+def _version_of(functions: ctypes.CDLL) -> str:
+    """Empty for a library that was built by hand."""
+    if not hasattr(functions, "bcart_version"):
+        return "0.1.0"  # No other release lacks it.
+    functions.bcart_version.restype = ctypes.c_char_p
+    return functions.bcart_version().decode()
+
+
+def register(functions: ctypes.CDLL, handlers: Sequence[str], platform: str) -> None:
+    for name in handlers:
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(functions, name)), platform)
+
+
+def _find(name: str) -> Path | None:
+    # Python started in a checkout imports the sources there, but the kernels are in the install.
+    folders = [str(Path(__file__).parents[2]), *sys.path]
+    paths = (Path(folder, "bcart_jax", name).absolute() for folder in folders)
+    return next((path for path in paths if path.is_file()), None)

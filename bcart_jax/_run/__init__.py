@@ -1,6 +1,0 @@
-"""Runs groups under `vmap`, in compiled chunks, on threads or devices, until it is time to stop."""
-
-from bcart_jax._run.run import Run
-from bcart_jax._run.settings import Settings
-
-__all__ = ["Run", "Settings"]

@@ -1,0 +1,1 @@
+"""The posterior over trees: moves, kernels, their adaptation, runs, diagnostics and pooling."""

@@ -1,0 +1,80 @@
+"""The unit of inference. Its next state follows from its own state alone."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float64
+
+from bcart_jax._sampler.groups.records import (
+    BestTrees,
+    Outcome,
+    Segment,
+    fit_scores,
+    joined,
+    segment_of,
+)
+from bcart_jax._sampler.groups.rounds import ends_segment, round_of
+from bcart_jax._sampler.kernels.base import SWEEP, Ladders
+from bcart_jax._tree.arrays import Tree
+from bcart_jax._tree.streams import chain_streams
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    seed: int
+    trees: Tree  # [restart, rung]
+    from_prior: Bool[np.ndarray, "restart rung"]
+    betas: Float64[np.ndarray, "rung"]
+    learned: Mapping[str, np.ndarray]  # by its adaptations, each under keys of its own
+    draws_per_round: int  # of one restart; a power of two
+    heaviest: BestTrees
+    best_fitting: BestTrees
+    step: int = 0  # of each chain
+    warm_up: int = 0  # the last step at which its kernels changed much
+    settled: bool = False  # no more tuning of the ladder or the rules, and no more annealing
+    segments: tuple[Segment, ...] = ()
+
+    @property
+    def restarts(self) -> int:
+        return len(self.from_prior)
+
+    @property
+    def n_rungs(self) -> int:
+        return len(self.betas)
+
+    @property
+    def ladders(self) -> Ladders:
+        """`[restart, rung]`"""
+        streams = chain_streams(self.seed, np.arange(self.restarts), self.n_rungs)
+        betas, n_rungs = np.broadcast_to(self.betas, streams.shape), np.int32(self.n_rungs)
+        return Ladders(self.trees, self.from_prior, betas, streams, np.full(betas.shape, n_rungs))
+
+    @property
+    def recent(self) -> Segment:
+        """At the end of a round: its second half, which is the nearer to equilibrium."""
+        return functools.reduce(joined, self.segments[-2:])
+
+    def stride(self, step: int) -> int:
+        """Steps between kept draws, in the round that holds a step."""
+        start, end = round_of(step)
+        return max(SWEEP, (end - start) // self.draws_per_round)
+
+    def after(self, outcome: Outcome, step: int, annealing: bool, n_columns: int) -> "Group":
+        """With the records of a chunk that reached `step`."""
+        trace, stride = outcome.trace, self.stride(self.step)
+        latest = segment_of(outcome, self.step, step, self.betas, annealing, stride, n_columns)
+        # No segment that ends in the run's first quarter can be kept.
+        earlier = [segment for segment in self.segments if 4 * segment.end > self.step]
+        if earlier and not ends_segment(self.step):
+            latest = joined(earlier.pop(), latest)
+        return replace(
+            self,
+            trees=outcome.trees,
+            from_prior=outcome.from_prior,
+            step=step,
+            segments=(*earlier, latest),
+            heaviest=self.heaviest.updated(trace.trees, trace.log_weight),
+            best_fitting=self.best_fitting.updated(trace.trees, fit_scores(trace)),
+        )

@@ -1,0 +1,77 @@
+"""A sweep of local moves as one call of the C++ or CUDA kernel (`cpp/sampler/sweep`).
+
+It makes the draws of the moves in JAX, which define it and serve every other leaf model.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
+from bcart_jax._model.leaves.lognormal import LogNormalLeaf
+from bcart_jax._native import RowState, cuda
+from bcart_jax._native.calls import call_in_place, for_all_chains, form_attributes, table_operands
+from bcart_jax._sampler.kernels.base import Replicas, Target
+from bcart_jax._sampler.kernels.metropolis import Chain
+from bcart_jax._sampler.moves.rule_proposal import RuleProposal
+from bcart_jax._sampler.moves.surrogate import ColumnPairs
+from bcart_jax._tree.arrays import Tree
+from bcart_jax._tree.rules import Rule
+
+_CLASSES, _SHARED_VARIANCE, _LEAF_VARIANCE = range(3)
+
+
+def has_compiled_moves(target: Target) -> bool:
+    model = target.model
+    is_plain = type(model.leaf) in (CategoricalLeaf, NormalLeaf, LogNormalLeaf)
+    return target.rows.whole_sweeps and is_plain and model.constraints is None
+
+
+def compiled_steps(
+    target: Target,
+    state: Replicas,
+    first: Array,
+    end: Array,
+    schedule: Sequence[int],
+    learned: RuleProposal,
+    pairs: ColumnPairs,
+) -> Replicas:
+    chains = state.chains
+    fixed = jnp.int64(first), jnp.int64(end), state.betas, state.streams
+    scores = chains.log_prior, chains.log_likelihood, state.lacked_room
+    changing = *jax.tree.leaves(chains.tree), chains.rows.sums, *scores, *chains.rows.grouping
+    positions, tests, subsets, n_leaves, sums, prior, likelihood, lacked_room, *grouping = _sweep(
+        (target, np.array(schedule, np.int32)),
+        jax.tree.leaves((pairs, learned)),
+        [*fixed, *changing],
+    )
+    tree = Tree(positions, Rule(tests, subsets), n_leaves)
+    chains = Chain(tree, RowState(sums, n_leaves, tuple(grouping)), prior, likelihood)
+    return state._replace(chains=chains, lacked_room=lacked_room)
+
+
+@for_all_chains
+def _sweep(shared: Any, tables: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+    (model, rows), schedule = shared
+    kind, constants = _leaf_constants(model.leaf)
+    arrays = *table_operands(rows), *model.rules, *model.shape, model.units, constants, schedule
+    changing = operands[4:]
+    if rows.form == "cuda":
+        name, (scratch, attributes) = "bcart_cuda_sweep", cuda.sweep_scratch(rows, *changing[:5])
+    else:
+        name, scratch, attributes = "bcart_sweep", [], form_attributes(rows)
+    attributes["leaf_kind"] = np.int32(kind)
+    return call_in_place(name, [*arrays, *tables, *operands], len(changing), scratch, **attributes)
+
+
+def _leaf_constants(leaf: Any) -> tuple[int, Array]:
+    """As in cpp/sampler/sweep/likelihood.h."""
+    if isinstance(leaf, CategoricalLeaf):
+        return _CLASSES, jnp.array([leaf.plug_in, leaf.concentration], jnp.float64)
+    prior = leaf.shrinkage, leaf.shape, leaf.rate, leaf.unit
+    constants = jnp.array([leaf.plug_in, *prior, leaf.n_rows, leaf.sum_of_squares], jnp.float64)
+    return _SHARED_VARIANCE if leaf.shared_variance else _LEAF_VARIANCE, constants

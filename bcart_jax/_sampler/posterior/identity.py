@@ -1,0 +1,152 @@
+"""When two trees are the same to the user: made of splits that divide the rows alike."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import joblib
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float64, UInt64
+
+from bcart_jax._arrays import AnyArray
+from bcart_jax._data import MISSING
+from bcart_jax._host import on_host
+from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
+from bcart_jax._model.rule_prior import RuleSpace, lookup
+from bcart_jax._native.library import load_library
+from bcart_jax._native.xla import sums_by_group
+from bcart_jax._programs import QUICKLY, program_for
+from bcart_jax._sampler.posterior.constrained import under_constraints
+from bcart_jax._sampler.posterior.occupancy import Occupancy, occupancy
+from bcart_jax._tree.arrays import Tree, first_leaf, last_leaf, resize_axis, slots, take
+from bcart_jax._tree.padding import pad_codes, power_of_two
+from bcart_jax._tree.route import leaf_of_rows
+from bcart_jax._tree.rules import Rule, make_rule
+from bcart_jax._tree.streams import fold, mix
+
+_ROWS_PER_BATCH = 1 << 16
+
+
+class Identity(NamedTuple):
+    """Of one tree, or of a batch of them."""
+
+    drawn: Tree  # as given, but a missing value unseen in training follows the larger child
+    shown: Tree  # the middle cut of each gap, and all that a node lacks follows the larger child
+    sums: Float64[AnyArray, "*batch statistics leaves"]
+    log_prior: Float64[AnyArray, "*batch"]
+    log_likelihood: Float64[AnyArray, "*batch"]
+    log_weight: Float64[AnyArray, "*batch"]  # of all trees that are the same as this one
+    loss: Float64[AnyArray, "*batch"]
+    tree_key: UInt64[AnyArray, "*batch"]
+    partition_key: UInt64[AnyArray, "*batch"]
+
+
+def identify(problem: Problem, trees: Tree) -> Identity:
+    """For a NumPy batch of allowed trees."""
+    (program, size), n_trees = identifier(problem, trees), len(trees.n_leaves)
+
+    def identify_from(start: int) -> Identity:
+        batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
+        with on_host():
+            return jax.tree.map(np.asarray, program(batch))
+
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        batches = list(pool.map(identify_from, range(0, n_trees, size)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], *batches)
+
+
+def identifier(problem: Problem, trees: Tree) -> tuple[Callable[[Tree], Identity], int]:
+    """The program for trees of this padding, and how many it takes at once."""
+    codes = pad_codes(problem.data.codes)
+    # A set of rows is known by the sum of its rows' random tags.
+    tags = fold(np.zeros(1, np.uint64), np.arange(problem.data.n_rows)).view(np.int64)
+    statistics = resize_axis(np.column_stack([problem.statistics, tags]), codes.shape[1], 0)
+    size = power_of_two(max(1, _ROWS_PER_BATCH // codes.shape[1]))
+    on_kernel = problem.is_monotone and load_library() is not None
+    with on_host():
+        shared = jax.device_put(jax.tree.map(np.asarray, (problem.model, codes, statistics)))
+    first = take(trees, np.zeros(size, int))
+    program = program_for(_compile, (on_kernel,), (*shared, first), problem.model.leaf.is_portable)
+    return functools.partial(program, *shared), size
+
+
+def _identify(
+    on_kernel: bool, model: Model, codes: Array, statistics: Array, tree: Tree
+) -> Identity:
+    leaf = leaf_of_rows(tree, codes)
+    tagged = sums_by_group(statistics, leaf, tree.padding)
+    sums, tags = tagged[:-1], tagged[-1].astype(jnp.uint64)
+    met = occupancy(model.rules, tree, codes, jnp.where(statistics[:, 0] > 0, leaf, tree.padding))
+    rows_before, tags_before = (jnp.pad(jnp.cumsum(row), (1, 0)) for row in (sums[0], tags))
+
+    def visit(slot: Array, position: Array, rule: Rule, met: Occupancy) -> Any:
+        bounds = jnp.stack([first_leaf(tree, position), slot + 1, last_leaf(tree, position) + 1])
+        left_rows, right_rows = jnp.diff(rows_before[bounds])
+        key = mix(mix(jnp.diff(tags_before[bounds])).sum() + rule.column.astype(jnp.uint64))
+        found = *_tidy(model.rules, rule, met, left_rows >= right_rows), key
+        return jax.tree.map(lambda value: jnp.where(position > 0, value, 0), found)
+
+    drawn, shown, log_counts, keys = jax.vmap(visit)(slots(tree), tree.positions, tree.rules, met)
+    log_count = log_counts.sum()
+    if model.constraints:
+        tidied = drawn, shown, log_counts
+        drawn, shown, log_count = under_constraints(model, tree, sums, met, *tidied, on_kernel)
+    prior, likelihood = log_prior(model, tree), log_likelihood(model, sums)
+    return Identity(
+        drawn=tree._replace(rules=drawn),
+        shown=tree._replace(rules=shown),
+        sums=in_units(model, sums),
+        log_prior=prior,
+        log_likelihood=likelihood,
+        log_weight=prior + likelihood + log_count,
+        loss=loss(model, sums),
+        tree_key=keys.sum(),
+        partition_key=mix(tags).sum(),
+    )
+
+
+def _compile(on_kernel: bool, arguments: Any, suffix: str) -> Any:
+    batch: Any = jax.vmap(functools.partial(_identify, on_kernel), (None, None, None, 0))
+    batch.__name__ = f"identify{suffix}"
+    with on_host():
+        return jax.jit(batch).lower(*arguments).compile(QUICKLY)
+
+
+def _tidy(
+    space: RuleSpace, rule: Rule, met: Occupancy, left_is_larger: Array
+) -> tuple[Rule, Rule, Array]:
+    """The rule as drawn and as shown, and the log of how many rules make the same split."""
+    has_missing = lookup(space.has_missing, rule.column)
+    cut, log_count = _gap(space, rule, met)
+    log_count += jnp.log(2.0) * (has_missing & ~met.meets_missing)
+    subset = rule.subset
+    if space.words:
+        categorical = lookup(space.categorical, rule.column)
+        absent = lookup(space.level_masks, rule.column) & ~met.levels
+        subset = jnp.where(left_is_larger, subset | absent, subset & ~absent)
+        cut = jnp.where(categorical, 0, cut)
+        log_count = jnp.where(
+            categorical, jnp.log(2.0) * lax.population_count(absent).sum(), log_count
+        )
+
+    def with_side(cut: Array, subset: Array, learnt: Array) -> Rule:
+        missing_left = jnp.where(learnt, rule.missing_left, left_is_larger)
+        return make_rule(rule.column, cut, missing_left.astype(jnp.int32), subset)
+
+    drawn = with_side(rule.cut, rule.subset, has_missing)
+    return drawn, with_side(cut, subset, met.meets_missing), log_count
+
+
+def _gap(space: RuleSpace, rule: Rule, met: Occupancy) -> tuple[Array, Array]:
+    """The middle one of the cuts that divide the present values alike, and their log count."""
+    n_bins = lookup(space.n_bins, rule.column)
+    (left_low, right_low), (left_high, right_high) = met.lowest, met.highest
+    # If one side holds only missing values, any cut outside the present ones makes that split.
+    outside = n_bins - jnp.maximum(left_high, right_high) + jnp.minimum(left_low, right_low)
+    two_sided = (left_low < MISSING) & (right_low < MISSING)
+    middle = jnp.where(right_low < MISSING, (left_high + right_low - 1) // 2, n_bins - 1)
+    return middle, jnp.log(jnp.where(two_sided, right_low - left_high, outside).astype(float))

@@ -1,0 +1,1 @@
+"""Finding a best tree: greedy growth, and the short tree."""

@@ -1,0 +1,42 @@
+"""Randomness that follows from a row's content, and so not from its place in the table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bcart_jax._data import MAX_ROWS, TrainingData
+from bcart_jax._tree.streams import chain_streams, mix
+
+_MULTIPLIER = np.uint64(0x100000001B3)
+
+
+def row_keys(codes: np.ndarray) -> np.ndarray:
+    """`uint64[rows]`: a hash of each row's codes."""
+    keys = np.ones(codes.shape[1], np.uint64)
+    for column in codes:
+        keys *= _MULTIPLIER
+        keys += column
+    return mix(keys)
+
+
+def tree_stream(seed: int, index: int) -> np.uint64:
+    """The seed of one tree's random choices."""
+    return chain_streams(seed, np.array([index]), 1)[0, 0]
+
+
+def rows_of(data: TrainingData, rows: np.ndarray) -> TrainingData:
+    codes = data.codes.take(rows, axis=1)
+    return replace(data, codes=codes, weights=data.weights[rows], y=data.y[rows], X=None)
+
+
+def in_standard_order(data: TrainingData) -> TrainingData:
+    """The rows in an order of their own, with whole weights as repeats where those fit.
+
+    Folds and bootstrap samples of the result are the same for a shuffled table, and the same for
+    weights as for repeated rows.
+    """
+    rows = np.lexsort((data.weights, data.y, row_keys(data.codes)))
+    if data.total_weight > MAX_ROWS or np.any(data.weights % 1):
+        return rows_of(data, rows)
+    repeated = rows_of(data, rows.repeat(data.weights[rows].astype(int)))
+    return replace(repeated, weights=np.ones(len(repeated.y)))

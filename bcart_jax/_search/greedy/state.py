@@ -1,0 +1,56 @@
+"""What the grower takes and gives, in either back end."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+from jaxtyping import Bool, Float64, Int32, Int64, Real, UInt16, UInt64
+
+from bcart_jax._arrays import AnyArray
+from bcart_jax._tree.arrays import Tree
+
+# The kernel holds the same two constants, in cpp/search/greedy/grow_split.h.
+GAIN_BITS = 32  # Gains are rounded to this mantissa, so that rounding errors break no tie.
+MOST_ORDERINGS = 8  # Levels are ordered by the share of each of a node's commonest classes.
+
+
+class Limits(NamedTuple):
+    min_count: Int64[AnyArray, ""]  # the least sum of `Sample.counts` in a leaf
+    max_depth: Int64[AnyArray, ""]
+    max_leaves: Int64[AnyArray, ""]
+    max_features: Int64[AnyArray, ""]  # a split looks at more columns only if none can split
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Grower:
+    """A padded table, and how to grow trees on it."""
+
+    codes: UInt16[AnyArray, "columns rows"]
+    n_bins: Int32[AnyArray, "columns"]  # 0 for padding
+    categorical: Bool[AnyArray, "columns"]
+    has_missing: Bool[AnyArray, "columns"]
+    limits: Limits
+    prices: Float64[AnyArray, "columns"]  # the least gain that earns a split on each column
+    spread: Float64[AnyArray, ""]  # a column is drawn with chance ~ (gain - price)^(1 / spread)
+    deviance: bool = field(metadata={"static": True})  # else squared error, or Gini for classes
+    n_classes: int = field(metadata={"static": True})  # 0 for a regression
+    padding: int = field(metadata={"static": True})
+    words: int = field(metadata={"static": True})
+    most_bins: int = field(metadata={"static": True})  # with room for the missing values
+    compiled: bool = field(metadata={"static": True})
+
+
+class Sample(NamedTuple):
+    """The rows as one tree sees them. A row with a count of 0 takes no part."""
+
+    target: Real[AnyArray, "rows"]  # numbers, or class indices
+    weights: Real[AnyArray, "rows"]  # in the criterion
+    counts: Int64[AnyArray, "rows"]  # towards the least leaf size, in the problem's weight units
+    stream: UInt64[AnyArray, ""]  # seeds each split's random columns; 0 takes them in order
+
+
+class Grown(NamedTuple):
+    tree: Tree
+    gains: Float64[AnyArray, "padding"]  # how much each split lowers the RSS, deviance or Gini
+    leaves: UInt16[AnyArray, "rows"]  # where every row lands, whatever its count

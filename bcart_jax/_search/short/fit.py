@@ -1,0 +1,159 @@
+"""From a problem to its short tree."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.calibration import can_calibrate, training_errors
+from bcart_jax._fitted.monotone import keeps_directions
+from bcart_jax._fitted.tree import together
+from bcart_jax._model.problem import Problem
+from bcart_jax._search.short.conversion import Converted, convert
+from bcart_jax._search.short.held_out import held_out_loss
+from bcart_jax._search.short.intervals import LEVEL, LeafValues, leaf_values
+from bcart_jax._search.short.ranks import Ranks
+from bcart_jax._search.short.restarts import RESTARTS, Found, search_all
+from bcart_jax._search.short.result import Rival, ShortTree
+from bcart_jax._search.short.samples import Repeats
+from bcart_jax._search.short.space import Space
+from bcart_jax._summaries.rivals import difference, group_alike
+from bcart_jax._summaries.support import Support, find_support
+from bcart_jax._summaries.twins import find_twins
+
+_FOLDS = 5
+_RIVALS = 5
+
+
+class Trees(NamedTuple):
+    """What the searches found, as fitted trees."""
+
+    found: Found
+    problem: Problem  # with their cuts among its columns' own
+    by_size: list[Converted]
+    resampled: dict[int, Converted]  # by sample
+    by_fold: dict[int, dict[int, Converted]]  # by sample, and then by size
+
+
+def default_resamples(problem: Problem) -> int:
+    return 100 if problem.model.leaf.step_cost <= 2 else 25
+
+
+def fit_short_tree(
+    problem: Problem,
+    ranks: Ranks,
+    *,
+    by_error: bool,
+    resamples: int,
+    seed: int,
+    device: str | None,
+    max_time: float | None,
+) -> ShortTree:
+    space = sample_space(problem, ranks, by_error, resamples, resamples > 0, seed)
+    trees = search_trees(space, resamples, seed, device, max_time)
+    best = trees.by_size[trees.found.modal_size - 1]
+    short = describe_trees(space, trees, best, leaf_values(space, best, trees.resampled))
+    others = [each.tree for each in trees.resampled.values()]
+    errors = None
+    if can_calibrate(best.tree.domain):
+        errors = training_errors(best.tree.as_ensemble, trees.problem)
+    return replace(short, resampled=together(others) if others else None, errors=errors)
+
+
+def sample_space(
+    problem: Problem, ranks: Ranks, by_error: bool, resamples: int, with_folds: bool, seed: int
+) -> Space:
+    repeats, rng = Repeats.of(problem, ranks), np.random.default_rng(seed)
+    folds = repeats.counts - repeats.folds(_FOLDS, rng) if with_folds else ()
+    samples = [repeats.counts, *(repeats.resample(rng) for _ in range(resamples)), *folds]
+    return Space(problem, ranks, repeats, np.array(samples), by_error)
+
+
+def search_trees(
+    space: Space, resamples: int, seed: int, device: str | None, max_time: float | None
+) -> Trees:
+    found = search_all(space, resamples, seed, device, max_time)
+    drafts = [(draft, 0, 0) for draft in found.by_size.values()]
+    drafts += [(draft, sample, 0) for sample, draft in found.resamples.items()]
+    drafts += [(draft, at, at) for at, by_size in found.folds.items() for draft in by_size.values()]
+    problem, in_order = convert(space, drafts)
+    converted = iter(in_order)
+    by_size = list(itertools.islice(converted, len(found.by_size)))
+    resampled = {sample: next(converted) for sample in found.resamples}
+    by_fold = {at: {size: next(converted) for size in sizes} for at, sizes in found.folds.items()}
+    return Trees(found, problem, by_size, resampled, by_fold)
+
+
+def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValues) -> ShortTree:
+    found, problem, by_size, resampled, by_fold = trees
+    others = [each.tree for each in resampled.values()]
+    share, rivals = _rivals(problem, best.tree, others)
+    return ShortTree(
+        n_leaves=best.tree.n_leaves,
+        by_size=[each.tree for each in by_size],
+        stability=stability_of(problem, space.ranks, best.tree, others),
+        leaf_values=values,
+        sizes=_sizes(space, by_size, by_fold),
+        rivals=rivals,
+        share=share,
+        loss_name=_loss_name(space),
+        resamples=len(resampled),
+        restarts=RESTARTS,
+        agreeing=found.agreeing,
+        is_cut_short=found.is_cut_short,
+        back_end=found.back_end,
+    )
+
+
+def _loss_name(space: Space) -> str:
+    if not space.by_error:
+        return space.leaf.loss_name
+    return "misclassified" if space.costs is None else "cost"
+
+
+def stability_of(
+    problem: Problem, ranks: Ranks, tree: FittedTree, resampled: Sequence[FittedTree]
+) -> Support:
+    twins = find_twins(problem, tree, ranks.codes)
+    if not resampled:
+        unknown = np.full(len(twins), math.nan)
+        return Support(unknown, unknown, np.full((len(twins), 3), -1), twins)
+    found = find_support(problem, together(resampled), tree, LEVEL, twins)
+    if problem.top:  # No resample had a say in these.
+        fixed = np.isin(tree.tree.positions[: len(twins)], problem.top.positions)
+        found.shares[fixed], found.exact[fixed], found.cuts[fixed] = math.nan, math.nan, -1
+    return found
+
+
+def _sizes(
+    space: Space, by_size: Sequence[Converted], folds: Mapping[int, Mapping[int, Converted]]
+) -> pd.DataFrame:
+    rows = [
+        (
+            float(tree.summary()[_loss_name(space)]) if space.by_error else tree.loss,
+            *held_out_loss(space, folds, tree.n_leaves),
+        )
+        for tree, _ in by_size
+    ]
+    index = pd.Index(np.arange(len(rows)) + 1, name="leaves")
+    return pd.DataFrame(rows, index, ["loss", "held_out_loss", "error"])
+
+
+def _rivals(
+    problem: Problem, best: FittedTree, resampled: Sequence[FittedTree]
+) -> tuple[float, list[Rival]]:
+    """The share of the resamples that chose a tree like the best, and the others most chosen."""
+    trees, rivals = [best, *resampled], []
+    own, *groups = group_alike(problem, trees)
+    # A rival shows the table's values, which may be out of order where its resample's were not.
+    groups = [group for group in groups if keeps_directions(trees[group[0]])]
+    for group in sorted(groups, key=len, reverse=True)[:_RIVALS]:
+        change = difference(problem, best, trees[group[0]])
+        share = len(group) / len(resampled)
+        rivals.append(Rival(trees[group[0]], share, list(change.added), str(change)))
+    return (len(own) - 1) / len(resampled) if resampled else math.nan, rivals

@@ -1,0 +1,166 @@
+"""A tree of the user's, with its loss and stability beside those of the short tree."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax._data import Schema, TrainingData
+from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._fitted.monotone import keeps_directions
+from bcart_jax._model.fixed_point import to_fixed_point
+from bcart_jax._model.given_splits import read_splits, rows_by_node
+from bcart_jax._model.problem import Problem, assemble_problem, in_units
+from bcart_jax._model.shape_priors import prior_settings
+from bcart_jax._present import markup
+from bcart_jax._present.posterior import for_json
+from bcart_jax._present.short import aligned
+from bcart_jax._search.short.fit import stability_of
+from bcart_jax._search.short.ranks import Ranks
+from bcart_jax._search.short.result import ShortTree, splits_table
+from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, from_splits, padding_for, resize_axis
+from bcart_jax._tree.regions import from_the_left
+from bcart_jax._tree.rules import Rule, goes_left, make_rule
+
+_OWN = "yours"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoredTree:
+    """Printing it gives the comparison, and the stability of each split."""
+
+    tree: FittedTree  # the user's splits, with leaves fitted to the rows
+    splits: pd.DataFrame  # as the short tree's
+    comparison: pd.DataFrame  # by tree
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values: what `bcart fit --json` prints."""
+        splits = self.splits[["column", "rule", "rows", "stability", "twins"]].reset_index()
+        tables = {"splits": splits, "comparison": self.comparison.reset_index()}
+        records = {name: table.to_dict("records") for name, table in tables.items()}
+        return for_json({"tree": self.tree.summary(), **records})
+
+    def __repr__(self) -> str:
+        table = self.comparison.reset_index()
+        heading = tuple(name.replace("_", " ").capitalize() for name in table)
+        cells = [tuple(map(_cell, heading, row)) for row in table.itertuples(index=False)]
+        splits = [
+            (split.rule, _cell("Rows", split.rows), _cell("Stability", split.stability))
+            for split in self.splits.itertuples()
+        ]
+        parts = aligned([heading, *cells]), aligned([("Your split", "Rows", "Stability"), *splits])
+        return "\n\n".join(filter(None, parts))
+
+
+def _cell(heading: str, value: Any) -> str:
+    if isinstance(value, bool | str):
+        return value if isinstance(value, str) else "yes" if value else "no"
+    if math.isnan(value):
+        return ""
+    return markup.percent(value) if "tability" in heading else f"{value:,.7g}"
+
+
+def score_tree(short: ShortTree, given: Any, data: TrainingData) -> ScoredTree:
+    """`data` are the short tree's training rows."""
+    domain = short.tree.domain
+    data = replace(data, schema=domain.schema, codes=domain.schema.encode(data.X))
+    data, rules = read_splits(_splits_of(given, domain.schema), data, keeps_cuts=True)
+    statistics, units = to_fixed_point(domain.leaf.row_statistics(data), data.weights)
+    totals = statistics.sum(axis=0) * units, short.by_size[0].sums[:, 0]
+    if totals[0].shape != totals[1].shape or not np.allclose(*totals, 1e-6, 1e-6 * totals[1][0]):
+        raise ValueError("These are not the training rows. Give those, with any weights.")
+    limits = prior_settings(None), 1, MAX_DEPTH, MAX_LEAVES
+    problem = assemble_problem(data, domain.leaf, None, statistics, units, *limits)
+    ranks = Ranks.of(data)
+    chosen = short.resampled
+    resampled = [_recut(chosen.tree(i), problem) for i in range(len(chosen))] if chosen else []
+
+    def splits(tree: FittedTree) -> pd.DataFrame:
+        return splits_table(tree, stability_of(problem, ranks, tree, resampled))
+
+    own = _fitted(problem, rules)
+    trees = {_OWN: (own, splits(own))}
+    if short.n_leaves != own.n_leaves <= len(short.by_size):
+        best = _recut(short.by_size[own.n_leaves - 1], problem)
+        trees["best of that size"] = best, splits(best)
+    trees["short tree"] = short.tree, short.splits
+    rows = [_row(*each, problem.is_monotone) for each in trees.values()]
+    return ScoredTree(*trees[_OWN], pd.DataFrame(rows, pd.Index(trees, name="tree")))
+
+
+def _row(tree: FittedTree, splits: pd.DataFrame, is_monotone: bool) -> dict[str, Any]:
+    summary, stability = tree.summary(), splits["stability"]
+    return (
+        {"leaves": tree.n_leaves, "loss": tree.loss}
+        | {name: summary[name] for name in ("misclassified", "cost") if name in summary}
+        | {"mean_stability": stability.mean(), "least_stability": stability.min()}
+        | ({"monotone": keeps_directions(tree)} if is_monotone else {})
+    )
+
+
+def _fitted(problem: Problem, rules: dict[int, Rule]) -> FittedTree:
+    rows, columns = rows_by_node(rules, problem.data.codes), problem.data.schema.columns
+    sums = {at: problem.statistics[own].sum(axis=0) for at, own in rows.items()}
+    stand_ins = problem.model.constraints and problem.model.constraints.stand_ins
+    for at, rule in sorted(rules.items()):
+        column, left, right = columns[rule.column], sums[2 * at][0], sums[2 * at + 1][0]
+        if not (left and right):
+            raise ValueError(f"A split on {column.name!r} leaves no row on one side. Remove it.")
+        if not column.has_missing:  # as in any other tree of this model
+            side = left >= right if stand_ins is None else goes_left(rule, stand_ins)[rule.column]
+            rules[at] = make_rule(np.int64(rule.column), rule.cut, side, rule.subset)
+    tree = from_splits(rules, padding_for(len(rules) + 1), problem.model.rules.words)
+    by_leaf = np.column_stack([sums[at] for at in from_the_left(rows.keys() - rules.keys())])
+    return FittedTree(
+        Domain.of(problem), tree, resize_axis(in_units(problem.model, by_leaf), tree.padding)
+    )
+
+
+def _recut(tree: FittedTree, problem: Problem) -> FittedTree:
+    """The same tree, on columns that have more cuts."""
+    rules, old, new = tree.tree.rules, tree.domain.schema.columns, problem.data.schema.columns
+    cuts = rules.cut
+    for slot, column in enumerate(rules.column[: tree.n_leaves - 1]):
+        edges = new[column].edges
+        is_inner = cuts[slot] < len(old[column].edges)
+        cuts[slot] = edges.index(old[column].edges[cuts[slot]]) if is_inner else len(edges)
+    rules = make_rule(rules.column, cuts, rules.missing_left, rules.subset)
+    return FittedTree(Domain.of(problem), tree.tree._replace(rules=rules), tree.sums)
+
+
+def _splits_of(given: Any, schema: Schema) -> Any:
+    """By position, from one of our trees or summaries, or from scikit-learn's estimator."""
+    tree = getattr(given, "tree_", given)
+    if isinstance(tree, FittedTree):
+        return tree.summary()["splits"]
+    if hasattr(tree, "children_left"):
+        return _from_scikit_learn(given, schema)
+    if hasattr(given, "fit"):
+        raise ValueError(f"This {type(given).__name__} holds no single tree. Give a fitted one.")
+    return given.get("splits", given) if isinstance(given, Mapping) else given
+
+
+def _from_scikit_learn(model: Any, schema: Schema) -> dict[int, list[Any]]:
+    own, tree = {column.name: column for column in schema.own_columns}, model.tree_
+    names = [*getattr(model, "feature_names_in_", own)]
+    if len(names) != tree.n_features or not {*names} <= own.keys():
+        raise ValueError("That tree was fitted to other columns. Fit both to the same table.")
+    splits, waiting = {}, [(1, 0)]
+    for position, node in waiting:
+        if tree.children_left[node] < 0:
+            continue
+        column, cut = own[names[tree.feature[node]]], float(tree.threshold[node])
+        # It rounds the rows to 32 bits, which leaves noise in a threshold's last digits.
+        value: Any = float(f"{cut:.8g}") if math.isfinite(cut) else None
+        if column.levels and value is not None:
+            if any(isinstance(level, str) for level in column.levels):
+                raise ValueError(f"That tree takes {column.name!r} as numbers. Fit both to those.")
+            value = [level for level in column.levels if level <= value]
+        side = "left" if tree.missing_go_to_left[node] else "right"
+        splits[position] = [column.name, value, f"missing {side}"]
+        children = tree.children_left[node], tree.children_right[node]
+        waiting += [(2 * position + side, child) for side, child in enumerate(children)]
+    return splits

@@ -1,0 +1,134 @@
+"""How often the draws make each split of one tree, and where they cut.
+
+A draw's split matches one of the tree's if it is on the same column or a twin, and sends most of
+the rows of each of that split's two sides to a side of its own. No draw has two such splits. A
+match needs neither the same place in the tree nor the same cuts above it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._fitted.ensemble import equal_tails
+from bcart_jax._model.problem import Problem
+from bcart_jax._summaries.twins import find_twins, leaves_on_each_side
+
+_BLOCK_CELLS = 1 << 22
+
+
+class Matches(NamedTuple):
+    """`[slot, draw]`."""
+
+    found: NDArray[np.bool_]
+    exact: NDArray[np.bool_]  # whether the matching split has the very same rows on its sides
+    cuts: NDArray[np.int_]  # its cut, or -1 if there is none on the split's own column
+
+
+class Support(NamedTuple):
+    """Of each split of one tree, by slot."""
+
+    shares: NDArray[np.float64]
+    exact: NDArray[np.float64]
+    cuts: NDArray[np.int64]  # [slot, 3]: the lower, median and upper cut's index, or -1
+    twins: NDArray[np.bool_]  # [slot, column]
+
+    def table(self, tree: FittedTree) -> pd.DataFrame:
+        slots = {position: slot for slot, position in enumerate(tree.tree.positions.tolist())}
+        table = {}
+        for node in tree.nodes:
+            if node.is_leaf:
+                continue
+            slot, condition = slots[node.position], tree.nodes[node.children[0]].condition
+            assert condition is not None
+            column, has_cut = condition.column, not condition.only_missingness
+            table[node.id] = (
+                *(node.position, column.name, str(condition), node.rows),
+                *(self.shares[slot], self.exact[slot]),
+                *(
+                    column.cut_value(cut) if has_cut and cut >= 0 else None
+                    for cut in self.cuts[slot]
+                ),
+                tuple(tree.domain.schema.names[twin] for twin in np.flatnonzero(self.twins[slot])),
+            )
+        names = ["position", "column", "rule", "rows", "support", "exact"]
+        names += ["cut_lower", "cut_median", "cut_upper", "twins"]
+        return pd.DataFrame(list(table.values()), pd.Index(table, name="node"), names)
+
+
+def split_support(
+    problem: Problem, draws: Ensemble, tree: FittedTree, level: float
+) -> pd.DataFrame:
+    found = find_support(problem, draws, tree, level, find_twins(problem, tree))
+    return found.table(tree).drop(columns="twins")
+
+
+def find_support(
+    problem: Problem, draws: Ensemble, tree: FittedTree, level: float, twins: NDArray[np.bool_]
+) -> Support:
+    """`draws` are equally weighted."""
+    found, exact, cuts = match_splits(problem, draws, tree, twins)
+    spread = np.full((len(cuts), 3), -1)
+    for own, column, bounds in zip(cuts, tree.tree.rules.column, spread, strict=False):
+        drawn = np.sort(own[(own >= 0) & (own < len(problem.data.schema.columns[column].edges))])
+        if len(drawn):
+            bounds[::2], bounds[1] = equal_tails(drawn, level), drawn[len(drawn) // 2]
+    return Support(found.mean(axis=1), exact.mean(axis=1), spread, twins)
+
+
+def match_splits(
+    problem: Problem, draws: Ensemble, tree: FittedTree, twins: NDArray[np.bool_]
+) -> Matches:
+    blocks = zip(*_matches(problem, draws, tree, twins), strict=True)
+    return Matches(*(np.concatenate(part, axis=1) for part in blocks))
+
+
+def _matches(
+    problem: Problem, draws: Ensemble, tree: FittedTree, twins: NDArray[np.bool_]
+) -> Iterator[Matches]:
+    codes, own = problem.data.codes, tree.as_ensemble
+    own_leaves = own.leaves_of_codes(codes)[0]
+    # Whole numbers, so that equal sets of rows have equal totals.
+    weights = problem.statistics[:, 0].astype(np.float64)
+    side_leaves = leaves_on_each_side(tree)
+    side_totals = (side_leaves @ np.bincount(own_leaves, weights))[..., None]
+    own_columns = tree.tree.rules.column[: tree.n_leaves - 1, None]
+    size = max(1, _BLOCK_CELLS // max(len(weights), 2 * tree.n_leaves * draws.layout.width))
+    for start in range(0, len(draws), size):
+        block = draws.take(np.arange(start, min(start + size, len(draws))))
+        shared = _shared_weight(block, codes, weights, own_leaves, tree.n_leaves)
+        held, totals = side_leaves @ shared, shared.sum(axis=0)  # [side, slot, node] and [node]
+        holds_most = 2 * held > side_totals
+        is_side = (held == side_totals) & (totals == side_totals)
+        rules, (draw, slot) = block.trees.rules, block.layout.splits
+        cuts = np.full((len(own_columns), len(block)), -1)
+        found, exact = np.zeros((2, *cuts.shape), bool)
+        for splits, _, left, right in block.layout.levels:
+            places = draw[splits], slot[splits]
+            same_column = rules.column[places] == own_columns
+            alike = same_column | twins[:, rules.column[places]]
+            own_slot, split = np.nonzero(alike & _either_way(holds_most, left, right))
+            at = own_slot, draw[splits][split]
+            found[at], exact[at] = True, _either_way(is_side, left, right)[own_slot, split]
+            cuts[at] = np.where(same_column, rules.cut[places], -1)[own_slot, split]
+        yield Matches(found, exact, cuts)
+
+
+def _shared_weight(
+    draws: Ensemble, codes: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """`[group, flat index]`: the weight of each group's rows under each node of the draws."""
+    most = draws.layout.width // 2
+    by_draw = [
+        np.bincount(groups * most + leaves, weights, n_groups * most).reshape(n_groups, most)
+        for leaves in draws.leaves_of_codes(codes)
+    ]
+    return draws.layout.pooled(np.stack(by_draw, axis=1))
+
+
+def _either_way(flags: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    first, second = flags
+    return first[:, left] & second[:, right] | first[:, right] & second[:, left]

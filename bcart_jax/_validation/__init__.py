@@ -1,5 +1,0 @@
-"""How well a fitted model predicts rows that it has not seen."""
-
-from bcart_jax._validation.result import Validation
-
-__all__ = ["Validation"]

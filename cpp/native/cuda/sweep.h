@@ -1,0 +1,79 @@
+// A sweep of local moves on a GPU. A chain's first thread moves its tree, and all of its block pass
+// over the rows. If one block has all the rows, as a warp has on a short table, it is one launch.
+#pragma once
+
+#include "../../sampler/sweep/metropolis.h"
+#include "row_pass.h"
+
+namespace bcart::cuda {
+
+constexpr int kWarp = 32;
+constexpr int kSweep = 8;  // as in _kernels/base.py
+static_assert(sizeof(Progress) <= 8 * sizeof(uint64_t), "as in _rows/cuda.py");
+
+struct SweepOperands {
+  Sweep sweep;
+  Draft proposed;
+  Progress* progress;
+  Operands rows;  // of the proposed trees
+  int turn = 0;
+
+  // In the order of _kernels/compiled_moves.py.
+  static SweepOperands From(Arrays& in, int leaf_kind) {
+    SweepOperands all{};
+    all.rows = Operands::OfTable(in);
+    all.sweep = Sweep::From(in, leaf_kind);
+    all.proposed = Draft::From(in);
+    all.rows.SetProposals(all.proposed, in.Next());
+    all.rows.old_leaf_counts = all.sweep.trees.leaf_count, all.rows.old_sums = all.sweep.sums;
+    all.rows.sums = in.Next(), all.rows.routes = in.Next(), all.progress = in.Next();
+    return all;
+  }
+};
+
+// Decides on the last turn's proposal, and makes the next. A sweep takes one turn more than steps.
+__device__ inline void MoveTree(const SweepOperands& all, int chain, int turn) {
+  Likelihood likelihood = all.sweep.likelihood;
+  likelihood.Prepare();
+  const Draft proposed = all.proposed.Nth(chain);
+  const Sums sums = all.sweep.SumsOf(chain, all.rows.sums);
+  const Metropolis steps(all.sweep, likelihood, chain, proposed, sums, all.progress[chain]);
+  uint32_t& node = all.rows.nodes[chain];
+  if (!turn) steps.Start(), *proposed.leaf_count = proposed.padding;  // so that all of it is overwritten
+  else if (node && sums.At(0, 0)) steps.Decide();
+  node = turn < kSweep && steps.NextStep() ? steps.Propose() : 0;
+  if (turn == kSweep) steps.Finish();
+}
+
+__device__ inline void TakeTurn(const SweepOperands& all, int chain, int turn) {
+  if (turn && all.rows.nodes[chain]) RefuseIfStarved(all.rows, chain);
+  __syncthreads();
+  if (threadIdx.x == 0) MoveTree(all, chain, turn);
+  __syncthreads();
+  if (all.rows.nodes[chain]) PlanRoute(all.rows, chain);
+}
+
+__global__ void __launch_bounds__(kMostThreads, 2) WholeSweep(SweepOperands all) {
+  for (int turn = 0; turn <= kSweep; ++turn) {
+    TakeTurn(all, blockIdx.x, turn);
+    if (!all.rows.nodes[blockIdx.x]) continue;
+    __syncthreads();
+    SumRows(all.rows, blockIdx.x, 0, 1);
+    __syncthreads();
+  }
+}
+
+__global__ void __launch_bounds__(kWarp, 1) OneTurn(SweepOperands all) { TakeTurn(all, blockIdx.x, all.turn); }
+
+template <class Stream>
+void RunSweep(Stream stream, SweepOperands all, int threads, int n_parts) {
+  const int n_chains = all.rows.n_chains, shared_words = SharedWords(threads);
+  if (!n_chains) return;
+  if (n_parts == 1) return Launch(stream, WholeSweep, n_chains, threads, shared_words, all);
+  for (; all.turn <= kSweep; ++all.turn) {
+    Launch(stream, OneTurn, n_chains, threads < kWarp ? threads : kWarp, 0, all);
+    if (all.turn < kSweep) Launch(stream, SumParts, n_chains * n_parts, threads, shared_words, all.rows);
+  }
+}
+
+}  // namespace bcart::cuda
