@@ -1,11 +1,11 @@
 import os
-import shutil
-import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
-# Each worker has one core. Workers and the programs that they start share what they compile.
-CACHE = None if "JAX_COMPILATION_CACHE_DIR" in os.environ else tempfile.mkdtemp()
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
+# Each worker has one core. Workers, the programs that they start and later runs share what they
+# compile. The folder is safe to delete.
+CACHE = Path(__file__).parents[1] / ".programs_cache"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
 os.environ.setdefault("BCART_CACHE_DIR", os.environ["JAX_COMPILATION_CACHE_DIR"])
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -31,11 +31,6 @@ settings.load_profile("seeded")
 def pytest_xdist_setupnodes():
     """The day's first import of ArviZ writes a file, and fails if two workers do so at once."""
     import arviz  # noqa: F401
-
-
-def pytest_unconfigure():
-    if CACHE:
-        shutil.rmtree(CACHE)
 
 
 @pytest.fixture(autouse=True)

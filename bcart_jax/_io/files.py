@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from bcart_jax import __version__
-from bcart_jax._io import encoding, format1
+from bcart_jax._io import encoding, format1, v2
 from bcart_jax._io.checkpoints import CHECKPOINT
 from bcart_jax._io.estimators import MODEL
 from bcart_jax._io.records import INTEGER, Invalid, Scope, Type, require, require_keys, under
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KINDS: dict[str, Type] = {"model": MODEL, "checkpoint": CHECKPOINT}
 _HEADER = "bcart_jax"
 _DAMAGE = (
@@ -107,8 +107,9 @@ def _contents(header: dict[str, Any], arrays: list[np.ndarray]) -> tuple[str, An
     content = (
         format1.migrate(header, arrays) if is_old else encoding.decode(header["content"], arrays)
     )
+    scope = Scope({}, {}, v2.STEPS if header["format"] <= 2 else {})
     with under("content"):
-        return header["kind"], KINDS[header["kind"]].read(content, Scope({}, {}))
+        return header["kind"], KINDS[header["kind"]].read(content, scope)
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class Scope(NamedTuple):
 
     shared: dict[str, Any]
     local: dict[str, int]
+    migrations: Mapping[str, Callable[[Any], Any]] = {}  # of an older file's records, by name
 
     def check_axis(self, axis: str, length: int) -> None:
         """An axis is a name, a name and "+1", a number, or "_" for any length."""
@@ -150,7 +151,7 @@ class Apart(Type):
         return self.inner.write(value)
 
     def read(self, data: Any, scope: Scope) -> Any:
-        return self.inner.read(data, Scope({}, {}))
+        return self.inner.read(data, Scope({}, {}, scope.migrations))
 
     def __str__(self) -> str:
         return str(self.inner)
@@ -272,11 +273,13 @@ class Record(Type):
 
     def read(self, data: Any, scope: Scope) -> Any:
         self._expect(data, dict)
+        if self.name in scope.migrations:
+            data = scope.migrations[self.name](dict(data))
         names = [key.name for key in self.keys]
         if data.keys() < set(names):  # Beside an unknown key, a missing one is damage.
             data = {k.name: k.default for k in self.keys if k.default is not REQUIRED} | data
         require_keys(data, names)
-        scope, values = scope if self.inline else Scope(scope.shared, {}), {}
+        scope, values = scope if self.inline else scope._replace(local={}), {}
         for key in self.keys:
             with under(key.name):
                 values[key.argument] = key.type.read(data[key.name], scope)

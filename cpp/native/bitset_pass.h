@@ -132,7 +132,7 @@ class BitsetPass {
     EachWord([&](int word) { keep(word, chosen[word]); });
   }
 
-  static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _rows/kernel.py
+  static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _native/kernel.py
 
   const Rows& table_;
   const Bitsets& bitsets_;

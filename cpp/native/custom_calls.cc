@@ -9,7 +9,7 @@
 namespace bcart {
 namespace {
 
-// `edit_operands` of _rows/calls.py.
+// `edit_operands` of _native/calls.py.
 struct Edits {
   Draft trees;
   Array nodes;

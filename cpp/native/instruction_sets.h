@@ -5,7 +5,7 @@
 
 namespace bcart {
 
-// As INSTRUCTION_SETS in _rows/library.py.
+// As INSTRUCTION_SETS in _native/library.py.
 enum InstructionSet { kPortable = 0, kAvx2 = 1, kAvx512 = 2 };
 
 #if defined(__x86_64__)

@@ -1,4 +1,4 @@
-// Whether trees are monotone. _rows/monotone.py defines the answer, in time that grows faster.
+// Whether trees are monotone. _native/monotone.py defines the answer, in time that grows faster.
 
 #include <algorithm>
 #include <cstdint>

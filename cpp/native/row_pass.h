@@ -31,7 +31,7 @@ class RowPass {
   Groupings groupings{};
 };
 
-// Takes `table_operands` of _rows/calls.py.
+// Takes `table_operands` of _native/calls.py.
 std::unique_ptr<RowPass> MakeRowPass(Arrays& in, bool is_grouped, int instruction_set);
 
 }  // namespace bcart

@@ -1,4 +1,4 @@
-// `grow_or_follow` of _tree_proposal/growing.py, for a CPU.
+// `grow_or_follow` of _sampler/tree_proposal/growing.py, for a CPU.
 //
 // Each node takes four dependent reads of large hash tables. So several trees advance together, and
 // each asks for what it needs next before the others take their turns.
@@ -13,7 +13,7 @@
 namespace bcart {
 namespace {
 
-// As in _tree_proposal/row_sample.py and tables.py.
+// As in _sampler/tree_proposal/row_sample.py and tables.py.
 constexpr int kLevels = 4, kMostDepth = 30, kMostRowWords = 64, kMostSubsetWords = 34;
 constexpr uint32_t kSeen[kLevels - 1] = {0xFFFFFFFF, 0x11111111, 0x00010001}, kLeaf = 0xFFFF0000;
 constexpr int kTogether = 16;

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 from bcart_jax import BayesianCARTClassifier, load, methods
 from bcart_jax._data import prepare
 from bcart_jax._estimators import resuming
-from bcart_jax._io import encoding, files
+from bcart_jax._io import encoding, files, v2
 from bcart_jax._io.estimators import MODEL
 from bcart_jax._io.format1_digests import digests_of
 from bcart_jax._io.records import Invalid, Scope
@@ -75,6 +75,16 @@ def test_migration_keeps_every_array_that_is_not_rebuilt(name):
         if entry["class"] not in ("RuleSpace", "ShapePrior") and entry not in rebuilt:
             for index in re.findall(r'{"array": (\d+)}', json.dumps(entry)):
                 assert arrays[f"arr_{index}"].tobytes() in kept, entry["class"]
+
+
+def test_a_step_of_migration_meets_older_files_only(tmp_path, monkeypatch):
+    monkeypatch.setitem(v2.STEPS, "cart_regressor", lambda keys: keys | {"extras": {"old_": True}})
+    for folder in SAMPLES, SAMPLES / "format_2":
+        fitted = load(folder / "cart_regressor.npz")
+        assert fitted.old_
+    del fitted.old_
+    fitted.save(tmp_path / "model")
+    assert not hasattr(load(tmp_path / "model"), "old_")
 
 
 def test_every_estimator_has_a_record():

@@ -90,9 +90,9 @@ def test_truncated_damaged_and_foreign_files_are_refused(saved, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(model, saved, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(files, "FORMAT_VERSION", 3)
+        future.setattr(files, "FORMAT_VERSION", 99)
         model.save(saved)
-    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
         load(saved)
 
 

@@ -83,7 +83,7 @@ def test_changing_one_groups_seed_changes_no_draw_of_another():
 
 
 def launch(*arguments):
-    command, root = [sys.executable, PROGRAM, *arguments], {"PYTHONPATH": str(PROGRAM.parents[1])}
+    command, root = [sys.executable, PROGRAM, *arguments], {"PYTHONPATH": str(PROGRAM.parents[2])}
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | root)
 
 

@@ -7,7 +7,7 @@
 
 namespace bcart::cuda {
 
-// As in _rows/cuda.py.
+// As in _native/cuda.py.
 constexpr int kBands = 32;       // a column's bins are grouped into so many
 constexpr int kRouteWords = 34;  // and one more for each slot
 
@@ -39,7 +39,7 @@ struct Operands {
   int64_t* sums;
   uint32_t* routes;
 
-  // Takes `table_operands` of _rows/calls.py.
+  // Takes `table_operands` of _native/calls.py.
   static Operands OfTable(Arrays& in) {
     const Array codes = in.Next(), statistics = in.Next(), categorical = in.Next();
     Operands operands{codes, statistics, in.Next(), in.Next(), in.Next(), codes.last_axis, int(statistics.last_axis)};
@@ -52,7 +52,7 @@ struct Operands {
     leaf_counts = proposed.leaf_count, nodes = changed_nodes, n_chains = changed_nodes.size;
   }
 
-  // In the order of `propose` in _rows/cuda.py.
+  // In the order of `propose` in _native/cuda.py.
   static Operands From(Arrays& in) {
     Operands operands = OfTable(in);
     const Draft proposed = Draft::From(in);

@@ -8,8 +8,8 @@
 namespace bcart::cuda {
 
 constexpr int kWarp = 32;
-constexpr int kSweep = 8;  // as in _kernels/base.py
-static_assert(sizeof(Progress) <= 8 * sizeof(uint64_t), "as in _rows/cuda.py");
+constexpr int kSweep = 8;  // as in _sampler/kernels/base.py
+static_assert(sizeof(Progress) <= 8 * sizeof(uint64_t), "as in _native/cuda.py");
 
 struct SweepOperands {
   Sweep sweep;
@@ -18,7 +18,7 @@ struct SweepOperands {
   Operands rows;  // of the proposed trees
   int turn = 0;
 
-  // In the order of _kernels/compiled_moves.py.
+  // In the order of _sampler/kernels/compiled_moves.py.
   static SweepOperands From(Arrays& in, int leaf_kind) {
     SweepOperands all{};
     all.rows = Operands::OfTable(in);

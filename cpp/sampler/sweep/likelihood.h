@@ -6,7 +6,7 @@
 
 namespace bcart {
 
-// As in _kernels/compiled_moves.py.
+// As in _sampler/kernels/compiled_moves.py.
 enum LeafKind { kClasses, kSharedVariance, kLeafVariance };
 enum LeafConstant { kPlugIn, kConcentration, kShrinkage = kConcentration, kShape, kRate, kScale, kRows, kSquares };
 

@@ -26,7 +26,7 @@ struct Sweep {
   bool* lacked_room;
   int n_columns, schedule_length, n_chains, chains_per_table, chains_per_block;
 
-  // In the order of _kernels/compiled_moves.py.
+  // In the order of _sampler/kernels/compiled_moves.py.
   static Sweep From(Arrays& in, int leaf_kind) {
     Sweep sweep;
     sweep.n_columns = in.Peek().size;

@@ -1,4 +1,4 @@
-// The local moves for one chain. Those of _moves/ define them, and these propose the same trees.
+// The local moves for one chain. They propose the trees that _sampler/moves/ defines.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// Draws rules, as _model/rule_prior.py and _moves/rule_proposal.py do.
+// Draws rules, as _model/rule_prior.py and _sampler/moves/rule_proposal.py do.
 #pragma once
 
 #include "../../native/arrays.h"
@@ -84,7 +84,7 @@ struct RuleProposal {
   }
 };
 
-// As in _moves/surrogate.py.
+// As in _sampler/moves/surrogate.py.
 struct ColumnPairs {
   static constexpr int kTicks = 1024, kMostNudge = 48, kEntries = 32;
 

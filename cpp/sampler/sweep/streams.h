@@ -1,4 +1,4 @@
-// The random words of _moves/streams.py, each made only when it is asked for.
+// The random words of _tree/streams.py, each made only when it is asked for.
 #pragma once
 
 #include "../../tree/tree.h"

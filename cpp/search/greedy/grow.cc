@@ -1,4 +1,4 @@
-// Best-first growth of one tree as an XLA custom call, as _growing/xla.py defines it.
+// Best-first growth of one tree as an XLA custom call, as _search/greedy/xla.py defines it.
 #include <algorithm>
 #include <functional>
 #include <queue>
@@ -27,7 +27,7 @@ struct Output {
   int n_leaves = 0;
 };
 
-// As in _sampling/streams.py.
+// As in _tree/streams.py.
 uint64_t Fold(uint64_t key, uint64_t counter) {
   uint64_t state = key + (counter + 1) * 0x9E3779B97F4A7C15;
   state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9;
