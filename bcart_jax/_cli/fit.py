@@ -20,6 +20,7 @@ from bcart_jax._cli.fit_settings import (
 from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
+from bcart_jax._notices import collecting
 
 
 @click.command()
@@ -126,7 +127,8 @@ def fit(
         model = resuming.known_parameters(earlier) | resuming.known_columns(earlier) | model
     if method == EFFECT:
         model["task"] = "regression"  # It tells numbers from labels itself.
-    training = read_training_input(data, table, model, drop_missing_target, drop)
+    with collecting() as of_the_file:
+        training = read_training_input(data, table, model, drop_missing_target, drop)
 
     model.setdefault("random_state", 0)
     for name in "event", "costs", "class_weight":
@@ -148,6 +150,7 @@ def fit(
         fit_both(estimator, short, training, earlier, shows_short=not as_json)
     else:
         estimator.fit(training.X, training.y, training.weights)
+    estimator._notices_ = [*of_the_file, *estimator._notices_]
     try:
         try:
             if method != BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":

@@ -15,6 +15,7 @@ from bcart_jax._data.weights import which_rows
 from bcart_jax._errors import listing, suggest
 from bcart_jax._model.leaves import LEAF_MODELS
 from bcart_jax._model.settings import kind_and_settings, one_of
+from bcart_jax._notices import notify
 
 TASKS = ("regression", "classification")
 # The keys that describe the table. The others are parameters of the estimator.
@@ -82,7 +83,7 @@ def read_training_input(
         if unusable.all() or not drop_missing_target:
             remedy = "Choose another" if unusable.all() else "Add --drop-missing-target to go on"
             raise ValueError(f"{problem} {remedy}.")
-        click.echo(f"{problem} Those rows are left out.", err=True)
+        notify(f"{problem} Those rows are left out.")
         X, y = X[~unusable], y[~unusable]
         weights = None if weights is None else weights[~unusable]
 

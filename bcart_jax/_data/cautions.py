@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from bcart_jax._data.spellings import shortest_decimal
 from bcart_jax._data.vectors import Level, Vector
+from bcart_jax._notices import notify
 
 _FEWEST_NUMBERED_ROWS = 20
 _FIRST_ROWS = 1000
@@ -29,10 +29,9 @@ def warn_of_row_numbers(vector: Vector) -> None:
         return
     counts_up = values.dtype.kind in "iu" and int(values.max()) - int(values.min()) < len(values)
     if (counts_up or _ID_NAME.fullmatch(vector.name)) and len(np.unique(values)) == len(values):
-        warnings.warn(
+        notify(
             f"Column {vector.name!r} seems only to number the rows, like an id, and is used as a "
-            "predictor. Unless its order means something, leave it out of X, or use --drop COLUMN.",
-            stacklevel=2,
+            "predictor. Unless its order means something, leave it out of X, or use --drop COLUMN."
         )
 
 
@@ -47,10 +46,9 @@ def warn_of_two_spellings(name: str, levels: Sequence[Level], declared: bool) ->
             plain = unicodedata.normalize("NFKC", word).casefold().strip().rstrip(".\0")
         if (first := seen.setdefault(plain, level)) != level:
             remedy = " If not, --categorical COLUMN (`categorical` in Python) ends this warning."
-            warnings.warn(
+            notify(
                 f"Column {name!r} has the levels {first!a} and {level!a}, which are kept apart. If "
-                f"they are one, spell them alike.{remedy * (not declared)}",
-                stacklevel=2,
+                f"they are one, spell them alike.{remedy * (not declared)}"
             )
             return
 
@@ -64,9 +62,8 @@ def warn_of_light_weights(weights: NDArray[np.float64], min_samples_leaf: object
     )
     if forbid_splits or total < _LIGHT_WEIGHT * rows:
         effect = ", which is too few for any split" * forbid_splits
-        warnings.warn(
+        notify(
             f"A weight counts repeats of its row, so the weights of these {rows:,} rows stand for "
             f"only {total:.3g} in all{effect}. If they are relative, multiply them by "
-            f"{rows / total:.6g}.",
-            stacklevel=2,
+            f"{rows / total:.6g}."
         )

@@ -1,7 +1,6 @@
 """What was learnt about one column: how its values become codes, and its cuts become values."""
 
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from bcart_jax._data.limits import MISSING
 from bcart_jax._data.spellings import find_levels
 from bcart_jax._data.vectors import LABELLED, Level, Vector
 from bcart_jax._errors import listing
+from bcart_jax._notices import notify
 
 Terms = tuple[tuple[str, float], ...]  # (a column's name, its coefficient)
 
@@ -120,9 +120,8 @@ class Column:
         unseen = (index < 0) & ~vector.missing
         if unseen.any():
             labels = listing(vector.labels[i] for i in np.unique(vector.values[unseen]))
-            warnings.warn(
+            notify(
                 f"Column {self.name!r} has levels not seen in training, which are treated as "
-                f"missing: {labels}.",
-                stacklevel=2,
+                f"missing: {labels}."
             )
         return replace(vector, values=index, missing=vector.missing | unseen, tick=1)

@@ -6,7 +6,6 @@ every cell of it is plain.
 """
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from bcart_jax._data.date_forms import read_dates
 from bcart_jax._data.header import column_names, numbered_names
 from bcart_jax._data.limits import MAX_ROWS, check_file_width, check_training_size
 from bcart_jax._data.tables import HOW_READ
+from bcart_jax._notices import notify
 
 _TOP_LINES = 200
 _BATCH_COLUMNS = 64
@@ -85,10 +85,9 @@ def read_delimited(
         if header[position] or values.notna().any():
             columns[name] = values
             if training and not header[position]:
-                warnings.warn(
+                notify(
                     f"Column {position + 1} has no name, and is read as {name!r}. If it only "
-                    "numbers the rows, save the file without it.",
-                    stacklevel=2,
+                    "numbers the rows, save the file without it."
                 )
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs[HOW_READ] = (
@@ -146,10 +145,9 @@ def _check_single_column(lines: list[str], separator: str | None) -> None:
 def _warn_of_a_total(last_line: tuple[str, ...]) -> None:
     first = next(cell for cell in last_line if cell)
     if re.fullmatch(r"(grand )?(totals?|sum|average|mean):?", first, re.IGNORECASE):
-        warnings.warn(
+        notify(
             f"The last line starts with {first!r}, and is read as data. If it sums up the other "
-            "lines, remove it.",
-            stacklevel=2,
+            "lines, remove it."
         )
 
 

@@ -1,13 +1,13 @@
 """A file's column names, and signs that its first line is not a header."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 from bcart_jax._data import text
 from bcart_jax._data.date_forms import DATE_LIKE
 from bcart_jax._data.tables import check_distinct_names
 from bcart_jax._errors import listing
+from bcart_jax._notices import notify
 
 Line = tuple[str, ...]
 
@@ -33,7 +33,7 @@ def column_names(header: Line, below: Sequence[Line]) -> list[str]:
         )
         if len(set(names)) < len(names):
             raise ValueError(problem)
-        warnings.warn(problem, stacklevel=2)
+        notify(problem)
     check_distinct_names(names)
     return names
 

@@ -1,7 +1,6 @@
 """Decide each training column's kind, and find its cuts or levels."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,6 +16,7 @@ from bcart_jax._data.tables import Table, table_shape, take_rows
 from bcart_jax._data.vectors import Vector, read_vector
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import suggest
+from bcart_jax._notices import notify
 
 
 def learn_schema(
@@ -98,10 +98,9 @@ def _interpret_text(vector: Vector) -> Vector:
     if text.all_match(text.INTEGER, words):
         padded = next((word for word in words if text.all_match(text.ZERO_PADDED, [word])), None)
         if padded:
-            warnings.warn(
+            notify(
                 f"Column {vector.name!r} has leading zeros, as in {padded!r}, so it is read as "
-                f"labels. If it is a quantity, remove them. {text.AS_LABELS}",
-                stacklevel=2,
+                f"labels. If it is a quantity, remove them. {text.AS_LABELS}"
             )
             return vector
     parsed = text.parse_numbers(vector) or text.parse_times(vector) or text.parse_durations(vector)
@@ -116,10 +115,7 @@ def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) 
     # A row of weight 2 is a repeated row, so its value is not distinct.
     has_repeats = weights is not None and weights[~vector.missing].max() > 1
     if is_distinct_text and not declared and (not has_repeats or len(seen) > MAX_LEVELS):
-        warnings.warn(
-            f"Column {vector.name!r} is left out: every value is distinct text, like an id.",
-            stacklevel=2,
-        )
+        notify(f"Column {vector.name!r} is left out: every value is distinct text, like an id.")
         return Column(vector.name, "unused")
     if len(seen) > MAX_LEVELS:
         raise ValueError(

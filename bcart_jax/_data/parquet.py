@@ -1,6 +1,5 @@
 """A Parquet file as the dataframe that was saved."""
 
-import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +10,7 @@ from bcart_jax._data.limits import check_file_width, check_training_size
 from bcart_jax._data.tables import check_distinct_names
 from bcart_jax._data.vectors import without_views
 from bcart_jax._errors import listing
+from bcart_jax._notices import notify
 
 
 def read_parquet(path: Path, training: bool) -> pd.DataFrame:
@@ -32,10 +32,9 @@ def read_parquet(path: Path, training: bool) -> pd.DataFrame:
             frame[name] = pd.Categorical(frame[name], ordered=ordered)
     index = [name for name in saved.get("index_columns", ()) if name in table.column_names]
     if training and (named := [name for name in index if not name.startswith("__index_level_")]):
-        warnings.warn(
+        notify(
             f"The file's index, {listing(named)}, is no predictor unless the model file's "
-            '"predictors" lists it.',
-            stacklevel=2,
+            '"predictors" lists it.'
         )
     return frame.set_index(index) if index else frame
 

@@ -1,6 +1,5 @@
 """The target as numbers or class indices, and class labels to and from JSON."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 from bcart_jax._data import text
 from bcart_jax._data.vectors import LABELLED, as_level, narwhals, read_vector
 from bcart_jax._data.weights import which_rows
+from bcart_jax._notices import notify
 
 _FEW_CLASSES = 20
 
@@ -30,10 +30,9 @@ def read_target(y: Any, rows: int) -> tuple[str, np.ndarray]:
     if values.ndim == 2 and values.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning  # Slow to import, and rarely needed.
 
-        warnings.warn(
+        notify(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
             DataConversionWarning,
-            stacklevel=2,
         )
         values = values[:, 0]
     if values.ndim != 1:
@@ -90,7 +89,7 @@ def as_classes(name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if vector.kind == "text" and (problem := text.disguise(vector)):
         if len(classes) > _FEW_CLASSES:
             raise ValueError(problem)
-        warnings.warn(f"{problem} Its values are taken as classes.", stacklevel=2)
+        notify(f"{problem} Its values are taken as classes.")
     if vector.kind in ("number", "boolean") and classes.dtype == object:
         classes = pd.Series(classes).infer_objects().to_numpy()
     try:

@@ -1,11 +1,12 @@
 """What every estimator shares: reading tables, the scikit-learn contract and saving."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from bcart_jax._estimators.contract import (
 )
 from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._fitted import Domain
+from bcart_jax._notices import collecting
+
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -29,19 +33,40 @@ def parameters(cls: type) -> Any:
     return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
+def keeps_notices(fit: _Fit) -> _Fit:
+    """Whatever `notify` is told during this method is kept, in place of an earlier fit's."""
+
+    @functools.wraps(fit)
+    def fit_and_keep(self: "TreeEstimator", *args: Any, **kwargs: Any) -> Any:
+        with collecting() as notices:
+            result = fit(self, *args, **kwargs)
+        self._notices_ = notices
+        return result
+
+    return cast(_Fit, fit_and_keep)
+
+
 class TreeEstimator(BaseEstimator):
     """Subclasses take the parameters `cuts` and `categorical`, and one of the mixins below."""
 
     _task: ClassVar[str]
     cuts: Mapping[Any, Sequence[Any]] | None
     categorical: Sequence[str | int] | None
+    _notices_: Sequence[str] = ()
 
+    @keeps_notices
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit an array or a dataframe. A weight counts repeats of its row, and 0 drops the row."""
         data = self._prepare(X, y, sample_weight)
         self._fit(data)
         self._remember_table(data)
         return self
+
+    @property
+    def notices_(self) -> list[str]:
+        """What the fit warned of. A file keeps them, and every summary and report shows them."""
+        check_is_fitted(self)
+        return list(dict.fromkeys([*self._notices_, *self._doubts()]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that `bcart_jax.load` reads.
@@ -91,6 +116,10 @@ class TreeEstimator(BaseEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         """`[rows, outputs]`: the mean, or the class probabilities."""
         raise NotImplementedError
+
+    def _doubts(self) -> list[str]:
+        """The notices that follow from the result, and so change when it does."""
+        return []
 
     def _summary(self) -> dict[str, Any]:
         """The object that `bcart fit --json` prints."""

@@ -14,9 +14,9 @@ from bcart_jax._data import TrainingData, n_rows, prepare, target
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
-from bcart_jax._estimators.base import parameters
+from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
-from bcart_jax._estimators.interrupts import after_interrupt
+from bcart_jax._estimators.interrupts import after_interrupt, interrupted
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
@@ -135,6 +135,7 @@ class _BayesianCART(_Sampled):
         unset = {name: value for name, value in inherited.items() if self._is_default(name)}
         return self._fit_after(earlier, X, y, sample_weight, **unset)._warn()
 
+    @keeps_notices
     def _fit_after(
         self,
         earlier: Checkpoint | None,
@@ -192,7 +193,9 @@ class _BayesianCART(_Sampled):
         }
         known = short().get_params().keys() - {"max_leaves"}
         kept = {name: value for name, value in self._settings_.items() if name in known}
-        return short(max_leaves=max_leaves, **kept, **given)._fit_binned(problem)
+        found = short(max_leaves=max_leaves, **kept, **given)._fit_binned(problem)
+        found._notices_ = self._notices_
+        return found
 
     def thinned_average(
         self, n_trees: int = 20, X: Any = None, y: Any = None, sample_weight: Any = None
@@ -331,6 +334,12 @@ class _BayesianCART(_Sampled):
         self.posterior_, self.seed_, self._settings_ = posterior, settings.seed, kept
         for stale in "_surrogate_ensemble", "validation_", "_calibration_":
             self.__dict__.pop(stale, None)
+
+    def _doubts(self) -> list[str]:
+        posterior, found = self.posterior_, self._short_._doubts() if self._short_ else []
+        if posterior.effort.stopped_by == "interrupt":
+            found.append(interrupted(resuming.run_of(self).step))
+        return [*found, *posterior.warnings]
 
     def _warn(self) -> Self:
         if self.posterior_.effort.stopped_by == "interrupt":

@@ -1,7 +1,6 @@
 """The estimator of an effect tree."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,10 +16,11 @@ from bcart_jax._effects.result import Effects
 from bcart_jax._effects.scores import score_rows
 from bcart_jax._effects.selection import Estimate
 from bcart_jax._effects.trial import read_trial
-from bcart_jax._estimators.base import parameters
+from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._model.settings import flag, number, whole_number
+from bcart_jax._notices import notify
 from bcart_jax._present.effects import InWords, as_summary
 from bcart_jax._present.markup import render
 from bcart_jax._search.short import Ranks, ShortTree, default_resamples
@@ -78,6 +78,7 @@ class EffectTree(ShortTreeInterface):
     higher_is_better: bool = True
     min_samples_arm: int = 10
 
+    @keeps_notices
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y` is the outcome. A weight is a whole number of repeats of its row."""
         self._check_settings()
@@ -111,7 +112,7 @@ class EffectTree(ShortTreeInterface):
             max_time=self.max_time,
         )
         for message in self._effects_.cautions:
-            warnings.warn(message, stacklevel=2)
+            notify(message)
         return self._finish(seed)._warn()
 
     def predict_effect(self, X: Any) -> NDArray[np.float64]:
@@ -160,6 +161,9 @@ class EffectTree(ShortTreeInterface):
     @property
     def _fitted(self) -> ShortTree:
         return self._effects.short
+
+    def _doubts(self) -> list[str]:
+        return self._effects.warnings
 
     def _summary(self) -> dict[str, Any]:
         return {"method": "effect", "effect_tree": as_summary(self._effects_)}

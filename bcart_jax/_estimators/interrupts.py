@@ -18,11 +18,13 @@ def after_interrupt(steps: int) -> None:
     if program in _interrupted:
         raise KeyboardInterrupt
     _interrupted[:] = [program]
-    warnings.warn(
+    warnings.warn(f"{interrupted(steps)} A second Ctrl-C stops the program.", stacklevel=4)
+
+
+def interrupted(steps: int) -> str:
+    return (
         f"Ctrl-C cut this fit short after {steps:,} steps of each chain. It keeps the draws so "
-        "far, so its results and scores are not those of a whole fit. A second Ctrl-C stops the "
-        "program.",
-        stacklevel=4,
+        "far, so its results and scores are not those of a whole fit."
     )
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bcart_jax._data import TrainingData
 from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._estimators import decisions
-from bcart_jax._estimators.base import ShownInNotebooks, parameters
+from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
@@ -139,9 +139,12 @@ class ShortTreeInterface(ShownInNotebooks):
         self._remember_table(self._fitted.tree.domain)
         return self
 
+    def _doubts(self) -> list[str]:
+        return self._fitted.warnings
+
     def _warn(self) -> Self:
         for message in self._fitted.warnings:
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
     @property
@@ -161,6 +164,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
 
+    @keeps_notices
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the tree. A weight counts repeats of its row, and 0 drops the row."""
         return self._search(*self._problem(X, y, sample_weight))._warn()

@@ -20,6 +20,7 @@ from bcart_jax._io.records import (
     Array,
     Choice,
     Key,
+    List,
     Map,
     Maybe,
     Record,
@@ -81,6 +82,7 @@ _TESTS = Table(
 )
 _VALIDATION = Key("validation", Maybe(VALIDATION), at="validation_", default=None)
 _CALIBRATION = Key("calibration", Maybe(CALIBRATION), at="_calibration_", default=None)
+_NOTICES = Key("notices", List(TEXT), "what the fit warned of", "_notices_", default=())
 _SHORT = Choice("short model", lambda estimator: _kind_of(estimator), {})
 _METHODS = {
     "bayesian": _Method(
@@ -197,7 +199,7 @@ def _record(kind: str) -> Record:
     name, _, role = kind.rpartition("_")
     method, classifies = _METHODS[name], role == "classifier"
     names = f"{method.common} {method.parameters} {method.classifier_parameters * classifies}"
-    known = {*_REBUILT, *(key.argument for key in method.fitted)}
+    known = {*_REBUILT, _NOTICES.argument, *(key.argument for key in method.fitted)}
 
     def extras_of(estimator: Any) -> dict[str, Any]:
         return {k: v for k, v in vars(estimator).items() if is_fitted(k) and k not in known}
@@ -217,6 +219,7 @@ def _record(kind: str) -> Record:
         Key("parameters", Parameters(names), at=lambda estimator: estimator),
         Key("domain", DOMAIN, at=method.domain_at),
         *method.fitted,
+        _NOTICES,
         Key("extras", Map(TEXT, ANY), "attributes ending in `_` that the user added", extras_of),
     )
 

@@ -1,9 +1,10 @@
 """Row statistics as integers, so that sums are exact whatever their order or back end."""
 
 import math
-import warnings
 
 import numpy as np
+
+from bcart_jax._notices import notify
 
 _SUM_BITS = 61
 _WEIGHT_BITS = 36
@@ -43,11 +44,10 @@ def _warn_of_lost_weights(weights: np.ndarray, rounded: np.ndarray) -> None:
     """A few weights that are negligible in themselves may be rounded away in silence."""
     lost = np.abs(rounded - weights) > _NOTABLE_SHARE * weights
     if lost.mean() >= _NOTABLE_SHARE or weights[lost].sum() >= 1:
-        warnings.warn(
+        notify(
             f"The weights differ too much to be summed together: beside a total of "
             f"{weights.sum():.3g}, those of {lost.sum():,} rows are rounded coarsely or to 0. "
-            f"Check the largest weight, {weights.max():.3g}.",
-            stacklevel=2,
+            f"Check the largest weight, {weights.max():.3g}."
         )
 
 

@@ -1,9 +1,9 @@
 """A warning for targets whose few extreme values would hide what the other rows show."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import NDArray
+
+from bcart_jax._notices import notify
 
 _UNRESOLVED_SPREAD = 0.01
 _FEW_ROWS, _FEW_SHARE = 4, 0.02
@@ -29,11 +29,10 @@ def warn_of_outliers(
         )
     else:
         return
-    warnings.warn(
+    notify(
         f"A few extreme targets set the scale: {sign}. Differences among the other rows cannot be "
         "resolved as they would be otherwise. Check the extreme values, or fit the target's "
-        "logarithm.",
-        stacklevel=2,
+        "logarithm."
     )
 
 
