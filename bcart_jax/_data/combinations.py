@@ -23,18 +23,19 @@ def combine(terms: Terms, values: Mapping[str, np.ndarray]) -> Vector:
     return Vector("", "number", np.where(np.isnan(total), np.inf, total), missing)
 
 
-def learn_combination(
-    terms: Terms,
-    values: Mapping[str, np.ndarray],
-    weights: np.ndarray,
-    quantiles_only: bool = False,
-) -> Column:
-    """A column whose cuts are found like those of any other number."""
+def rounded_sum(terms: Terms, values: Mapping[str, np.ndarray]) -> Vector:
     vector = combine(terms, values)
     size = sum(abs(coefficient) * np.nanmax(np.abs(values[name])) for name, coefficient in terms)
     grain = np.ldexp(1.0, np.frexp(size)[1] - _RESOLVED_BITS)
-    rounded = replace(vector, values=np.round(vector.values / grain) * grain)
-    edges = learn_edges(rounded, None if (weights == 1).all() else weights, quantiles_only)
+    return replace(vector, values=np.round(vector.values / grain) * grain)
+
+
+def learn_combination(
+    terms: Terms, values: Mapping[str, np.ndarray], weights: np.ndarray
+) -> Column:
+    """A column whose cuts are found like those of any other number."""
+    vector = rounded_sum(terms, values)
+    edges = learn_edges(vector, None if (weights == 1).all() else weights)
     return Column(_expression(terms), "combination", bool(vector.missing.any()), edges, terms=terms)
 
 

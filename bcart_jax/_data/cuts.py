@@ -13,12 +13,10 @@ from bcart_jax._data.vectors import Vector
 Edge = int | float
 
 
-def learn_edges(
-    vector: Vector, weights: np.ndarray | None, quantiles_only: bool = False
-) -> tuple[Edge, ...]:
+def learn_edges(vector: Vector, weights: np.ndarray | None) -> tuple[Edge, ...]:
     """Cuts as exact numbers: values, nanoseconds, or the rank of the last level on the left."""
     weights = None if weights is None else weights[~vector.missing]
-    lower, upper = _gaps(vector.present(), weights, quantiles_only)
+    lower, upper = _gaps(vector.present(), weights)
     pairs = zip(lower.tolist(), upper.tolist(), strict=True)
     if vector.kind in times.KINDS:
         return tuple(times.between(a * vector.tick, b * vector.tick) for a, b in pairs)
@@ -54,9 +52,7 @@ def edges_as(edges: Sequence[Edge], dtype: np.dtype) -> np.ndarray:
         return np.where(past, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
 
 
-def _gaps(
-    values: np.ndarray, weights: np.ndarray | None, quantiles_only: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _gaps(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The neighbouring distinct values on each side of every cut."""
     if weights is None:
         values = np.sort(values)
@@ -67,10 +63,7 @@ def _gaps(
     if len(last) > MAX_LEARNT_CUTS:
         below = np.arange(1.0, len(values) + 1) if weights is None else np.cumsum(weights)
         shares = below[last] / below[-1]
-        if quantiles_only:
-            last = last[thinning.at_quantiles(shares)]
-        else:
-            last = last[thinning.with_tails_and_wide_gaps(values[np.append(last, -1)], shares)]
+        last = last[thinning.with_tails_and_wide_gaps(values[np.append(last, -1)], shares)]
     return values[last], values[last + 1]
 
 

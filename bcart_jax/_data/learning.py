@@ -24,13 +24,8 @@ def learn_schema(
     weights: Any = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     categorical: Sequence[str | int] | None = None,
-    as_format_1: bool = False,
 ) -> Schema:
-    """Learn a table's columns. `cuts` and `categorical` name columns or give their positions.
-
-    A run in a file of format 1 can go on only with the columns as it had them: cut at plain
-    quantiles, named only by text, and with just the ordered levels that training holds.
-    """
+    """Learn a table's columns. `cuts` and `categorical` name columns or give their positions."""
     rows, width = table_shape(X)
     check_training_size(rows, width)
     if weights is not None:
@@ -40,8 +35,7 @@ def learn_schema(
         if (weights == 1).all():
             weights = None
     table = Table(X)
-    named = table.named_by_text if as_format_1 else table.named
-    names = table.names if named else tuple(f"x{position}" for position in range(width))
+    names = table.names if table.named else tuple(f"x{position}" for position in range(width))
     if not isinstance(cuts, Mapping | None):
         raise ValueError("`cuts` must map each column's name to a list of its cuts.")
     given = {_position(key, names, "cuts"): value for key, value in (cuts or {}).items()}
@@ -51,13 +45,13 @@ def learn_schema(
     columns = []
     for position, name in enumerate(names):
         vector = table.vector(position, name)
-        column = _learn_column(vector, weights, position in declared, as_format_1)
+        column = _learn_column(vector, weights, position in declared)
         if column.is_numeric and vector.kind == "number" and width > 1 and position not in given:
             cautions.warn_of_row_numbers(vector)
         if position in given and column.kind != "unused":
             column = replace(column, edges=given_edges(column, given[position]))
         columns.append(column)
-    return Schema(tuple(columns), named)
+    return Schema(tuple(columns), table.named)
 
 
 def _position(key: Any, names: tuple[str, ...], setting: str) -> int:
@@ -67,9 +61,7 @@ def _position(key: Any, names: tuple[str, ...], setting: str) -> int:
     return position
 
 
-def _learn_column(
-    vector: Vector, weights: np.ndarray | None, declared: bool, as_format_1: bool
-) -> Column:
+def _learn_column(vector: Vector, weights: np.ndarray | None, declared: bool) -> Column:
     if vector.kind == "text" and not declared and vector.labels:
         vector = _interpret_text(vector)
     if vector.missing.all():
@@ -80,11 +72,7 @@ def _learn_column(
     levels: tuple[Any, ...] = (False, True) if vector.kind == "boolean" else ()
     if vector.kind == "ordinal":
         levels = vector.labels
-    if vector.kind == "ordinal" and as_format_1:
-        seen = np.unique(vector.present())
-        levels = tuple(vector.labels[index] for index in seen)
-        vector = replace(vector, values=np.searchsorted(seen, vector.values))
-    edges = learn_edges(vector, weights, quantiles_only=as_format_1)
+    edges = learn_edges(vector, weights)
     column = Column(vector.name, vector.kind, has_missing, edges, levels, vector.timezone)
     is_flag = column.is_numeric and len(edges) == 1 and np.isin(vector.present(), (0, 1)).all()
     return replace(column, zero_or_one=bool(is_flag))

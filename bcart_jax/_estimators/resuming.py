@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bcart_jax._data import Schema, TrainingData, learn_schema
+from bcart_jax._data import Schema, TrainingData
 from bcart_jax._data.schema import column_position
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import Checkpoint, Digests, Fingerprint
-from bcart_jax._io.format1_digests import digests_of
 from bcart_jax._io.leaves import LEAF
+from bcart_jax._io.v1.columns import with_old_columns
+from bcart_jax._io.v1.digests import digests_of, old_problem
 from bcart_jax._model.leaves.survival import SurvivalLeaf
-from bcart_jax._model.oblique import with_combinations
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.top_splits import read_top
 from bcart_jax._sampler.run import Run, Settings
@@ -96,7 +96,8 @@ def problem_for(
         return make_problem(data, **settings)
     table = earlier.table
     if isinstance(table, Digests):
-        problem = _problem_of_format_1(data, parameters, settings)
+        settings["leaf"] = _with_continuous_times(settings["leaf"])
+        problem = old_problem(with_old_columns(data, parameters), settings)
         _require(problem.model.constraints is None, "no monotonic_cst or top_splits")
         digests = digests_of(problem)
         _require(digests.data == table.data, _OTHER_DATA)
@@ -104,7 +105,7 @@ def problem_for(
     else:
         schema = table.domain.schema
         if not _same_columns(data.schema, parameters, schema, earlier.settings):
-            columns = _data_of_format_1(data, parameters).schema
+            columns = with_old_columns(data, parameters).schema
             _require(_same_columns(columns, parameters, schema, earlier.settings), _OTHER_DATA)
         if type(table.domain.leaf) is SurvivalLeaf:
             settings["leaf"] = _with_continuous_times(settings["leaf"])
@@ -144,25 +145,6 @@ def _same_constraints(problem: Problem, earlier: TrainingData, given: Mapping[st
     """`earlier` has the run's own columns, and so its directions and cuts."""
     top, tree = read_top(given["top_splits"], earlier)[1], problem.top
     return problem.data.schema.columns == earlier.schema.columns and _close(top, tree)
-
-
-def _data_of_format_1(data: TrainingData, parameters: Mapping[str, Any]) -> TrainingData:
-    given = parameters["cuts"], parameters["categorical"]
-    schema = learn_schema(data.X, data.weights, *given, as_format_1=True)
-    return replace(data, schema=schema, codes=schema.encode(data.X))
-
-
-def _problem_of_format_1(
-    data: TrainingData, parameters: Mapping[str, Any], settings: Mapping[str, Any]
-) -> Problem:
-    data = _data_of_format_1(data, parameters)
-    plain = {**settings, "splits": "axis", "leaf": _with_continuous_times(settings["leaf"])}
-    problem = make_problem(data, **plain)
-    if settings["splits"] == "axis":
-        return problem
-    data = replace(data, schema=problem.data.schema)
-    reserved = problem.model.leaf.reserved_columns
-    return make_problem(with_combinations(data, reserved, quantiles_only=True), **plain)
 
 
 def _with_continuous_times(leaf: Any) -> Any:

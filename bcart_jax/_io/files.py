@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from bcart_jax import __version__
-from bcart_jax._io import encoding, format1, v2
+from bcart_jax._io import encoding, v2
 from bcart_jax._io.checkpoints import CHECKPOINT
 from bcart_jax._io.estimators import MODEL
 from bcart_jax._io.records import INTEGER, Invalid, Scope, Type, require, require_keys, under
+from bcart_jax._io.v1.objects import migrate
 
 FORMAT_VERSION = 3
 KINDS: dict[str, Type] = {"model": MODEL, "checkpoint": CHECKPOINT}
@@ -104,9 +105,7 @@ def _contents(header: dict[str, Any], arrays: list[np.ndarray]) -> tuple[str, An
         header, ["format", "kind", "written_by", *(["root", "objects"] if is_old else ["content"])]
     )
     require(header["kind"] in KINDS, f"has the unknown kind {header['kind']!r}")
-    content = (
-        format1.migrate(header, arrays) if is_old else encoding.decode(header["content"], arrays)
-    )
+    content = migrate(header, arrays) if is_old else encoding.decode(header["content"], arrays)
     scope = Scope({}, {}, v2.STEPS if header["format"] <= 2 else {})
     with under("content"):
         return header["kind"], KINDS[header["kind"]].read(content, scope)

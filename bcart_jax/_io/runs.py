@@ -1,9 +1,6 @@
-"""The record of a run, and its migration from format 1."""
+"""The record of a run."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from bcart_jax._io.records import (
     ANY,
@@ -21,13 +18,11 @@ from bcart_jax._io.records import (
     under,
 )
 from bcart_jax._io.trees import trees
+from bcart_jax._io.v1.divided_run import DividedRun
 from bcart_jax._sampler.adaptation import SAMPLERS
 from bcart_jax._sampler.groups.group import Group
-from bcart_jax._sampler.groups.plan import group_seeds, restarts_by_group
 from bcart_jax._sampler.groups.records import BestTrees, Sample, Segment
 from bcart_jax._sampler.run import Run
-
-Keys = dict[str, Any]
 
 _BEST_TREES = Record(
     "best trees",
@@ -36,7 +31,7 @@ _BEST_TREES = Record(
     Key("restarts", Array("int64", "tree"), "numbered within the group"),
     Key("scores", Array("float64", "tree")),
 )
-_SAMPLE = Record(
+SAMPLE = Record(
     "sample",
     Sample,
     Key("leaves", Array("int64", "restart _"), "the sweeps that ended at each leaf count"),
@@ -56,7 +51,7 @@ _SEGMENT = Record(
     Key("annealing", FLAG),
     Key("rejections", Array("int64", "restart rung"), "of swaps, in units of 2^-20"),
     Key("log_stones", Array("float64", "restart rung"), "the stepping stones' sums"),
-    Key("sample", _SAMPLE, "of the cold chains"),
+    Key("sample", SAMPLE, "of the cold chains"),
 )
 _GROUP = Record(
     "group",
@@ -76,18 +71,18 @@ _GROUP = Record(
 )
 
 
-def _learned_by(sampler: str) -> Record:
+def learned_by(sampler: str) -> Record:
     require(sampler in SAMPLERS, f"has the unknown sampler {sampler!r}")
     arrays = (each for adaptation in SAMPLERS[sampler].adaptations for each in adaptation.learns)
     return Record("learned", dict, *(Key(key, Array(*layout)) for key, *layout in arrays))
 
 
-def _run(scope: Scope, **fields: Any) -> Run:
-    run = Run(**fields)
+def _run(scope: Scope, shared_until: int, **fields: Any) -> Run:
+    run = DividedRun(**fields, shared_until=shared_until) if shared_until else Run(**fields)
     require(len({group.step for group in run.groups}) == 1, "needs groups that are at one step")
     for index, group in enumerate(run.groups):
         with under(f"groups/{index}/learned"):
-            _learned_by(run.sampler).read(group.learned, scope)
+            learned_by(run.sampler).read(group.learned, scope)
     return run
 
 
@@ -100,50 +95,11 @@ RUN = Record(
     Key("all_steps", INTEGER, "of all chains"),
     Key("compile_seconds", NUMBER),
     Key("sampling_seconds", NUMBER),
-    Key("shared_until", INTEGER, "the step at which a run of format 1 was divided into groups"),
+    Key(
+        "shared_until",
+        INTEGER,
+        "the step at which a run of format 1 was divided into groups",
+        lambda run: getattr(run, "shared_until", 0),
+    ),
     scoped=True,
 )
-
-
-def _segment(**old: Any) -> Keys:
-    return {"sample": {key.name: old.pop(key.name) for key in _SAMPLE.keys}} | old
-
-
-def _divided_run(leaps: bool = False, **old: Any) -> Keys:
-    """Its restarts learned together. Each group takes some, and a copy of what they knew."""
-    proposal, _ = old.pop("favourites"), old.pop("schedule")
-    slots, counts = np.unique(proposal["tickets"][proposal["tickets"] >= 0], return_counts=True)
-    learned = {"rule_tests": proposal["tests"][slots], "rule_subsets": proposal["subsets"][slots]}
-    learned |= {"rule_counts": counts, "independence": np.array(leaps)}
-    alike = {key: old.pop(key) for key in ("betas", "draws_per_round", "step", "settled")}
-    alike |= {"warm_up": old.pop("tuned_at")}
-    alike |= {"learned": _learned_by(old["sampler"]).write(learned)}
-    chains = {key: old.pop(key) for key in ("trees", "from_prior", "segments")}
-    best = {key: old.pop(key) for key in ("heaviest", "best_fitting")}
-    members, groups = restarts_by_group(len(chains["from_prior"])), []
-    for seed, own in zip(group_seeds(old["seed"], len(members)), members, strict=True):
-        group = {"seed": seed} | alike | _rows(chains, own)
-        for key, found in best.items():
-            group[key] = _rows(found, np.isin(found["restarts"], own))
-            group[key]["restarts"] -= own[0]
-        groups.append(group)
-    return old | {"groups": groups, "shared_until": alike["step"]}
-
-
-def _rows(value: Any, index: np.ndarray, key: str = "") -> Any:
-    """Of every array within plain data, but for those that all restarts share."""
-    if isinstance(value, dict):
-        return {key: _rows(item, index, key) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_rows(item, index) for item in value]
-    is_shared = key in ("betas", "draw_steps") or not isinstance(value, np.ndarray)
-    return value if is_shared else value[index]
-
-
-# By class in format 1: from its fields, with the objects in them already migrated, to its keys.
-FROM_FORMAT_1: dict[str, Callable[..., Keys]] = {
-    "Favourites": lambda rules, **rest: rules | rest,
-    "Champions": dict,
-    "Segment": _segment,
-    "Run": _divided_run,
-}

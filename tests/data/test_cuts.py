@@ -88,7 +88,6 @@ def test_without_wide_gaps_only_ranks_decide():
     sizes = np.bincount(found)
     assert len(sizes) == 256 and sizes.max() <= 12 and sizes[:4].sum() == sizes[-4:].sum() == 4
     assert codes(learn(np.log(x)), np.log(x)) == found
-    assert np.bincount(codes(learn(x, as_format_1=True), x)).tolist() == [10] * 256
     assert learn(np.arange(256)).columns[0].cuts == tuple(np.arange(255) + 0.5)
 
 

@@ -18,8 +18,9 @@ from bcart_jax._data import prepare
 from bcart_jax._estimators import resuming
 from bcart_jax._io import encoding, files, v2
 from bcart_jax._io.estimators import MODEL
-from bcart_jax._io.format1_digests import digests_of
 from bcart_jax._io.records import Invalid, Scope
+from bcart_jax._io.v1.columns import with_old_columns
+from bcart_jax._io.v1.digests import digests_of
 from bcart_jax._methods import METHODS
 from bcart_jax._model.leaves import LEAF_MODELS, NormalLeaf
 from bcart_jax._sampler.diagnostics.verdict import judge
@@ -122,6 +123,18 @@ def test_a_sample_checkpoint_resumes_with_its_own_settings(path):
     assert (resumed.seed_, posterior.run.step, posterior.effort.restarts) == (3, 2000, 8)
     assert (posterior.problem.prior["kind"], posterior.problem.max_depth) == ("depth", 4)
     assert posterior.root["probability"].idxmax() == "Start"
+
+
+def test_the_columns_of_format_1_have_plain_quantiles_seen_levels_and_no_numbers_for_names():
+    x, sizes = np.random.default_rng(0).uniform(1, 2, 2560), ["S", "M", "L", "XL"]
+    size = pd.Categorical(np.resize(["S", "L", "XL"], len(x)), sizes, ordered=True)
+    data = prepare(pd.DataFrame({7: x, 9: size}), x, "regression")
+    old = with_old_columns(data, {"cuts": None, "categorical": None})
+    assert old.schema.names == ("x0", "x1")
+    assert np.bincount(old.codes[0]).tolist() == [10] * 256
+    assert (old.schema.columns[1].levels, old.schema.columns[1].edges) == (("S", "L", "XL"), (0, 1))
+    old = with_old_columns(data, {"cuts": {1: ["L"]}, "categorical": None})
+    assert old.schema.columns[1].cuts == ("L",)
 
 
 def test_a_leaf_setting_that_no_file_can_hold_does_not_stop_a_checkpoint(tmp_path):

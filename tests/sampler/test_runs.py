@@ -82,6 +82,21 @@ def test_changing_one_groups_seed_changes_no_draw_of_another():
     assert before[1:] == after[1:]
 
 
+def test_groups_that_keep_unequal_numbers_of_draws_are_pooled_at_the_same_steps():
+    """As on a long table, where one group's starting trees need a larger padding."""
+    runner = Runner(reference("ozone")[0], SETTINGS)
+    run = runner.start()
+
+    def kept(*draws_per_round):
+        pairs = zip(run.groups, draws_per_round, strict=True)
+        groups = tuple(replace(group, draws_per_round=draws) for group, draws in pairs)
+        return runner.advance_to(replace(run, groups=groups), 1024).kept
+
+    mixed, even = kept(32, 16, 32, 64), kept(16, 16, 16, 16)
+    np.testing.assert_array_equal(mixed.draw_steps, even.draw_steps)
+    assert mixed.log_weights.shape == mixed.draws.n_leaves.shape == even.log_weights.shape
+
+
 def launch(*arguments):
     command, root = [sys.executable, PROGRAM, *arguments], {"PYTHONPATH": str(PROGRAM.parents[2])}
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | root)

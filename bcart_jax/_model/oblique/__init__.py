@@ -19,9 +19,7 @@ _MOST_PAIRED = 4
 _DIGITS = 3
 
 
-def with_combinations(
-    data: TrainingData, reserved: Collection[int], quantiles_only: bool = False
-) -> TrainingData:
+def with_combinations(data: TrainingData, reserved: Collection[int]) -> TrainingData:
     """The data with a dictionary of combinations after its own columns."""
     rng = np.random.default_rng(0)  # The dictionary is part of the model, whatever the seed.
     sample, values, scales = pilot_sample(data, reserved, rng)
@@ -34,7 +32,7 @@ def with_combinations(
     chosen = itertools.islice(directions, MAX_COMBINATIONS)
     in_order = [(name, list(values).index(name)) for name in data.schema.names if name in values]
     dictionary = dict.fromkeys(_terms(in_order, direction / scales) for direction in chosen)
-    added = [learn_combination(terms, values, data.weights, quantiles_only) for terms in dictionary]
+    added = [learn_combination(terms, values, data.weights) for terms in dictionary]
     codes = [column.encode(combine(column.terms, values)).astype(np.uint16) for column in added]
     schema = replace(data.schema, columns=(*data.schema.columns, *added))
     return replace(data, schema=schema, codes=np.vstack([data.codes, *codes]))

@@ -93,11 +93,8 @@ def judge(schema: Schema, run: Run) -> Verdict:
         )
     if kept is None or len(kept.draw_steps) < _FEWEST_DRAWS:
         return _cannot_judge("The run has too few draws.", "Allow more steps, or more time.")
-    if run.step < 2 * run.shared_until:
-        return _cannot_judge(
-            "The run comes from a file of format 1, in which its restarts learned together.",
-            f"Run it on to {2 * run.shared_until:,} steps, so that those draws are warm-up.",
-        )
+    if run.flaw:
+        return _cannot_judge(*run.flaw)
     r_hat, ess = _diagnostics(schema, kept)
     found = distributions(schema, kept)
     bounds = {name: distance_bound(each) for name, each in found.items()}

@@ -21,7 +21,6 @@ class Run:
     all_steps: int = 0  # of all chains together
     compile_seconds: float = 0.0
     sampling_seconds: float = 0.0
-    shared_until: int = 0  # Before this step the groups were one, as in a file of format 1.
 
     @property
     def step(self) -> int:
@@ -44,6 +43,16 @@ class Run:
     def is_search(self) -> bool:
         return SAMPLERS[self.sampler].is_search
 
+    @property
+    def warm_up(self) -> int:
+        """The slowest group's."""
+        return max(group.warm_up for group in self.groups)
+
+    @property
+    def flaw(self) -> tuple[str, str] | None:
+        """Why its groups cannot be compared as yet, and the remedy."""
+        return None
+
     def best_trees(self) -> tuple[BestTrees, BestTrees]:
         """By weight and by fit, with the restarts numbered through the run."""
         firsts = [restarts[0] for restarts in plan.restarts_by_group(self.restarts)]
@@ -56,11 +65,9 @@ class Run:
         return heaviest, pooled([group.best_fitting for group in self.groups])
 
     def kept_segments(self, group: Group) -> list[Segment]:
-        """Those after the slowest group's warm-up, which takes a quarter to a half of the run."""
+        """Those after warm-up, which takes a quarter to a half of the run."""
         usable = [part for part in group.segments if part.n_sweeps and not part.annealing]
-        shared = self.shared_until * (self.step > self.shared_until)
-        longest = max(shared, *(each.warm_up for each in self.groups))
-        warm_up = np.clip(longest, self.step / 4, self.step / 2)
+        warm_up = np.clip(self.warm_up, self.step / 4, self.step / 2)
         return [part for part in usable if (part.start + part.end) / 2 >= warm_up] or usable[-1:]
 
     @functools.cached_property
@@ -69,6 +76,7 @@ class Run:
         if not self.kept_segments(self.groups[0]):
             return None
         wholes = [functools.reduce(joined, self.kept_segments(group)) for group in self.groups]
-        stride = self.groups[0].stride(wholes[0].end - 1)
-        sample = side_by_side([whole.sample for whole in wholes]).thinned(stride)
+        # A group that started from larger trees keeps fewer draws.
+        stride = max(group.stride(wholes[0].end - 1) for group in self.groups)
+        sample = side_by_side([whole.sample.thinned(stride) for whole in wholes])
         return sample if len(sample.draw_steps) else None

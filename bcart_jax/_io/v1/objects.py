@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._data import labels_from_json
-from bcart_jax._io import runs
 from bcart_jax._io.estimators import is_fitted
 from bcart_jax._io.leaves import CUSTOM, EMBEDDED, map_items
 from bcart_jax._io.records import Invalid, require, require_keys, under
+from bcart_jax._io.v1 import runs
 
 Keys = dict[str, Any]
 
@@ -164,7 +164,7 @@ def _rule(**fields: Any) -> Keys:
 
 
 _UNCHANGED = (
-    "Column Schema Regressors Exposure Domain Draws Effort Verdict Feature "
+    "Column Schema Regressors Exposure Domain Draws Effort Verdict Feature Champions "
     "TrainingData Model RuleSpace ShapePrior Design"  # These are taken apart by their holders.
 )
 _MIGRATIONS: dict[str, Callable[..., Keys]] = {
@@ -180,5 +180,7 @@ _MIGRATIONS: dict[str, Callable[..., Keys]] = {
     "Expert": partial(dict, kind="expert"),
     "SoftTree": _soft_tree,
     "Checkpoint": _checkpoint,
-    **runs.FROM_FORMAT_1,
+    "Favourites": _with_rules,
+    "Segment": runs.segment,
+    "Run": runs.divided_run,
 }

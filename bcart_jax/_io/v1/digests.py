@@ -7,14 +7,16 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bcart_jax._data import labels_to_json
+from bcart_jax._data import TrainingData, labels_to_json
 from bcart_jax._io.checkpoints import Digests
 from bcart_jax._io.leaves import CUSTOM, EMBEDDED, LEAF, SCHEMA, map_items
-from bcart_jax._model.problem import Problem
+from bcart_jax._io.v1.columns import with_old_combinations
+from bcart_jax._model.problem import Problem, make_problem
 
 _NORMAL = "mean scale shrinkage shape rate n_rows sum_of_squares shared_variance"
 _FIELDS = {
@@ -36,6 +38,16 @@ _CLASS_IN_FIELD = {"columns": "Column", "regressors": "Regressors", "exposure": 
 class _Object(NamedTuple):
     name: str
     fields: dict[str, Any]
+
+
+def old_problem(data: TrainingData, settings: Mapping[str, Any]) -> Problem:
+    """Such a checkpoint does not hold its combinations of columns, so they are found again."""
+    plain = {**settings, "splits": "axis"}
+    problem = make_problem(data, **plain)
+    if settings["splits"] == "axis":
+        return problem
+    data = replace(data, schema=problem.data.schema)
+    return make_problem(with_old_combinations(data, problem.model.leaf.reserved_columns), **plain)
 
 
 def digests_of(problem: Problem) -> Digests:
