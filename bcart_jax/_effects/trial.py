@@ -17,7 +17,7 @@ from bcart_jax._data.vectors import LABELLED, Level, as_level, read_vector
 from bcart_jax._data.weights import read_weights
 from bcart_jax._effects import restricted_mean
 from bcart_jax._errors import listing, suggest
-from bcart_jax._model.leaves.columns import require
+from bcart_jax._model.leaves.base import require
 from bcart_jax._model.settings import number
 
 _CONTROL_NAME = re.compile(

@@ -1,12 +1,18 @@
 """What the short and the Bayesian estimators share: trying a fit on new rows."""
 
+import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from bcart_jax._data import TrainingData
+import numpy as np
+
+from bcart_jax._data import Decision, TrainingData
 from bcart_jax._estimators.base import ShownInNotebooks
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import Domain
+from bcart_jax._present.validation import CART, FOREST
 from bcart_jax._summaries.validation import Validation
+from bcart_jax._summaries.validation.rows import Rows
 
 if TYPE_CHECKING:
     from bcart_jax._summaries.validation.judging import Entry
@@ -25,13 +31,48 @@ class Validated(ShownInNotebooks):
         return self._validate(self._checked(X), y, sample_weight)
 
     def _validate(self, X: Any, y: Any, weights: Any, with_short: bool = True) -> Validation:
-        # These import the classic methods, which build on the estimators.
-        from bcart_jax._summaries.validation.judging import judge
-        from bcart_jax._summaries.validation.rows import Rows
+        from bcart_jax._summaries.validation.judging import judge  # Slow to import.
 
         rows = Rows.read(self._domain, X, y, weights)
-        self.validation_ = judge(self._entries(with_short), self._training, rows, self.seed_)
+        rivals, notes = self._rivals(rows)
+        self.validation_ = judge(self._entries(with_short), rivals, rows, notes)
         return self.validation_
+
+    def _rivals(self, rows: Rows) -> tuple[dict[str, np.ndarray], list[str]]:
+        """What pruned CART and a forest predict, or else why they are left out.
+
+        They see the table's own columns, with no constraints and no class weights.
+        """
+        from bcart_jax._methods import METHODS
+
+        data, leaf = self._training, self._domain.leaf
+        if leaf.reserved_columns:
+            return {}, ["CART and a forest are left out: they take no censoring and no exposure."]
+        if data is None:
+            return {}, [
+                "CART and a forest are left out: a saved short tree keeps no rows for them."
+            ]
+        columns = tuple(replace(column, direction=0) for column in data.schema.own_columns)
+        data = replace(
+            data,
+            schema=replace(data.schema, columns=columns),
+            codes=data.codes[: len(columns)],
+            y=leaf.modelled(data.y),
+            weights=data.repeats if data.decision.class_weights is None else data.repeats.round(9),
+            decision=Decision(),
+        )
+        classifies, found = data.classes is not None, {}
+        for name, method, settings in (
+            (CART, "cart", {"laplace": True}),  # Pure leaves would give poor probabilities.
+            (FOREST, "forest", {"min_samples_leaf": 5}),
+        ):
+            rival = METHODS[method][classifies](
+                random_state=self.seed_, **settings if classifies else {}
+            )
+            rival._fit(data)
+            with warnings.catch_warnings(action="ignore"):  # Reading the rows gave these.
+                found[name] = leaf.unmodelled(rival._outputs(rows.X))
+        return found, []
 
     def _entries(self, with_short: bool) -> "dict[str, Entry]":
         """The model's ways to predict, with a single tree first."""

@@ -5,7 +5,6 @@ scores and a new row's are exchangeable, however good or bad the widths are.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,11 +12,6 @@ from numpy.typing import NDArray
 
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import Ensemble
-from bcart_jax._model.leaves import LeafModel
-from bcart_jax._model.leaves.columns import require
-from bcart_jax._model.leaves.glm import GLMLeaf
-from bcart_jax._model.leaves.poisson import PoissonLeaf
-from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import number
 
@@ -39,10 +33,7 @@ class Calibration(NamedTuple):
     def of(
         cls, trees: Ensemble, errors: Floats, missing: str, X: Any, y: Floats, weights: Floats
     ) -> Self:
-        name, leaf = f"The target {trees.domain.target_name!r}", trees.domain.leaf
-        with np.errstate(all="ignore"):
-            y = _scale(leaf)[0](y)
-        require(np.isfinite(y), name, f"possible under {leaf.kind} leaves", "Correct such rows")
+        y = trees.domain.leaf.steadying()[0](y)
         centres, spreads = _centres_and_spreads(trees, errors, X, missing)
         scores = np.abs(y - centres) / spreads
         order = np.argsort(scores)
@@ -68,7 +59,9 @@ class Calibration(NamedTuple):
             )
         centres, spreads = _centres_and_spreads(trees, self.errors, X, self.missing)
         reach = self.scores[self._place(level)] * (1 + 1e-9)  # so that rounding loses no tie
-        return _scale(trees.domain.leaf)[1](centres[:, None] + np.outer(spreads, [-reach, reach]))
+        return trees.domain.leaf.steadying()[1](
+            centres[:, None] + np.outer(spreads, [-reach, reach])
+        )
 
     def _place(self, level: float) -> int:
         below = np.cumsum(self.weights)
@@ -76,12 +69,12 @@ class Calibration(NamedTuple):
 
 
 def can_calibrate(domain: Domain) -> bool:
-    return domain.classes is None and not isinstance(domain.leaf, SurvivalLeaf)
+    return domain.classes is None and not domain.leaf.is_censored
 
 
 def training_errors(trees: Ensemble, problem: Problem) -> Floats:
     """`[2, tree, leaf]`, for a few of the trees: the rows' weight, and their absolute errors."""
-    trees, data, forward = _few(trees), problem.data, _scale(trees.domain.leaf)[0]
+    trees, data, forward = _few(trees), problem.data, trees.domain.leaf.steadying()[0]
     rows = slice(None, None, -(-data.n_rows // _MOST_ROWS))
     features = None if problem.features is None else problem.features[..., rows]
     codes, weights, size = data.codes[:, rows], data.weights[rows], trees.sums.shape[-1]
@@ -97,7 +90,7 @@ def _centres_and_spreads(
     trees: Ensemble, errors: Floats, X: Any, missing: str
 ) -> tuple[Floats, Floats]:
     few, leaf, (codes, features) = _few(trees), trees.domain.leaf, trees.domain.encode(X)
-    forward, layout = _scale(leaf)[0], few.layout
+    forward, layout = leaf.steadying()[0], few.layout
     rows, totals = layout.pooled(errors)
     overall = np.repeat(errors[1].sum(axis=1) / errors[0].sum(axis=1), layout.width)
     deviations = math.sqrt(math.pi / 2) * (totals + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
@@ -116,10 +109,3 @@ def _centres_and_spreads(
 
 def _few(trees: Ensemble) -> Ensemble:
     return trees.resampled(min(len(trees), _MOST_TREES))
-
-
-def _scale(leaf: LeafModel) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
-    """To the scale on which the leaf model's noise has one size, and back."""
-    if isinstance(leaf, PoissonLeaf | GLMLeaf):
-        return np.sqrt, lambda roots: roots.clip(0) ** 2
-    return leaf.modelled, leaf.unmodelled

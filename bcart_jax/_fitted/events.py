@@ -21,10 +21,8 @@ _YES, _NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
 
 def class_rows(domain: Domain, sums: np.ndarray) -> np.ndarray | None:
     """`[class, node]`: the rows as they were observed, without any class weights."""
-    if not isinstance(domain.leaf, CategoricalLeaf):
-        return None
     counts, weights = domain.leaf.class_counts(sums), domain.decision.class_weights
-    if weights is None:
+    if counts is None or weights is None:
         return counts
     counts = counts / weights[:, None]  # Sums of fractional weights hold about eight digits.
     return np.where(

@@ -1,19 +1,28 @@
 """Intervals for the values or the coefficients of one tree's leaves, given that tree."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import equal_tails
-from bcart_jax._model.leaves.poisson import PoissonLeaf
 
 if TYPE_CHECKING:
     from bcart_jax._fitted.tree import FittedTree
 
 _DRAWS = 4000
+
+
+class LeafValues(NamedTuple):
+    """By leaf, from the left."""
+
+    outputs: NDArray[np.intp]  # the class whose probability the value is; 0 in a regression
+    values: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
 
 
 def leaf_intervals(tree: "FittedTree", level: float) -> pd.DataFrame:
@@ -37,10 +46,9 @@ def leaf_intervals(tree: "FittedTree", level: float) -> pd.DataFrame:
 def _terms(domain: Domain, parameters: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """What a leaf's text shows, as `[term, draw, leaf]`, with the names."""
     leaf = domain.leaf
-    if isinstance(leaf, PoissonLeaf):
-        return ["rate"], parameters
-    if leaf.is_constant:
-        names = [domain.target_name] if domain.classes is None else domain.classes.tolist()
+    if leaf.has_one_value:
+        name = "rate" if leaf.value_name == "rate" else domain.target_name
+        names = [name] if domain.classes is None else domain.classes.tolist()
         return names, leaf.predict(parameters, None)
     first = leaf.formula(parameters[:, 0, 0])
     if first is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bcart_jax._fitted.ensemble import Ensemble, equal_tails
 from bcart_jax._model.leaves import LeafModel
+from bcart_jax._model.leaves.measures import kaplan_meier as kaplan_meier
 from bcart_jax._model.leaves.survival import SurvivalLeaf
 
 _TIMES_AT_ONCE = 16
@@ -52,16 +53,6 @@ def read_times(times: Any) -> np.ndarray:
     if not is_numbers or not np.all(np.isfinite(values) & (values >= 0)):
         raise ValueError(f"The times must be a list of finite numbers of 0 or more, not {times!r}.")
     return values.astype(float)
-
-
-def kaplan_meier(
-    times: np.ndarray, seen: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The times from 0 on, and the share that outlives each."""
-    distinct, place = np.unique(times, return_inverse=True)
-    at_risk = np.bincount(place, weights)[::-1].cumsum()[::-1]
-    shares = np.cumprod(1 - np.bincount(place, weights * seen) / at_risk)
-    return np.append(0, distinct), np.append(1, shares)
 
 
 def _in_blocks(times: Any) -> list[np.ndarray]:

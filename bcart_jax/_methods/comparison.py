@@ -16,8 +16,9 @@ from tqdm import tqdm
 
 from bcart_jax._data import n_rows, take_rows, target
 from bcart_jax._data.weights import read_weights
+from bcart_jax._model.leaves.measures import rmse
 from bcart_jax._model.settings import whole_number
-from bcart_jax._summaries.losses import log_loss, mean_and_error, rmse
+from bcart_jax._summaries.losses import log_loss, mean_and_error
 
 
 @dataclass

@@ -19,11 +19,11 @@ from bcart_jax._methods.base import (
 )
 from bcart_jax._methods.bootstrap import bootstrap_sample
 from bcart_jax._methods.variation import COMPARED_ROWS, describe_variation, variation
+from bcart_jax._model.leaves.measures import rmse
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import whole_number
 from bcart_jax._search.greedy.grower import grow_one, in_threads, make_grower
 from bcart_jax._search.greedy.state import Grown
-from bcart_jax._summaries.losses import rmse
 
 
 @parameters

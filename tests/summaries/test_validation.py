@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from bcart_jax import ShortTreeRegressor, load, plots
 from bcart_jax._cli import main
-from bcart_jax._summaries.validation import groups
+from bcart_jax._model.leaves.measures import restricted_mean
 from tests.estimators.test_decisions import loans, short
 from tests.shown_fits import sampled, table
 from tests.small_fits import unconverged
@@ -106,8 +106,8 @@ def test_the_mean_time_allows_for_censoring():
     covered = []
     for times, ends in rng.exponential([[1.0], [2.0]], (400, 2, 200)):
         seen = (times <= ends) * 1.0
-        _, lower, upper = groups.mean_time(np.minimum(times, ends), seen, np.ones(200), 2)
-        covered.append(lower <= 1 - np.exp(-2) <= upper)
+        value, influence = restricted_mean(np.minimum(times, ends), seen, np.ones(200), 2)
+        covered.append(abs(value - (1 - np.exp(-2))) <= 1.645 * np.linalg.norm(influence))
     assert np.mean(covered) == pytest.approx(0.9, abs=3 * 0.015)
 
 

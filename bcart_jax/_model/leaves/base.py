@@ -1,8 +1,9 @@
 """What a leaf model is: a statistic for each row, and functions of its sums over a leaf."""
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -10,15 +11,24 @@ import numpy as np
 from jax import Array
 
 from bcart_jax._data import Schema, TrainingData
+from bcart_jax._data.weights import which_rows
+from bcart_jax._model.leaves import measures
 from bcart_jax._model.leaves.formula import Formula
 
 # (kind, class) for every leaf model that has been defined.
 LEAF_MODELS: dict[str, type["LeafModel"]] = {}
+Transform = Callable[[np.ndarray], np.ndarray]
+_DRAWS_FOR_A_MEAN = 64
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
     """A field that decides which code is compiled. Other fields are numbers passed to that code."""
     return dataclasses.field(default=default, metadata={"static": True})
+
+
+def require(holds: np.ndarray, name: str, requirement: str, remedy: str) -> None:
+    if not holds.all():
+        raise ValueError(f"{name} is not {requirement} {which_rows(~holds)}. {remedy}.")
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
@@ -28,6 +38,9 @@ class LeafModel(ABC):
     In every method `sums[statistic, ...]` holds weighted sums over a leaf's rows: first the row
     count, then the columns of `row_statistics`. The trailing axes run over leaves or trees, and an
     empty leaf (all zeros) may give any value: it is masked out.
+
+    The abstract methods are all that a leaf model must have. The rest follow from them, and a
+    model replaces those for which it knows better.
     """
 
     kind: ClassVar[str]
@@ -75,6 +88,39 @@ class LeafModel(ABC):
         """Whether all rows of a leaf get one prediction, so that `predict` needs no features."""
         return type(self).features is LeafModel.features
 
+    @property
+    def has_one_value(self) -> bool:
+        """Whether `predict` without features gives a leaf's value: a mean, shares or a rate."""
+        return self.is_constant
+
+    @property
+    def value_name(self) -> str:
+        """What that value is, in a regression."""
+        return "mean"
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """No bound on the value, and no draw of it, lies outside this."""
+        return (0.0 if self.variance_power else -math.inf), math.inf
+
+    @property
+    def variance_power(self) -> float | None:
+        """The power of the mean with which the noise's variance grows, if that is the model.
+
+        Predictions are then judged by that power's deviance, and otherwise by `log_density`.
+        """
+        return 0.0 if self.loss_name == "rss" else None
+
+    @property
+    def is_censored(self) -> bool:
+        """Whether some outcomes are only bounds, so that they leave no residuals."""
+        return False
+
+    @property
+    def has_quantiles(self) -> bool:
+        """Whether it has predictive intervals."""
+        return type(self).outcome_quantile is not LeafModel.outcome_quantile
+
     def modelled(self, y: np.ndarray) -> np.ndarray:
         """The target on the scale on which it is fitted."""
         return y
@@ -82,6 +128,20 @@ class LeafModel(ABC):
     def unmodelled(self, values: np.ndarray) -> np.ndarray:
         """Back on the target's own scale."""
         return values
+
+    def steadying(self) -> tuple[Transform, Transform]:
+        """To the scale on which the noise has about one size, and back."""
+        if not self.variance_power:
+            return self.modelled, self.unmodelled
+        if self.variance_power == 2:
+            return np.log, np.exp
+        power = 1 - self.variance_power / 2
+        return (lambda y: y**power), (lambda roots: roots.clip(0) ** (1 / power))
+
+    def check_outcomes(self, y: np.ndarray, name: str) -> None:
+        """Refuse outcomes that the model holds impossible. `name` starts the message."""
+        if self.variance_power:
+            require(y >= 0, name, "0 or more", "Correct such rows")
 
     @abstractmethod
     def row_statistics(self, data: TrainingData) -> np.ndarray:
@@ -111,9 +171,28 @@ class LeafModel(ABC):
     def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """`[parameter, tree, leaf]`: one draw from the posterior, for `sums[:, tree, leaf]`."""
 
+    def complete_parameters(self, sums: np.ndarray) -> np.ndarray:
+        """For `row_loss`: `parameters`, then the means of any further ones that a draw has."""
+        means = self.parameters(sums)
+        if self.variance_power is not None:
+            return means
+        rng = np.random.default_rng(0)
+        if len(self.draw_parameters(sums, rng)) == len(means):
+            return means
+        total = sum(self.draw_parameters(sums, rng)[len(means) :] for _ in range(_DRAWS_FOR_A_MEAN))
+        return np.concatenate([means, np.divide(total, _DRAWS_FOR_A_MEAN)])
+
+    def class_counts(self, sums: Any) -> Any:
+        """`[class, ...]`, if the sums hold each class's rows. Otherwise None."""
+        return None
+
     def features(self, schema: Schema, X: Any) -> np.ndarray | None:
         """`[feature, rows]`: whatever a prediction needs of a row, besides its leaf."""
         return None
+
+    def row_exposures(self, features: np.ndarray | None) -> np.ndarray | float:
+        """What multiplies each row's prediction."""
+        return 1.0
 
     @abstractmethod
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
@@ -131,13 +210,60 @@ class LeafModel(ABC):
     ) -> np.ndarray:
         """`[..., rows]`: the log density of each outcome, given drawn parameters."""
 
+    def row_loss(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> np.ndarray:
+        """`[..., rows]`: each row's part in the deviance or RSS, under `complete_parameters`."""
+        if self.variance_power is None:
+            return -2 * self.log_density(parameters, features, y)
+        y, mean = self.modelled(y), self.modelled(self.predict(parameters, features)[0])
+        return measures.deviance(y, mean, self.variance_power, self.row_exposures(features))
+
+    @property
+    def measure_name(self) -> str:
+        """By which a regression is judged on new rows."""
+        return {None: "log-loss", 0.0: "RMSE"}.get(self.variance_power, "deviance")
+
+    def measure_predictions(
+        self, y: np.ndarray, predicted: np.ndarray, features: np.ndarray | None, weights: np.ndarray
+    ) -> np.ndarray | None:
+        """A term for each row, whose mean is that measure. None if it takes `log_density`."""
+        if self.variance_power is None:
+            return None
+        if not self.variance_power:
+            return measures.rmse(self.modelled(predicted) - self.modelled(y), weights)
+        predicted = np.where(y > 0, measures.above_zero(predicted, y, weights), predicted)
+        return measures.deviance(y, predicted, self.variance_power, self.row_exposures(features))
+
     def score_predictions(
         self, y: np.ndarray, predicted: np.ndarray, features: np.ndarray | None, weights: np.ndarray
     ) -> float:
-        """A regressor's `score`, where higher is better: by default R²."""
+        """A regressor's `score`, where higher is better: R², or D² under a variance power."""
         from sklearn.metrics import r2_score  # Slow to import, and rarely needed.
 
-        return float(r2_score(y, predicted, sample_weight=weights))
+        if not self.variance_power:
+            return float(r2_score(y, predicted, sample_weight=weights))
+        self.check_outcomes(y, "The target")
+        flat = np.full(len(y), np.average(y, weights=weights))
+        own, null = (
+            weights @ self.measure_predictions(y, each, features, weights)  # type: ignore[operator]
+            for each in (predicted, flat)
+        )
+        return float(1 - own / null) if null else 0.0
+
+    def observed_value(
+        self, y: np.ndarray, features: np.ndarray | None, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """The value that some rows show by themselves, on the `modelled` scale.
+
+        Then each row's influence: the change in that value for a unit of its weight.
+        """
+        exposures = self.row_exposures(features) if self.has_one_value else 1.0
+        return measures.ratio(self.modelled(y), weights, exposures)
+
+    def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        """By name: what a node shows besides its rows and its value, such as its events."""
+        return {}
 
     def formula(self, parameters: np.ndarray) -> Formula | None:
         """One leaf's prediction, where it has `features` and a formula that can be exported."""

@@ -40,6 +40,10 @@ class CategoricalLeaf(LeafModel):
         plug_in = flag(settings["plug_in"], "plug_in")
         return cls(len(data.classes), plug_in, size if tabulated else 0, concentration)
 
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
     def row_statistics(self, data: TrainingData) -> np.ndarray:
         return (data.y[:, None] == np.arange(1, self.n_classes)).astype(np.float64)
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._data.schema import column_position
-from bcart_jax._data.weights import which_rows
 from bcart_jax._errors import suggest
-from bcart_jax._model.leaves.base import static
+from bcart_jax._model.leaves.base import require, static
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.normal import mean_and_spread
 
@@ -25,11 +24,6 @@ def find_column(schema: Schema, key: Any, setting: str) -> int:
             f"{suggest(key, schema.names)}"
         )
     return position
-
-
-def require(holds: np.ndarray, name: str, requirement: str, remedy: str) -> None:
-    if not holds.all():
-        raise ValueError(f"{name} is not {requirement} {which_rows(~holds)}. {remedy}.")
 
 
 @jax.tree_util.register_dataclass

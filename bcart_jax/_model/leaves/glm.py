@@ -13,7 +13,7 @@ from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.columns import Regressors, linear_predictor
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.linear import MAX_REGRESSORS, normal_errors
-from bcart_jax._model.leaves.poisson import Exposure, explained_deviance
+from bcart_jax._model.leaves.poisson import Exposure
 from bcart_jax._model.leaves.row_sets import RowSetLeaf
 from bcart_jax._model.settings import number, one_of, with_defaults
 
@@ -67,6 +67,10 @@ class GLMLeaf(RowSetLeaf):
     @property
     def reserved_columns(self) -> tuple[int, ...]:
         return self.exposure.positions
+
+    @property
+    def variance_power(self) -> float | None:
+        return None if self.logistic else 1.0
 
     @cached_property
     def _design(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -141,6 +145,9 @@ class GLMLeaf(RowSetLeaf):
     def features(self, schema: Schema, X: Any) -> np.ndarray:
         return _features(self.regressors, self.exposure, schema, X)
 
+    def row_exposures(self, features: Any) -> np.ndarray:
+        return features[-1]
+
     def predict(self, parameters: np.ndarray, features: Any) -> np.ndarray:
         link = linear_predictor(parameters, features[:-1])
         if self.logistic:
@@ -165,11 +172,6 @@ class GLMLeaf(RowSetLeaf):
 
     def describe(self, parameters: np.ndarray) -> str:
         return str(self.formula(parameters).rounded(self.regressors.scale_by_name))
-
-    def score_predictions(
-        self, y: np.ndarray, predicted: np.ndarray, features: Any, weights: np.ndarray
-    ) -> float:
-        return explained_deviance(y, predicted, weights)
 
 
 def _features(regressors: Regressors, exposure: Exposure, schema: Schema, X: Any) -> np.ndarray:

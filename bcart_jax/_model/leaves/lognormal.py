@@ -1,6 +1,7 @@
 """Normal leaves for the logarithm of the target, which print and predict in its own units."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves.columns import require
+from bcart_jax._model.leaves.base import require
 from bcart_jax._model.leaves.normal import NormalLeaf, mean_and_spread, normal_log_density
 
 
@@ -23,8 +24,7 @@ class LogNormalLeaf(NormalLeaf):
 
     @classmethod
     def from_data(cls, settings: Mapping[str, Any], data: TrainingData) -> Self:
-        remedy = "A log scale needs that. Drop such rows, or leave the scale as it is"
-        require(data.y > 0, f"The target {data.target_name!r}", "above 0", remedy)
+        _check_positive(data.y, f"The target {data.target_name!r}")
         logs = dataclasses.replace(data, y=np.log(data.y))
         fields = vars(NormalLeaf.from_data(settings, logs))
         return cls(**fields, mean_log=mean_and_spread(logs.y, logs.weights)[0])
@@ -33,6 +33,21 @@ class LogNormalLeaf(NormalLeaf):
     def unit(self) -> Any:
         """With the Jacobian, so that the evidence compares with that of the plain scale."""
         return self.scale * jnp.exp(self.mean_log)
+
+    @property
+    def value_name(self) -> str:
+        return "geometric mean"
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    @property
+    def measure_name(self) -> str:
+        return "RMSE of logs"
+
+    def check_outcomes(self, y: np.ndarray, name: str) -> None:
+        _check_positive(y, name)
 
     def modelled(self, y: np.ndarray) -> np.ndarray:
         return np.log(y)
@@ -58,3 +73,8 @@ class LogNormalLeaf(NormalLeaf):
         self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
     ) -> np.ndarray:
         return normal_log_density(np.log(y), np.log(parameters[0]), parameters[-1]) - np.log(y)
+
+
+def _check_positive(y: np.ndarray, name: str) -> None:
+    remedy = "A log scale needs that. Drop such rows, or leave the scale as it is"
+    require(y > 0, name, "above 0", remedy)

@@ -9,11 +9,11 @@ import numpy as np
 import scipy
 from jax import Array, lax
 from jax.scipy import special
-from scipy.special import gammaln, kl_div, xlogy
+from scipy.special import gammaln, xlogy
 
 from bcart_jax._data import Schema, TrainingData, n_rows
-from bcart_jax._model.leaves.base import LeafModel, static
-from bcart_jax._model.leaves.columns import find_column, require
+from bcart_jax._model.leaves.base import LeafModel, require, static
+from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.settings import number, with_defaults
 
@@ -95,6 +95,18 @@ class PoissonLeaf(LeafModel):
     def is_constant(self) -> bool:
         return self.exposure.name is None
 
+    @property
+    def has_one_value(self) -> bool:
+        return True
+
+    @property
+    def value_name(self) -> str:
+        return "rate"
+
+    @property
+    def variance_power(self) -> float:
+        return 1.0
+
     def row_statistics(self, data: TrainingData) -> np.ndarray:
         return np.column_stack([data.y, self.exposure.read(data.schema, data.X) * self.unit])
 
@@ -120,8 +132,11 @@ class PoissonLeaf(LeafModel):
     def features(self, schema: Schema, X: Any) -> np.ndarray | None:
         return None if self.is_constant else self.exposure.read(schema, X)[None]
 
+    def row_exposures(self, features: np.ndarray | None) -> np.ndarray | float:
+        return 1.0 if features is None else features[0]
+
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
-        return parameters if features is None else parameters * features[0]
+        return parameters * self.row_exposures(features)
 
     def outcome_quantile(
         self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
@@ -142,17 +157,9 @@ class PoissonLeaf(LeafModel):
         formula = self.formula(parameters)
         return formula and str(formula.rounded({}))
 
-    def score_predictions(
-        self, y: np.ndarray, predicted: np.ndarray, features: Any, weights: np.ndarray
-    ) -> float:
-        return explained_deviance(y, predicted, weights)
-
-
-def explained_deviance(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
-    """D², as scikit-learn's PoissonRegressor scores. A row of no exposure and no count adds 0."""
-    require(y >= 0, "The target", "a count", "Correct such rows")
-    null = weights @ kl_div(y, np.average(y, weights=weights))
-    return float(1 - weights @ kl_div(y, predicted) / null) if null else 0.0
+    def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        exposure = {} if self.is_constant else {"exposure": sums[2] / self.unit}
+        return exposure | {"total": sums[1]}
 
 
 def _default_shape(y: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> float:

@@ -10,9 +10,10 @@ from jax.scipy import special
 from scipy.special import expit, exprel, xlogy
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._model.leaves.base import LeafModel, static
-from bcart_jax._model.leaves.columns import find_column, require
+from bcart_jax._model.leaves.base import LeafModel, require, static
+from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.concordance import concordance
+from bcart_jax._model.leaves.measures import restricted_mean
 from bcart_jax._model.leaves.poisson import integrate_rate
 from bcart_jax._model.settings import flag, number, whole_number, with_defaults
 
@@ -95,6 +96,21 @@ class SurvivalLeaf(LeafModel):
     @property
     def is_constant(self) -> bool:
         return True
+
+    @property
+    def value_name(self) -> str:
+        return f"mean time up to {self.horizon:.4g}"
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, self.horizon
+
+    @property
+    def is_censored(self) -> bool:
+        return True
+
+    def check_outcomes(self, y: np.ndarray, name: str) -> None:
+        require(y >= 0, name, "0 or more", "Correct such rows")
 
     def row_statistics(self, data: TrainingData) -> np.ndarray:
         events = events_in(self.starts, data.y, seen_events(data, self.event))
@@ -211,6 +227,14 @@ class SurvivalLeaf(LeafModel):
     ) -> float:
         return concordance(y, self._known_events(features), predicted, weights)
 
+    def observed_value(
+        self, y: np.ndarray, features: Any, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        return restricted_mean(y, self._known_events(features), weights, self.horizon)
+
+    def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        return {"events": self._seen_and_expected(sums)[0].sum(axis=0)}
+
     def _known_events(self, features: np.ndarray) -> np.ndarray:
         remedy = "To judge predictions, X needs that column"
         require(np.isin(features[0], (0, 1)), "The event", "0 or 1", remedy)
@@ -228,7 +252,7 @@ class SurvivalLeaf(LeafModel):
     def describe(self, parameters: np.ndarray) -> str:
         median = self.outcome_quantile(parameters[:, None], None, np.array([0.5]))[0]
         shown = f"{median:.4g}" if median <= self.horizon else f"past {self.horizon:.4g}"
-        return f"mean time {parameters[0]:.4g}, median {shown}"
+        return f"mean time {parameters[0]:.4g} up to {self.horizon:.4g}, median {shown}"
 
 
 def seen_events(data: TrainingData, event: int) -> np.ndarray:

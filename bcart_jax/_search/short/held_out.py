@@ -5,9 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
-from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._search.short.conversion import Converted
 from bcart_jax._search.short.space import Space
 
@@ -44,19 +42,14 @@ def _length(vector: NDArray[np.float64]) -> float:
 def _row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDArray[np.float64]:
     problem, leaf, own = space.problem, space.leaf, space.repeats.rows[rows]
     features = None if problem.features is None else problem.features[:, own]
-    parameters = leaf.parameters(fitted.tree.sums[:, None, : fitted.tree.n_leaves])
+    parameters = leaf.complete_parameters(fitted.tree.sums[:, None, : fitted.tree.n_leaves])
     parameters, y = parameters[:, :, fitted.leaves[rows]], problem.data.y[own]
-    if isinstance(leaf, SurvivalLeaf):
-        return -2 * leaf.log_density(parameters, features, y)[0]
-    outputs = leaf.predict(parameters, features)[:, 0]
     if space.by_error:
         decision = problem.data.decision
-        labels = decision.choose(outputs.T)
+        labels = decision.choose(leaf.predict(parameters, features)[:, 0].T)
         return (labels != y).astype(float) if decision.costs is None else decision.costs[y, labels]
-    if problem.data.classes is not None:
-        # A plug-in leaf gives 0 to a class that it has not seen.
-        least = 1 / (problem.data.total_weight + len(outputs))
-        return -2 * np.log(outputs[y, np.arange(len(y))].clip(least))
-    if leaf.loss_name == "rss":
-        return (leaf.modelled(y) - leaf.modelled(outputs[0])) ** 2
-    return 2 * (xlogy(y, y / outputs[0]) - y + outputs[0])
+    losses, classes = leaf.row_loss(parameters, features, y)[0], problem.data.classes
+    if classes is None:
+        return losses
+    # A plug-in leaf gives 0 to a class that it has not seen.
+    return losses.clip(max=2 * math.log(problem.data.total_weight + len(classes)))

@@ -15,8 +15,8 @@ from scipy.special import betaincinv, stdtrit
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.ensemble import equal_tails
 from bcart_jax._fitted.events import LEVEL
-from bcart_jax._model.leaves import LeafModel, NormalLeaf, make_leaf
-from bcart_jax._model.leaves.poisson import PoissonLeaf
+from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._model.leaves import LeafModel, make_leaf
 from bcart_jax._search.short.conversion import Converted, sums_by_leaf
 from bcart_jax._search.short.space import Space
 from bcart_jax._summaries.rivals import overlap
@@ -24,15 +24,6 @@ from bcart_jax._summaries.rivals import overlap
 _LEAST_RESAMPLES = 5
 _MOST_WIDENING = 1.5
 _BIAS_ERROR = 0.5  # The bias is an estimate too, with an error of about this share of itself.
-
-
-class LeafValues(NamedTuple):
-    """By leaf, from the left."""
-
-    outputs: NDArray[np.intp]  # the class whose probability the value is; 0 in a regression
-    values: NDArray[np.float64]
-    lower: NDArray[np.float64]
-    upper: NDArray[np.float64]
 
 
 class _Strays(NamedTuple):
@@ -54,7 +45,7 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
 
     def parameters(fitted: Converted, counts: NDArray[np.int32]) -> NDArray[np.float64]:
         sums = sums_by_leaf(statistics, counts, fitted.leaves, fitted.tree.n_leaves)
-        return leaf.modelled(leaf.parameters(sums))
+        return leaf.modelled(leaf.predict(leaf.parameters(sums), None))
 
     own, classes = parameters(best, table), data.classes
     outputs = np.zeros(n_leaves, np.intp)
@@ -88,14 +79,21 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
         chosen, fixed = chosen * math.sqrt(math.e - 1), fixed * math.sqrt(math.e - 1)
     strays = _Strays(chosen, fixed, likeness)
     bounds = _bounds(values, rows, strays, classes is not None)
-    return LeafValues(outputs, *map(leaf.unmodelled, (values, *bounds)))
+    least, most = leaf.value_range
+    least = max(least, 0.0) if data.y.min() >= 0 else least
+    lower, upper = leaf.unmodelled(np.array(bounds)).clip(least, most)
+    values = leaf.unmodelled(values)
+    return LeafValues(outputs, values, np.minimum(lower, values), np.maximum(upper, values))
 
 
 def matched(tree: FittedTree, found: LeafValues, drawn: NDArray[np.float64]) -> NDArray[np.float64]:
     """Posterior draws `[parameter, draw, leaf]`, moved and stretched to have these intervals."""
     leaf = tree.domain.leaf
-    if not _has_one_value(leaf) or np.isnan(found.lower).any():
+    if not leaf.has_one_value or np.isnan(found.lower).any():
         return drawn
+    shown = leaf.predict(drawn[..., : tree.n_leaves], None)
+    if not np.array_equal(shown, drawn[: len(shown), :, : tree.n_leaves]):
+        return drawn  # The value is no parameter, so it cannot be moved.
     many = tree.as_ensemble.resampled().sums
     at = found.outputs, slice(None), np.arange(tree.n_leaves)
     usual = leaf.draw_parameters(many, np.random.default_rng(0))[at]
@@ -108,7 +106,9 @@ def matched(tree: FittedTree, found: LeafValues, drawn: NDArray[np.float64]) -> 
     if tree.domain.classes is not None:  # The other classes share what is left.
         values = values.clip(0, 1)
         drawn[..., : tree.n_leaves] *= ((1 - values) / (1 - drawn[at]).clip(1e-300)).T
-    drawn[at] = values if isinstance(leaf, NormalLeaf) else values.clip(0)
+    drawn[at] = values.clip(*leaf.value_range)
+    if min(usual.min(), found.lower.min()) >= 0:  # A model of the user's need not state its range.
+        drawn[at] = drawn[at].clip(0)
     return drawn
 
 
@@ -137,14 +137,10 @@ def _bounds(
     return np.minimum(lower, values), np.maximum(upper, values)
 
 
-def _has_one_value(leaf: LeafModel) -> bool:
-    return leaf.is_constant or isinstance(leaf, PoissonLeaf)
-
-
 def _one_value_a_leaf(space: Space) -> tuple[LeafModel, NDArray[np.float64]]:
     """A leaf model, and its `[statistic, row]`. Leaves that hold a regression get their mean."""
     repeats, data = space.repeats, space.problem.data
-    if _has_one_value(space.leaf):
+    if space.leaf.has_one_value:
         return space.leaf, (repeats.statistics * repeats.units).T.copy()
     leaf = make_leaf(None, data)
     statistics = np.vstack([np.ones(data.n_rows), leaf.row_statistics(data).T])

@@ -9,10 +9,9 @@ from scipy.special import ndtri, stdtrit
 
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._fitted.events import LEVEL
-from bcart_jax._fitted.survival import kaplan_meier
-from bcart_jax._model.leaves.poisson import PoissonLeaf
-from bcart_jax._model.leaves.survival import SurvivalLeaf
-from bcart_jax._search.short.intervals import LeafValues
+from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._model.leaves import LeafModel
+from bcart_jax._model.leaves.measures import ratio
 from bcart_jax._summaries.validation.rows import Floats, Rows
 
 _UPPER = 0.5 + LEVEL / 2
@@ -30,37 +29,24 @@ def share(hits: np.ndarray, weights: Floats) -> Estimate:
     return value, min(value, max(0.0, centre - reach)), max(value, min(1.0, centre + reach))
 
 
-def mean(y: Floats, weights: Floats, exposures: Floats | float = 1.0) -> Estimate:
-    """Per unit of exposure."""
-    rows, total = weights.sum(), (weights * exposures).sum()
-    value = weights @ y / total if total else math.nan
-    if rows < 2 or not total:
-        return value, math.nan, math.nan
-    error = math.sqrt(weights @ (y - value * exposures) ** 2 * rows / (rows - 1)) / total
-    reach = float(stdtrit(rows - 1, _UPPER)) * error
-    return value, value - reach, value + reach
+def observed(leaf: LeafModel, rows: Rows) -> Estimate:
+    """The value that these rows show by themselves."""
+    return _bounded(leaf, *leaf.observed_value(rows.y, rows.features, rows.weights), rows.weights)
 
 
-def geometric_mean(y: Floats, weights: Floats) -> Estimate:
-    value, lower, upper = np.exp(mean(np.log(y), weights))
+def mean(leaf: LeafModel, y: Floats, weights: Floats) -> Estimate:
+    """The kind of mean that such leaves predict for a row."""
+    return _bounded(leaf, *ratio(leaf.modelled(y), weights), weights)
+
+
+def _bounded(leaf: LeafModel, value: float, influence: Floats, weights: Floats) -> Estimate:
+    rows, reach = weights.sum(), math.nan
+    if rows >= 2:
+        error = math.sqrt(weights @ influence**2 * rows / (rows - 1))
+        reach = float(stdtrit(rows - 1, _UPPER)) * error
+    value, *ends = leaf.unmodelled(value + np.array([0, -reach, reach]))
+    lower, upper = np.clip(ends, *leaf.value_range)
     return value, lower, upper
-
-
-def mean_for(domain: Domain) -> Callable[[Floats, Floats], Estimate]:
-    """The kind of mean that the leaves predict."""
-    return geometric_mean if domain.leaf.kind == "lognormal" else mean
-
-
-def mean_time(times: Floats, seen: Floats, weights: Floats, horizon: float) -> Estimate:
-    """The area under the Kaplan-Meier curve up to the horizon, with Greenwood's variance."""
-    steps, shares = kaplan_meier(times, seen, weights)
-    beyond = (shares * np.diff(steps.clip(max=horizon), append=horizon))[::-1].cumsum()[::-1]
-    place = np.searchsorted(steps[1:], times)
-    at_risk = np.bincount(place, weights)[::-1].cumsum()[::-1]
-    events = np.bincount(place, weights * seen)
-    terms = beyond[1:] ** 2 * events / (at_risk * (at_risk - events)).clip(1e-12)
-    reach = _Z * math.sqrt(terms.sum())
-    return beyond[0], beyond[0] - reach, beyond[0] + reach
 
 
 def leaf_estimates(domain: Domain, places: np.ndarray, outputs: np.ndarray, rows: Rows) -> Floats:
@@ -68,16 +54,11 @@ def leaf_estimates(domain: Domain, places: np.ndarray, outputs: np.ndarray, rows
     leaf, found = domain.leaf, np.full((4, len(outputs)), np.nan)
     found[0] = np.bincount(places, rows.weights, len(outputs))
     for place in np.flatnonzero(found[0]):
-        own = places == place
-        y, weights = rows.y[own], rows.weights[own]
-        if domain.classes is not None:
-            found[1:, place] = share(y == outputs[place], weights)
-        elif rows.features is not None and isinstance(leaf, SurvivalLeaf):
-            found[1:, place] = mean_time(y, rows.features[0, own], weights, leaf.horizon)
-        elif rows.features is not None and isinstance(leaf, PoissonLeaf):
-            found[1:, place] = mean(y, weights, rows.features[0, own])
+        own = rows.among(places == place)
+        if domain.classes is None:
+            found[1:, place] = observed(leaf, own)
         else:
-            found[1:, place] = mean_for(domain)(y, weights)
+            found[1:, place] = share(own.y == outputs[place], own.weights)
     return found
 
 

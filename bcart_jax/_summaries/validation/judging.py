@@ -1,8 +1,7 @@
 """From a model's trees and new rows to a `Validation`."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,24 +9,24 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from bcart_jax._data import Decision, TrainingData
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.events import event_name, event_of
-from bcart_jax._methods import METHODS
-from bcart_jax._model.leaves.poisson import PoissonLeaf
-from bcart_jax._model.leaves.survival import SurvivalLeaf
+from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._model.leaves.measures import ratio, rmse
 from bcart_jax._model.problem import Problem
-from bcart_jax._present.validation import BASELINE, CART, FOREST
-from bcart_jax._search.short.intervals import LeafValues
+from bcart_jax._present.validation import BASELINE
+from bcart_jax._summaries.losses import log_loss
 from bcart_jax._summaries.validation import groups
 from bcart_jax._summaries.validation.result import Validation
 from bcart_jax._summaries.validation.rows import (
     Floats,
     Rows,
+    bounded,
+    density_losses,
     loss_name,
     losses,
-    survival_losses,
+    prediction_losses,
     untilted,
 )
 
@@ -58,65 +57,38 @@ def with_training_values(tree: FittedTree, problem: Problem) -> Entry:
 
 
 def judge(
-    entries: Mapping[str, Entry], training: TrainingData | None, rows: Rows, seed: int
+    entries: Mapping[str, Entry], rivals: Mapping[str, Floats], rows: Rows, notes: Sequence[str]
 ) -> Validation:
-    """The first entry is a single tree. Pruned CART and a forest are fitted to `training`."""
+    """The first entry is a single tree. `rivals` are other models' `[rows, outputs]`."""
     lead = next(iter(entries.values())).trees
-    domain, notes, peers = lead.domain, [], {}
-    if domain.leaf.reserved_columns:
-        notes.append("CART and a forest are left out: they take no censoring and no exposure.")
-    elif training is None:
-        notes.append("CART and a forest are left out: a saved short tree keeps no rows for them.")
-    else:
-        peers = _peers(training, seed)
+    domain = lead.domain
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*levels not seen in training")  # Reading them did.
-        outputs = {
+        own = {
             name: untilted(entry.trees.domain, entry.trees.average(rows.X, entry.missing))
-            for name, entry in {**entries, **peers}.items()
+            for name, entry in entries.items()
         }
+        outputs = {**own, **rivals}
         leaves = {
             name: groups.leaves_on_new_rows(entry.trees.tree(0), entry.leaves, rows)
             for name, entry in entries.items()
             if entry.leaves
         }
-        own = {name: outputs[name] for name in entries}
         tables = dict.fromkeys(("calibration", "lift", "residuals", "coverage"))
         event = lead.tree(0).event
-        if isinstance(domain.leaf, SurvivalLeaf):
-            scores = _survival_scores(entries, outputs, rows)
-        elif domain.classes is None:
-            scores = _regression_scores(domain, outputs, rows)
-            tables |= _regression_tables(domain, entries, own, rows)
+        if domain.classes is None:
+            scores = _regression_scores(entries, outputs, rows)
+            if not domain.leaf.is_censored:
+                tables |= _regression_tables(domain, entries, own, rows)
         else:
             counts = np.bincount(rows.y, rows.weights, len(domain.classes))
             event = event_of(domain, counts) if event is None else event
             scores = _class_scores(domain, event, outputs, rows)
             tables |= _class_tables(event, own, outputs, rows)
-            notes += _cautions(domain, event, counts)
+            notes = [*notes, *_cautions(domain, event, counts)]
     words = None if event is None else event_name(domain, event)
     total = float(rows.weights.sum())
     return Validation(total, loss_name(domain), words, scores, leaves, **tables, notes=tuple(notes))
-
-
-def _peers(data: TrainingData, seed: int) -> dict[str, Entry]:
-    """On the table's own columns, with no constraints and no class weights."""
-    columns = tuple(replace(column, direction=0) for column in data.schema.own_columns)
-    data = replace(
-        data,
-        schema=replace(data.schema, columns=columns),
-        codes=data.codes[: len(columns)],
-        weights=data.repeats if data.decision.class_weights is None else data.repeats.round(9),
-        decision=Decision(),
-    )
-    classifies = data.classes is not None
-    cart, forest = (METHODS[name][classifies](random_state=seed) for name in ("cart", "forest"))
-    if classifies:  # Pure leaves would give poor probabilities.
-        cart.set_params(laplace=True)
-        forest.set_params(min_samples_leaf=5)
-    for peer in cart, forest:
-        peer._fit(data)
-    return {CART: Entry(cart._ensemble), FOREST: Entry(forest._ensemble)}
 
 
 def _scores(terms: Mapping[str, Floats], rows: Rows) -> pd.DataFrame:
@@ -130,38 +102,60 @@ def _scores(terms: Mapping[str, Floats], rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(table, pd.Index(terms, name="model"), names)
 
 
-def _survival_scores(
+def _regression_scores(
     entries: Mapping[str, Entry], outputs: Mapping[str, Floats], rows: Rows
 ) -> pd.DataFrame:
-    terms = {name: survival_losses(e.trees, rows, e.missing) for name, e in entries.items()}
     lead = next(iter(entries.values())).trees
-    terms[BASELINE] = survival_losses(lead, rows, "learned", at_root=True)
-    concordance = [
-        lead.domain.leaf.score_predictions(rows.y, own[:, 0], rows.features, rows.weights)
-        for own in outputs.values()
-    ]
-    return _scores(terms, rows).assign(concordance=[*concordance, 0.5])
+    leaf, exposures = lead.domain.leaf, lead.domain.leaf.row_exposures(rows.features)
+    flat = leaf.unmodelled(
+        np.full(len(rows.y), ratio(leaf.modelled(rows.y), rows.weights, exposures)[0])
+    )
+    outputs = {**outputs, BASELINE: (flat * exposures)[:, None]}
+    terms = {
+        name: losses(entries[name].trees, own, rows, entries[name].missing)
+        if name in entries
+        else _rival_losses(lead, own, rows, name == BASELINE)
+        for name, own in outputs.items()
+    }
+    table = _scores({name: own for name, own in terms.items() if own is not None}, rows)
+    predicted = [outputs[name][:, 0] for name in table.index]
+    if leaf.is_censored:
+        judged = partial(
+            leaf.score_predictions, rows.y, features=rows.features, weights=rows.weights
+        )
+        return table.assign(concordance=[judged(own) for own in predicted])
+    table["mae"] = [rows.mean(np.abs(own - rows.y))[0] for own in predicted]
+    errors = [leaf.modelled(own) - leaf.modelled(rows.y) for own in predicted]
+    sizes = np.array([rows.mean(rmse(own, rows.weights))[0] for own in errors])
+    if sizes[-1]:
+        table["r2"] = 1 - (sizes / sizes[-1]) ** 2
+    if leaf.variance_power and table["loss"][BASELINE]:
+        table["d2"] = table["gain"] / table["loss"][BASELINE]
+    return table
 
 
-def _regression_scores(domain: Domain, outputs: Mapping[str, Floats], rows: Rows) -> pd.DataFrame:
-    sizes = np.ones(len(rows.y))
-    if isinstance(domain.leaf, PoissonLeaf) and rows.features is not None:
-        sizes = rows.features[0]
-    outputs = {**outputs, BASELINE: groups.mean(rows.y, rows.weights, sizes)[0] * sizes[:, None]}
-    table = _scores({name: losses(domain, own, rows) for name, own in outputs.items()}, rows)
-    errors = [rows.mean(np.abs(own[:, 0] - rows.y))[0] for own in outputs.values()]
-    table["mae"], spread = errors, table["loss"][BASELINE]
-    return table.assign(r2=1 - (table["loss"] / spread) ** 2) if spread else table
+def _rival_losses(lead: Ensemble, outputs: Floats, rows: Rows, is_baseline: bool) -> Floats | None:
+    """None if the leaf model's measure cannot be had from a bare prediction."""
+    leaf, terms = lead.domain.leaf, prediction_losses(lead.domain, outputs, rows)
+    if terms is not None:
+        return terms
+    if is_baseline:
+        return density_losses(lead, rows, "learned", at_root=True)
+    root = leaf.complete_parameters(lead.sums.sum(axis=-1, keepdims=True))
+    if not leaf.is_constant or not np.array_equal(leaf.predict(root, None), root):
+        return None
+    with np.errstate(all="ignore"):  # The prediction is the only parameter.
+        return bounded(-leaf.log_density(outputs.T[:, None], rows.features, rows.y)[0])
 
 
 def _regression_tables(
     domain: Domain, entries: Mapping[str, Entry], own: Mapping[str, Floats], rows: Rows
 ) -> dict[str, pd.DataFrame | None]:
-    y, weights, mean = rows.y, rows.weights, groups.mean_for(domain)
+    y, weights, mean = rows.y, rows.weights, partial(groups.mean, domain.leaf)
     return {
         "calibration": _by_model(own, lambda p: groups.calibration(p[:, 0], y, weights, mean)),
         "residuals": _by_model(own, lambda p: groups.residuals(p[:, 0], y, weights)),
-        "coverage": _coverage(entries, rows),
+        "coverage": _coverage(entries, rows) if domain.leaf.has_quantiles else None,
     }
 
 
@@ -171,7 +165,7 @@ def _class_scores(
     decision, n_classes = domain.decision, next(iter(outputs.values())).shape[1]
     shares = np.bincount(rows.y, rows.weights, n_classes) / rows.weights.sum()
     outputs = {**outputs, BASELINE: np.tile(shares, (len(rows.y), 1))}
-    table = _scores({name: losses(domain, own, rows) for name, own in outputs.items()}, rows)
+    table = _scores({name: log_loss(own, rows.y) for name, own in outputs.items()}, rows)
     if event is not None and 0 < shares[event] < 1:
         table["auc"] = [
             roc_auc_score(rows.y == event, own[:, event], sample_weight=rows.weights)

@@ -11,12 +11,10 @@ from bcart_jax._data.decision import class_positions
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import listing
 from bcart_jax._fitted import Domain, Ensemble
-from bcart_jax._model.leaves.columns import require
-from bcart_jax._model.leaves.survival import SurvivalLeaf
-from bcart_jax._summaries.losses import log_loss, rmse
+from bcart_jax._summaries.losses import log_loss
 
 Floats = NDArray[np.float64]
-_LEAST_LOG_DENSITY = -50.0  # A discrete time that training never saw has no chance at all.
+_MOST_SURPRISE = 50.0  # in log density, below that of the typical row
 
 
 class Rows(NamedTuple):
@@ -32,10 +30,16 @@ class Rows(NamedTuple):
         y = read_outcomes(y, domain.classes, kept)
         if len(y) < 2 or weights.sum() < 2:
             raise ValueError("Judging a model takes at least 2 rows, and a weight counts repeats.")
-        if domain.leaf.kind == "lognormal":
-            require(y > 0, "On a log scale, the target", "above 0", "Leave out such rows")
+        domain.leaf.check_outcomes(y, "The target")
         X = X if kept.all() else take_rows(X, kept)
         return cls(X, y, weights[kept], domain.encode(X)[1])
+
+    def among(self, chosen: NDArray[np.bool_]) -> Self:
+        """Some of the rows, without their table."""
+        features = None if self.features is None else self.features[..., chosen]
+        return self._replace(
+            X=None, y=self.y[chosen], weights=self.weights[chosen], features=features
+        )
 
     def mean(self, values: Floats) -> tuple[float, float]:
         """With its standard error."""
@@ -61,8 +65,7 @@ def read_outcomes(y: Any, classes: np.ndarray | None, kept: NDArray[np.bool_]) -
 
 
 def loss_name(domain: Domain) -> str:
-    is_rmse = domain.classes is None and not isinstance(domain.leaf, SurvivalLeaf)
-    return "RMSE" if is_rmse else "log-loss"
+    return domain.leaf.measure_name if domain.classes is None else "log-loss"
 
 
 def untilted(domain: Domain, outputs: Floats) -> Floats:
@@ -72,23 +75,38 @@ def untilted(domain: Domain, outputs: Floats) -> Floats:
     return outputs / weights / (outputs / weights).sum(axis=1, keepdims=True)
 
 
-def losses(domain: Domain, outputs: Floats, rows: Rows) -> Floats:
-    """A term for each row, whose mean is the RMSE or the log-loss."""
-    if domain.classes is None:
-        return rmse(outputs[:, 0] - rows.y, rows.weights)
-    return log_loss(outputs, rows.y)
+def losses(trees: Ensemble, outputs: Floats, rows: Rows, missing: str = "learned") -> Floats:
+    """A term for each row, whose mean is the loss of those trees, which predict `outputs`."""
+    terms = prediction_losses(trees.domain, outputs, rows)
+    return density_losses(trees, rows, missing) if terms is None else terms
 
 
-def survival_losses(trees: Ensemble, rows: Rows, missing: str, at_root: bool = False) -> Floats:
+def prediction_losses(domain: Domain, outputs: Floats, rows: Rows) -> Floats | None:
+    """None where it takes more than a prediction to judge a model."""
+    if domain.classes is not None:
+        return log_loss(outputs, rows.y)
+    return domain.leaf.measure_predictions(rows.y, outputs[:, 0], rows.features, rows.weights)
+
+
+def density_losses(trees: Ensemble, rows: Rows, missing: str, at_root: bool = False) -> Floats:
     """Minus the log of each row's density, or for a censored row its chance of outliving."""
-    leaf, sums = trees.domain.leaf, trees.layout.pooled(trees.sums)
-    if at_root:
-        sums = trees.sums.sum(axis=-1).repeat(trees.layout.width, axis=1)
-    assert rows.features is not None
-    parts = []
+    leaf, layout, parts = trees.domain.leaf, trees.layout, []
     with np.errstate(all="ignore"):  # No row ends at a node of zeros.
-        codes = trees.domain.schema.encode(rows.X)
-        for own, found in trees.at_rows(leaf.parameters(sums), codes, missing):
-            logs = leaf.log_density(found, rows.features[:, own], rows.y[own])
+        if at_root:
+            table = leaf.complete_parameters(trees.sums.sum(axis=-1, keepdims=True))
+            table = table[..., 0].repeat(layout.width, axis=1)
+        elif missing == "stop":
+            table = leaf.complete_parameters(layout.pooled(trees.sums)[..., None])[..., 0]
+        else:
+            table = layout.at_leaves(leaf.complete_parameters(trees.sums))
+        for own, found in trees.at_rows(table, trees.domain.schema.encode(rows.X), missing):
+            features = None if rows.features is None else rows.features[..., own]
+            logs = leaf.log_density(found, features, rows.y[own])
             parts.append(logsumexp(logs, 0, trees.weights[:, None]))
-    return -np.concatenate(parts)[: len(rows.y)].clip(_LEAST_LOG_DENSITY)
+    return bounded(-np.concatenate(parts)[: len(rows.y)])
+
+
+def bounded(log_losses: Floats) -> Floats:
+    """Some outcomes have no chance at all, such as a discrete time that training never saw."""
+    finite = log_losses[np.isfinite(log_losses)]
+    return np.fmin(log_losses, (np.median(finite) if len(finite) else 0) + _MOST_SURPRISE)

@@ -13,11 +13,15 @@ from scipy.special import rel_entr
 from bcart_jax._fitted import Ensemble, FittedTree
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._fitted.sql import Scorer
-from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._present.posterior import for_json, wrapped
 from bcart_jax._summaries.losses import LEAST_PROBABILITY
-from bcart_jax._summaries.validation.rows import Rows, loss_name, losses, survival_losses, untilted
+from bcart_jax._summaries.validation.rows import (
+    Rows,
+    loss_name,
+    losses,
+    untilted,
+)
 
 MOST_TREES = 500  # SQLite adds at most 1,000 terms.
 _MOST_ROWS = 2000
@@ -132,20 +136,22 @@ def thin(whole: Ensemble, problem: Problem, n_trees: int, rows: Rows | None) -> 
     cost |= {"distance": distance, "loss": loss_name(domain)}
     cost |= dict.fromkeys(("whole", "thinned", "extra", "extra_error"), math.nan)
     if rows is not None:
-        before, after = (
-            survival_losses(trees, rows, "learned")
-            if isinstance(domain.leaf, SurvivalLeaf)
-            else losses(domain, outputs, rows)
-            for trees, outputs in ((whole, full), (thinned, few))
-        )
+        before, after = losses(whole, full, rows), losses(thinned, few, rows)
         cost["whole"], cost["thinned"] = rows.mean(before)[0], rows.mean(after)[0]
         cost["extra"], cost["extra_error"] = rows.mean(after - before)
     elif domain.classes is not None:  # Each of these holds if the whole average is the truth.
         divergence = rel_entr(*(p.clip(LEAST_PROBABILITY) for p in (full, few))).sum(axis=1)
         cost["extra"] = max(0.0, float(np.average(divergence, weights=weights)))
-    elif not isinstance(domain.leaf, SurvivalLeaf):
-        error = math.sqrt(np.average((full[:, 0] - data.y[judging]) ** 2, weights=weights))
-        cost["extra"] = math.hypot(error, distance) - error
+    elif domain.leaf.variance_power is not None:
+        error, apart = (
+            float(
+                np.average(
+                    domain.leaf.measure_predictions(y, own[:, 0], inputs[1], weights), 0, weights
+                )
+            )  # type: ignore[arg-type]
+            for y, own in ((data.y[judging], full), (full[:, 0], few))
+        )
+        cost["extra"] = apart if domain.leaf.variance_power else math.hypot(error, apart) - error
     return ThinnedAverage(thinned, cost)
 
 
