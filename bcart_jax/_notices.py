@@ -11,10 +11,15 @@ _PACKAGE = str(Path(__file__).parent)
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
-def notify(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the user's line. A fit in progress on this thread keeps the message."""
+def note(message: str) -> None:
+    """A fit in progress on this thread keeps the message, which is no cause for a warning."""
     if (kept := _collected.get()) is not None and message not in kept:
         kept.append(message)
+
+
+def notify(message: str, category: type[Warning] = UserWarning) -> None:
+    """`note` it, and warn at the user's line."""
+    note(message)
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

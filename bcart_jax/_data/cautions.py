@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bcart_jax._data.spellings import shortest_decimal
 from bcart_jax._data.vectors import Level, Vector
@@ -17,7 +16,6 @@ _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|idx|index|key|no|nr|num|number|row|rownames?)\.?|unnamed: \d+|#)"
     r"|.*[a-z](?:Id|ID|No|Number)|(?i:id[\W_]).*"
 )
-_LIGHT_WEIGHT = 0.1
 
 
 def warn_of_row_numbers(vector: Vector) -> None:
@@ -51,19 +49,3 @@ def warn_of_two_spellings(name: str, levels: Sequence[Level], declared: bool) ->
                 f"they are one, spell them alike.{remedy * (not declared)}"
             )
             return
-
-
-def warn_of_light_weights(weights: NDArray[np.float64], min_samples_leaf: object) -> None:
-    """Weights that were scaled to a sum of 1, or 100, stand for too few rows."""
-    rows, total = len(weights), float(weights.sum())
-    # A setting that is no number is reported by the fit.
-    forbid_splits = (
-        isinstance(min_samples_leaf, int | float) and total < 2 * min_samples_leaf <= rows
-    )
-    if forbid_splits or total < _LIGHT_WEIGHT * rows:
-        effect = ", which is too few for any split" * forbid_splits
-        notify(
-            f"A weight counts repeats of its row, so the weights of these {rows:,} rows stand for "
-            f"only {total:.3g} in all{effect}. If they are relative, multiply them by "
-            f"{rows / total:.6g}."
-        )

@@ -1,4 +1,4 @@
-"""Frequency weights, checked."""
+"""The rows' weights, checked."""
 
 from typing import Any
 
@@ -24,8 +24,8 @@ def read_weights(weights: Any, rows: int) -> np.ndarray:
     bad = ~np.isfinite(values) | (values < 0)
     if bad.any():
         raise ValueError(
-            f"sample_weight is negative, missing or infinite {which_rows(bad)}. A weight counts "
-            "repeats of its row, so it must be 0 or more."
+            f"sample_weight is negative, missing or infinite {which_rows(bad)}. A weight says "
+            "how many its row stands for, so it must be 0 or more."
         )
     if rows and not values.any():
         raise ValueError("Every sample_weight is zero, which leaves no row to fit.")
@@ -34,8 +34,7 @@ def read_weights(weights: Any, rows: int) -> np.ndarray:
     if rows and not _TOTALS[0] <= total <= _TOTALS[1]:
         raise ValueError(
             f"sample_weight sums to {total:.3g}, and the limits are {_TOTALS[0]:g} and "
-            f"{_TOTALS[1]:g}. A weight counts repeats of its row, so scale the weights to sum to "
-            "the number of observations."
+            f"{_TOTALS[1]:g}. Scale the weights to sum to the number of observations."
         )
     return values
 

@@ -51,6 +51,8 @@ def read_trial(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any]) -> 
     """`settings` are the estimator's parameters."""
     name, values = target.read_target(y, n_rows(X))
     if sample_weight is not None:
+        if settings["weight_kind"] == "sampling":
+            raise ValueError("An effect tree takes weights only as repeats. Leave them out.")
         rows = _repeated_rows(read_weights(sample_weight, len(values)), table_shape(X)[1])
         X, values = take_rows(X, rows), values[rows]
     target.check_usable(name, target.unusable_targets(values))

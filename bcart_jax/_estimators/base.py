@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
-from bcart_jax._data import Decision, Schema, TrainingData, prepare
-from bcart_jax._data.cautions import warn_of_light_weights
+from bcart_jax._data import Decision, Sampling, Schema, TrainingData, prepare
 from bcart_jax._data.decision import read_costs
+from bcart_jax._data.design_notices import tell_of_design
 from bcart_jax._data.tables import Table
 from bcart_jax._estimators.contract import (
     BaseEstimator,
@@ -129,9 +129,12 @@ class TreeEstimator(BaseEstimator):
         """The text that `bcart fit` prints."""
         raise NotImplementedError
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        data = prepare(X, y, self._task, sample_weight, self.cuts, self.categorical)
-        warn_of_light_weights(data.weights, getattr(self, "min_samples_leaf", 0))
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
+    ) -> TrainingData:
+        sampling = Sampling(getattr(self, "weight_kind", "repeats"), groups, strata)
+        data = prepare(X, y, self._task, sample_weight, self.cuts, self.categorical, sampling)
+        tell_of_design(data, getattr(self, "min_samples_leaf", 0))
         return data.with_decision(self.get_params())
 
     def _remember_table(self, data: TrainingData | Domain) -> None:

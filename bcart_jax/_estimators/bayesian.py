@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bcart_jax._data import TrainingData, n_rows, prepare, target
-from bcart_jax._data.cautions import warn_of_light_weights
+from bcart_jax._data import Sampling, TrainingData, n_rows, prepare, target
+from bcart_jax._data.design_notices import tell_of_design
+from bcart_jax._data.sampling import WEIGHT_KINDS
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
 from bcart_jax._estimators.base import keeps_notices, parameters
@@ -38,6 +39,10 @@ from bcart_jax._search.short.scoring import ScoredTree
 if TYPE_CHECKING:
     from bcart_jax._summaries.validation.thinning import ThinnedAverage
 
+NO_MODEL_OF_GROUPS = (
+    "The posterior takes the rows as independent, so with groups its probabilities would be far "
+    "too sure."
+)
 _SECONDS_TO_SHOW = 20
 _POSTERIOR_HEADING = (
     "The posterior over trees. Its probabilities hold under the model, which is a tree."
@@ -52,7 +57,7 @@ _REFERENCE = """
         By default "normal" for a regression and "categorical" for classes.
     splits : "axis" or "oblique"
     min_samples_leaf : float
-        The least total weight in a leaf. Unlike scikit-learn's, it counts `sample_weight`.
+        The fewest rows in a leaf. Unlike scikit-learn's, it counts weights that are repeats.
     max_depth, max_leaves : int
         `max_leaves` defaults to the lesser of 1,024 and rows / `min_samples_leaf`.
     cuts : dict, optional
@@ -64,6 +69,9 @@ _REFERENCE = """
         For two classes, that is the probability of the `event` if one is named, else of the second.
     top_splits : dict, optional
         Splits that every tree has, by position, as in {1: "age <= 30", 3: "region = north"}.
+    weight_kind : "auto", "repeats" or "sampling"
+        Whether a weight counts observations of its row, or those in a population that it stands
+        for. "auto" goes by the weights and the rows. Only "repeats" takes copied rows as evidence.
     sampler : "tempered", "restarts", "exact" or "dms1998"
     restarts : int, optional
         Runs to pool, in four independent groups. By default, chosen for the table and the device.
@@ -111,6 +119,7 @@ class _BayesianCART(_Sampled):
     categorical: Sequence[str | int] | None = None
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
+    weight_kind: str = "auto"
     sampler: str = "tempered"
     restarts: int | None = None
     steps: int | None = None
@@ -123,17 +132,28 @@ class _BayesianCART(_Sampled):
     random_state: int | np.random.RandomState | None = None
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, resume: PathLike | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        strata: Any = None,
+        resume: PathLike | None = None,
     ) -> Self:
-        """Sample the posterior. A weight counts repeats of its row, and 0 drops the row.
+        """Sample the posterior. `weight_kind` says what a weight means, and 0 drops its row.
 
+        `groups` are refused, and `strata` serve only the short tree and `validate`.
         `resume` is a checkpoint or a saved model, of the same data, whose run goes on. It supplies
         the seed, the sampler and the model's settings, where they are left at their defaults.
         """
+        if groups is not None:
+            short = self._short_class.__name__
+            raise ValueError(f"{NO_MODEL_OF_GROUPS} Fit a {short}, which allows for them.")
         earlier = resuming.read_checkpoint(resume, self.checkpoint)
         inherited = resuming.known_parameters(earlier) if earlier and resume is not None else {}
         unset = {name: value for name, value in inherited.items() if self._is_default(name)}
-        return self._fit_after(earlier, X, y, sample_weight, **unset)._warn()
+        return self._fit_after(earlier, X, y, sample_weight, strata=strata, **unset)._warn()
 
     @keeps_notices
     def _fit_after(
@@ -143,16 +163,21 @@ class _BayesianCART(_Sampled):
         y: Any,
         weights: Any,
         once_checked: Callable[[], None] = lambda: None,
+        strata: Any = None,
         **overrides: Any,
     ) -> Self:
         given = _DEFAULTS | self.get_params() | overrides
         seed = self._choose_seed(earlier)
         settings = self._settings(given["sampler"], seed, self.steps, self.max_time)
-        data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"])
-        data = data.with_decision(given)
+        kind = one_of(given["weight_kind"], WEIGHT_KINDS, "weight_kind")
+        if earlier and earlier.settings["weight_kind"] is None and kind != "sampling":
+            given["weight_kind"] = None  # That run took every weight at its face value.
+        sampling = Sampling(given["weight_kind"] or "repeats", None, strata)
+        data = prepare(X, y, self._task, weights, given["cuts"], given["categorical"], sampling)
+        data = data.with_decision(given, scaled=given["weight_kind"] is not None)
         problem = resuming.problem_for(data, given, earlier)
         check_strategy(self.missing, problem.data.schema.columns)
-        warn_of_light_weights(data.weights, problem.min_samples_leaf)
+        tell_of_design(data, problem.min_samples_leaf)
         kept = resuming.settings_to_keep(problem, given, weights)
         self._sample(problem, kept, settings, earlier.run if earlier else None, once_checked)
         self._remember_table(problem.data)
@@ -185,7 +210,7 @@ class _BayesianCART(_Sampled):
         problem = self._posterior.problem
         if self._short_ and not settings and self._short_.max_leaves == max_leaves:
             return self._short_
-        short = ShortTreeRegressor if self._task == "regression" else ShortTreeClassifier
+        short = self._short_class
         free = {"device": self.device, "random_state": self.seed_}
         free |= dict.fromkeys({"loss", "resamples", "max_time"} & short().get_params().keys())
         given = {
@@ -193,6 +218,7 @@ class _BayesianCART(_Sampled):
         }
         known = short().get_params().keys() - {"max_leaves"}
         kept = {name: value for name, value in self._settings_.items() if name in known}
+        kept["weight_kind"] = kept["weight_kind"] or "repeats"
         found = short(max_leaves=max_leaves, **kept, **given)._fit_binned(problem)
         found._notices_ = self._notices_
         return found
@@ -285,6 +311,10 @@ class _BayesianCART(_Sampled):
     def _shown_short(self) -> ShortTree:
         """What a report or a notebook leads with."""
         return (self._short_ or self._quick_short)._result_
+
+    @property
+    def _short_class(self) -> type[ShortTreeEstimator]:
+        return ShortTreeRegressor if self._task == "regression" else ShortTreeClassifier
 
     @cached_property
     def _quick_short(self) -> ShortTreeEstimator:

@@ -82,7 +82,7 @@ def settings_to_keep(
     return (
         {key: parameters[key] for key in ("leaf", "splits", "cuts", "categorical", *_CONSTRAINTS)}
         | {key: getattr(problem, key) for key in ("prior", *_LIMITS)}
-        | {key: parameters.get(key) for key in ("event", "costs", "class_weight")}
+        | {key: parameters.get(key) for key in ("event", "costs", "class_weight", "weight_kind")}
         | {"weights": name if isinstance(name, str) else None}
     )
 

@@ -13,7 +13,6 @@ import scipy
 from numpy.typing import NDArray
 
 from bcart_jax._data import TrainingData
-from bcart_jax._data.cautions import warn_of_light_weights
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
@@ -43,7 +42,7 @@ _REFERENCE = """
     max_time : float, optional
         Seconds after which the searches stop, and what they found is summarised.
     prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, monotonic_cst, top_splits,
-    device, random_state
+    weight_kind, device, random_state
         As for the Bayesian estimators.
 
     Attributes
@@ -70,6 +69,7 @@ class ShortTreeInterface(ShownInNotebooks):
     resamples: int | None = None
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None
+    weight_kind: str = "auto"
     max_time: float | None = None
     device: str | None = None
     random_state: int | np.random.RandomState | None = None
@@ -165,17 +165,24 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
 
     @keeps_notices
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Search for the tree. A weight counts repeats of its row, and 0 drops the row."""
-        return self._search(*self._problem(X, y, sample_weight))._warn()
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> Self:
+        """Search for the tree. `weight_kind` says what a weight means, and 0 drops its row.
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[Problem, Ranks]:
+        Rows with one label in `groups`, such as a school's pupils, are not taken as independent.
+        `strata` label the parts of the population that were sampled apart.
+        """
+        return self._search(*self._problem(X, y, sample_weight, groups, strata))._warn()
+
+    def _problem(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
+    ) -> tuple[Problem, Ranks]:
         self._check_settings()
-        data = self._prepare(X, y, sample_weight)
+        data = self._prepare(X, y, sample_weight, groups, strata)
         names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
         given = {name: getattr(self, name) for name in (*names, "monotonic_cst", "top_splits")}
         problem = make_problem(data, **given)
-        warn_of_light_weights(data.weights, problem.min_samples_leaf)
         cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
         return problem, Ranks.of(replace(problem.data, X=data.X), cut)
 

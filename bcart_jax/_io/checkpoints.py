@@ -67,6 +67,7 @@ SETTINGS = Record(
     Key("categorical", ANY, "as given"),
     *(Key(name, ANY, "as given", default=None) for name in ("monotonic_cst", "top_splits")),
     Key("weights", Maybe(TEXT), "the name of their column, if known"),
+    Key("weight_kind", Maybe(TEXT), "as given; null if no weight was scaled", default=None),
     *(Key(name, ANY, "as given", default=None) for name in ("event", "costs", "class_weight")),
 )
 _TABLE = Choice(

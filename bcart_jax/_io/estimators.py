@@ -38,6 +38,7 @@ _DECISION = "event costs class_weight"
 _CONSTRAINTS = "monotonic_cst top_splits"
 # Parameters that earlier files lack, with the value that such a fit had.
 _LATER: dict[str, Any] = dict.fromkeys(f"{_DECISION} {_CONSTRAINTS}".split())
+_LATER["weight_kind"] = "repeats"
 
 
 class _Method(NamedTuple):
@@ -88,7 +89,7 @@ _METHODS = {
     "bayesian": _Method(
         "bcart_jax:BayesianCART",
         "prior leaf splits sampler restarts steps max_time device back_end missing "
-        f"checkpoint verbose {_CONSTRAINTS}",
+        f"checkpoint verbose {_CONSTRAINTS} weight_kind",
         "posterior_.domain",
         (
             Key("posterior", POSTERIOR, at="posterior_"),
@@ -102,7 +103,7 @@ _METHODS = {
     ),
     "short": _Method(
         "bcart_jax:ShortTree",
-        f"resamples prior leaf splits max_time device {_CONSTRAINTS}",
+        f"resamples prior leaf splits max_time device {_CONSTRAINTS} weight_kind",
         "tree_.domain",
         (
             Key("short_tree", SHORT_TREE, at="_result_"),
@@ -115,7 +116,7 @@ _METHODS = {
     "effect": _Method(
         "bcart_jax:Effect",
         "treatment control propensity event horizon cost higher_is_better resamples max_time "
-        "device",
+        "device weight_kind",
         "tree_.domain",
         (Key("effects", EFFECTS, at="_effects_"), Key("seed", INTEGER, at="seed_")),
         roles=("Tree",),

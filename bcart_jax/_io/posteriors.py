@@ -1,12 +1,13 @@
 """The record of a posterior, with the problem that it answers."""
 
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from bcart_jax._data import TrainingData
+from bcart_jax._data import Design, TrainingData
 from bcart_jax._io.records import (
     ANY,
     FLAG,
@@ -45,13 +46,36 @@ PRIOR_AND_LIMITS = (
 )
 
 
-def _problem(scope: Scope, codes: Any, y: Any, weights: Any, **rest: Any) -> Problem:
+def _design(**fields: Any) -> Design:
+    design = Design(**fields)
+    require(design.kind in ("repeats", "sampling"), "has an unknown kind of weights")
+    for labels in design.groups, design.strata, design.copies:
+        require(labels is None or 0 <= labels.min() <= labels.max() < len(labels), "has bad labels")
+    return design
+
+
+_DESIGN = Record(
+    "sampling design",
+    _design,
+    Key("kind", TEXT, 'of the weights: "repeats" or "sampling"'),
+    Key("weights", Array("float64", "row"), "as given"),
+    Key("counts", Array("float64", "row"), "the observations that each row is"),
+    *(Key(name, Maybe(Array("int32", "row"))) for name in ("groups", "strata", "copies")),
+)
+
+
+def _problem(
+    scope: Scope, codes: Any, y: Any, weights: Any, design: Any, row_weight: float, **rest: Any
+) -> Problem:
     domain = scope.shared["domain"]
     require((y.dtype == "int32") == (domain.classes is not None), "has the wrong type of target")
     has_rows = rest["features"] is None or np.shape(rest["features"])[-1:] == y.shape
     require(has_rows, "has features whose last axis is not the rows")
     target = y, domain.classes, domain.target_name
-    data = TrainingData(domain.schema, codes, weights, *target, None, domain.decision)
+    data = TrainingData(
+        domain.schema, codes, weights, *target, None, design, domain.decision, row_weight
+    )
+    data = replace(data, design=design or Design.of_repeats(data.repeats))
     return assemble_problem(data, domain.leaf, **rest)
 
 
@@ -60,7 +84,15 @@ _PROBLEM = Record(
     _problem,
     Key("codes", Array("uint16", "column row"), "each value's bin; 65535 if missing", "data.codes"),
     Key("y", Array("float64 or int32", "row"), "the target, or its class's index", "data.y"),
-    Key("weights", Array("float64", "row"), at="data.weights"),
+    Key("weights", Array("float64", "row"), "as the likelihood sees them", "data.weights"),
+    Key(
+        "design",
+        Maybe(_DESIGN),
+        "null if the rows are independent, and their weights are repeats",
+        lambda problem: None if problem.data.design.is_plain else problem.data.design,
+        default=None,
+    ),
+    Key("row_weight", NUMBER, "a row's, for `min_samples_leaf`", "data.row_weight", default=1.0),
     Key("features", ANY, "what the leaf model reads of the training rows, or null"),
     Key("statistics", Array("int64", "row statistic"), "the weight, then the leaf model's"),
     Key("units", Array("float64", "statistic"), "what 1 stands for in those", "model.units"),

@@ -97,9 +97,10 @@ def make_problem(
     top_splits: Any = None,
 ) -> Problem:
     min_samples_leaf = number(min_samples_leaf, "min_samples_leaf", above=0)
+    least = min_samples_leaf * data.row_weight
     max_depth = whole_number(max_depth, "max_depth", 0, MAX_DEPTH)
     if max_leaves is None:
-        max_leaves = max(1, int(min(MAX_LEAVES, data.total_weight / min_samples_leaf)))
+        max_leaves = max(1, int(min(MAX_LEAVES, data.total_weight / least + 1e-9)))
     max_leaves = whole_number(max_leaves, "max_leaves", 1, MAX_LEAVES)
     prior = prior_settings(prior)
     if data.classes is not None and len(data.classes) > MAX_STATISTICS:
@@ -113,7 +114,7 @@ def make_problem(
     data, top = read_top(top_splits, with_directions(data, monotonic_cst, leaf_model))
     if top:
         check_room(top, max_leaves, max_depth)
-        check_top(top, data, leaf_model, statistics * units, min_samples_leaf)
+        check_top(top, data, leaf_model, statistics * units, least)
     if np.all(row_statistics == row_statistics[0]):
         # With nothing to explain, a split would show only the prior's taste.
         max_leaves = int(top.n_leaves) if top else 1
@@ -147,7 +148,8 @@ def assemble_problem(
     shape = shape_prior(prior, max_leaves, max_depth)
     model = Model(rules, shape, leaf, units, constraints_of(data, top, rules.words))
     # The one-leaf tree is allowed even on a table too small for it.
-    min_count = math.ceil(min(min_samples_leaf / units[0], statistics[:, 0].sum()))
+    least = min_samples_leaf * data.row_weight
+    min_count = math.ceil(min(least / units[0], statistics[:, 0].sum()))
     limits = min_count, min_samples_leaf, max_depth, max_leaves
     return Problem(replace(data, X=None), features, model, statistics, *limits, prior)
 

@@ -22,16 +22,15 @@ X, y = steps_table()
 @pytest.mark.parametrize("total", [1, 9])
 def test_weights_that_forbid_every_split_are_pointed_out(estimator, total):
     with pytest.warns(UserWarning, match=f"weights of these 60 rows stand for only {total} in all"):
-        estimator(**{"sampler": "exact"} if estimator is regressor else {}).fit(
-            X, y, np.full(60, total / 60)
-        )
+        settings = {"sampler": "exact", "weight_kind": "repeats"} if estimator is regressor else {}
+        estimator(**settings).fit(X, y, np.full(60, total / 60))
 
 
 def test_weights_past_what_can_be_summed():
     with pytest.warns(UserWarning, match="those of 59 rows are rounded"):
         problem_of(X, y > 5, "classification", np.r_[1e12, np.ones(59)])
     for weight in 1e300, 1e308, 1e-300:
-        with pytest.raises(ValueError, match="scale the weights"):
+        with pytest.raises(ValueError, match="Scale the weights"):
             problem_of(X, y, weights=np.full(60, weight))
     problem_of(X, y, weights=np.r_[1e-30, np.full(59, 1e6)])
 

@@ -203,7 +203,8 @@ def test_a_weight_of_two_gives_the_draws_of_a_repeated_row_in_any_order():
 def test_a_row_split_into_fractions_gives_the_same_draws(model):
     rows = np.tile(np.arange(len(X)), 2)
     weights = np.repeat([0.25, 0.75], len(X))
-    assert_same_draws(regressor().fit(X.iloc[rows], y.iloc[rows], weights), model)
+    repeats = regressor(weight_kind="repeats")
+    assert_same_draws(repeats.fit(X.iloc[rows], y.iloc[rows], weights), model)
 
 
 @pytest.mark.parametrize("change", [np.exp, np.cbrt, lambda x: 1e12 + x * 1e3])

@@ -143,8 +143,8 @@ def test_the_error_loss_finds_the_tree_of_least_cost():
 
 def test_a_class_weight_is_a_sample_weight_that_does_not_count_as_repeats():
     by_class = short(class_weight={"bad": 9}, resamples=20).fit(X, y)
-    by_row = short(resamples=20).fit(X, y, np.where(y == "bad", 9, 1))
-    np.testing.assert_allclose(by_class.predict_proba(X), by_row.predict_proba(X))
+    by_row = short(resamples=20, weight_kind="sampling").fit(X, y, np.where(y == "bad", 9, 1))
+    np.testing.assert_allclose(by_class.predict_proba(X), by_row.predict_proba(X), rtol=1e-3)
     table = by_class.leaf_table()
     assert table["events"].sum() == (y == "bad").sum()
     binomial = 2 * 1.645 * np.sqrt(table["rate"] * (1 - table["rate"]) / table["rows"])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcart_jax._data import MAX_ROWS, TrainingData
+from bcart_jax._data import MAX_ROWS, Design, TrainingData
 from bcart_jax._tree.streams import chain_streams, mix
 
 _MULTIPLIER = np.uint64(0x100000001B3)
@@ -25,8 +25,8 @@ def tree_stream(seed: int, index: int) -> np.uint64:
 
 
 def rows_of(data: TrainingData, rows: np.ndarray) -> TrainingData:
-    codes = data.codes.take(rows, axis=1)
-    return replace(data, codes=codes, weights=data.weights[rows], y=data.y[rows], X=None)
+    taken = replace(data, codes=data.codes.take(rows, axis=1), weights=data.weights[rows], X=None)
+    return replace(taken, y=data.y[rows], design=data.design.take(rows))
 
 
 def in_standard_order(data: TrainingData) -> TrainingData:
@@ -39,4 +39,5 @@ def in_standard_order(data: TrainingData) -> TrainingData:
     if data.total_weight > MAX_ROWS or np.any(data.weights % 1):
         return rows_of(data, rows)
     repeated = rows_of(data, rows.repeat(data.weights[rows].astype(int)))
-    return replace(repeated, weights=np.ones(len(repeated.y)))
+    once = np.ones(len(repeated.y))
+    return replace(repeated, weights=once, design=Design.of_repeats(once))

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bcart_jax._data import Design
 from bcart_jax._model.leaves.row_sets import RowSetLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.greedy.rows import row_keys
@@ -19,7 +20,7 @@ _SUM_BITS = 56  # leaves room for a resample that draws the largest rows many ti
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """Each distinct row, and how often it occurs. A weight counts as its nearest number of repeats.
+    """Each distinct row, and how often it was observed. The copies of a row are one heavy repeat.
 
     Their order follows from their content, so a shuffled table gives the same resamples, and so do
     weights in place of repeated rows.
@@ -31,25 +32,38 @@ class Repeats:
     statistics: NDArray[np.int64]  # [rows, statistic] of one repeat, the weight first
     units: NDArray[np.float64]
     are_sets: bool  # whether the leaf model takes each row once at most
+    design: Design  # of these rows. Its counts are theirs, and its only clusters are groups
 
     @classmethod
     def of(cls, problem: Problem, ranks: Ranks) -> Self:
-        data, whole = problem.data, problem.statistics
-        counts = np.rint(data.repeats * min(1, _MOST_REPEATS / np.sort(data.repeats).sum())).clip(1)
+        data, whole, design = problem.data, problem.statistics, problem.data.design
+        counts = design.counts * min(1, _MOST_REPEATS / np.sort(design.counts).sum())
+        counts = np.rint(counts).clip(1)
+        each = whole[:, 0] / counts
+        if design.copies is not None:
+            counts = design.counts
+            weight, observed = (np.bincount(design.copies, own) for own in (whole[:, 0], counts))
+            each = (weight / np.rint(observed))[design.copies]
         unweighted = whole[:, 1:] // np.maximum(whole[:, :1], 1)
-        content = [*ranks.codes, data.weights / counts, data.y, *unweighted.T]
+        labels = design.groups, design.strata
+        content = [*ranks.codes, each * problem.model.units[0], data.y, *unweighted.T]
+        content += [given for given in labels if given is not None]
         keys = row_keys(np.array([_bits(values) for values in content]))
         _, rows, merged = np.unique(keys, return_index=True, return_inverse=True)
-        counts_of_merged = np.bincount(merged, counts).astype(np.int32)
+        observed = np.rint(np.bincount(merged, counts))
+        groups, strata = (None if given is None else given[rows] for given in labels)
+        design = Design(design.kind, np.bincount(merged, design.weights), observed, groups, strata)
+        counts_of_merged = observed.astype(np.int32)
 
-        one = whole[rows] / counts[rows, None] * problem.model.units
+        one = np.insert(unweighted[rows], 0, 1, axis=1) * each[rows, None] * problem.model.units
         totals = np.maximum(counts_of_merged @ np.abs(one), np.finfo(float).tiny)
         is_whole = np.all(one % 1 == 0, axis=0) & (totals < 2.0**_SUM_BITS)
         units = np.where(is_whole, 1.0, 2.0 ** (np.ceil(np.log2(totals) + 0.01) - _SUM_BITS))
         statistics = np.rint(one / units).astype(np.int64)
         statistics[:, 0] = statistics[:, 0].clip(1)
         are_sets = isinstance(problem.model.leaf, RowSetLeaf)
-        return cls(rows, counts_of_merged, ranks.codes.take(rows, 1), statistics, units, are_sets)
+        codes = ranks.codes.take(rows, 1)
+        return cls(rows, counts_of_merged, codes, statistics, units, are_sets, design)
 
     @cached_property
     def weights(self) -> NDArray[np.float64]:
@@ -58,24 +72,18 @@ class Repeats:
 
     def least_count(self, min_samples_leaf: float) -> int:
         """In the weight's integer units."""
+        min_samples_leaf *= self.counts @ self.weights / self.counts.sum()
         return max(1, math.ceil(min(min_samples_leaf / self.units[0] * (1 - 1e-9), 2.0**_SUM_BITS)))
 
     def resample(self, rng: np.random.Generator) -> NDArray[np.int32]:
         """How often a bootstrap resample holds each row."""
-        total, n_rows = int(self.counts.sum()), len(self.counts)
-        if total == n_rows:
-            drawn = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
-        else:
-            drawn = rng.multinomial(total, self.counts / total)
+        drawn = np.rint(self.counts * self.design.resample(rng))
         return (drawn.clip(max=1) if self.are_sets else drawn).astype(np.int32)
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> NDArray[np.int32]:
         """`[fold, rows]`: how many repeats of each row a fold holds out."""
-        places = rng.permutation(len(self.counts)) % n_folds
-        held = (places == np.arange(n_folds)[:, None]).astype(np.int32)
-        repeated = self.counts > 1
-        held[:, repeated] = rng.multinomial(self.counts[repeated], np.ones(n_folds) / n_folds).T
-        return held
+        shares = self.design.folds(n_folds, rng)
+        return np.array([np.rint(self.counts * share).astype(np.int32) for share in shares])
 
 
 def _bits(values: NDArray[np.generic]) -> NDArray[np.uint64]:

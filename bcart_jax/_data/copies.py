@@ -1,0 +1,133 @@
+"""Which identical rows are copies, and which are independent rows that happen to coincide.
+
+A line is a distinct row. Where independent rows coincide, they also nearly coincide: a line has
+neighbours that differ from it in one column, and its own value there occurs elsewhere. Copies of a
+row with continuous columns have no such neighbours. Only distinct lines are counted as neighbours,
+so that copying cannot make itself look likely.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bcart_jax._data.design import Floats, Labels
+from bcart_jax._data.limits import MISSING
+from bcart_jax._data.schema import Schema
+from bcart_jax._data.tables import Table
+
+Keys = NDArray[np.uint64]
+
+_ODD = 0x9E3779B97F4A7C15
+_BANDS = 2, *(4**power for power in range(1, 16))  # Lines that stand about as often are one band.
+_PROBES = 1000  # lines that speak for a band
+_PLAUSIBLE = 0.1  # the chance of a coincidence at which a band's repeats are evidence
+_DENSE = 0.25  # and that, over all lines, at which every band's are
+_STRAY_SHARE = 0.05  # So few pairs and triples change no result, whatever they are.
+_FEW_LINES = range(5, 31)  # too few to have neighbours; with fewer still, nothing can be told
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """The distinct rows of a table and its target, in an order that follows from their content."""
+
+    schema: Schema
+    X: Any
+    codes: NDArray[np.uint16]
+    y: np.ndarray
+    within: Labels | None = None  # Rows with different labels are different lines.
+
+    @property
+    def are_distinct(self) -> bool:
+        return len(self._lines[0]) == len(self.y)
+
+    def copied(self, repeats: Floats) -> NDArray[np.intp] | None:
+        """Each row's line if that was copied, and otherwise -1. None if no line was.
+
+        A line stands as often as its rows' `repeats` sum to, so a weight can copy it too.
+        """
+        if repeats.max() <= 1 and self._has_only_strays():
+            return None
+        line = self._lines[2]
+        stands = np.bincount(line, repeats)
+        bands = np.searchsorted(_BANDS, stands, "right")
+        is_copied = ~self._could_coincide(stands, bands)[bands] & (bands > 0)
+        if (stands[is_copied & (bands == 1)] - 1).sum() < _STRAY_SHARE * len(stands):
+            is_copied &= bands > 1
+        return np.where(is_copied[line], line, -1) if is_copied.any() else None
+
+    def _has_only_strays(self) -> bool:
+        """From the bins alone, which is quick, and settles most large tables."""
+        keys = pd.util.hash_array(self.y)
+        for column in self.codes:
+            keys *= np.uint64(_ODD)
+            keys += column
+        keys.sort()
+        if (keys[_BANDS[1] - 1 :] == keys[: 1 - _BANDS[1]]).any():
+            return False
+        return bool((keys[1:] == keys[:-1]).mean() < _STRAY_SHARE / 2) if len(keys) > 1 else True
+
+    def _columns(self) -> Iterator[np.ndarray]:
+        """The values as they were given, the target first. A missing one is a value too."""
+        yield self.y
+        if self.within is not None:
+            yield self.within
+        table = Table(self.X)
+        for position, column in enumerate(self.schema.own_columns):
+            codes = self.codes[position]
+            if column.levels or column.kind == "unused" or (codes == MISSING).all():
+                yield codes
+            else:
+                vector = column.conform(table.vector(position, column.name))
+                yield np.where(vector.missing, np.nan, vector.values + 0.0)
+
+    @cached_property
+    def _lines(self) -> tuple[Keys, NDArray[np.intp], NDArray[np.intp]]:
+        """Each line's hash and one of its rows, and each row's line."""
+        keys = np.zeros(len(self.y), np.uint64)
+        for position, values in enumerate(self._columns()):
+            keys += _term(values, position)
+        line, distinct = pd.factorize(keys, sort=True)
+        firsts = np.empty(len(distinct), np.intp)
+        firsts[line] = np.arange(len(line))
+        return distinct, firsts, line
+
+    def _could_coincide(self, stands: Floats, bands: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """By band."""
+        (keys, firsts, _), sizes = self._lines, np.bincount(bands)
+        everywhere = np.ones(len(sizes), bool)
+        if len(keys) < _FEW_LINES.stop:
+            continuous = sum(_is_continuous(values[firsts]) for values in self._columns())
+            return everywhere & (continuous < 2 or len(keys) not in _FEW_LINES)
+        probes = np.concatenate([np.flatnonzero(bands == b)[:_PROBES] for b in range(len(sizes))])
+        band, own, best = bands[probes], stands[probes], np.zeros(len(sizes))
+        for position, values in enumerate(self._columns()):
+            terms = _term(values[firsts], position)
+            neighbours, their_repeats = _others_alike(keys - terms, probes, stands)
+            sharing = _others_alike(terms, probes, stands)[0]
+            odds = sharing / (len(keys) - 1 - sharing).clip(1)
+            chances = (np.maximum(neighbours, their_repeats / own) * odds).clip(max=1)
+            best = np.maximum(best, np.bincount(band, chances) / np.bincount(band).clip(1))
+            if best @ sizes >= _DENSE * len(keys):
+                return everywhere
+        return best >= _PLAUSIBLE
+
+
+def _term(values: np.ndarray, position: int) -> Keys:
+    """A row's hash is the sum of these, so that a column can be taken out again."""
+    return pd.util.hash_array(pd.util.hash_array(values) + np.uint64(_ODD * (position + 1) % 2**64))
+
+
+def _others_alike(keys: Keys, probes: NDArray[np.intp], stands: Floats) -> tuple[Floats, Floats]:
+    """For each probe, the other lines that have its key, and how often they stand in all."""
+    places = pd.Index(pd.unique(keys[probes])).get_indexer(pd.Index(keys)) + 1
+    own = places[probes]
+    return np.bincount(places)[own] - 1.0, np.bincount(places, stands)[own] - stands[probes]
+
+
+def _is_continuous(values: np.ndarray) -> bool:
+    return bool((values % 1 > 0).any()) and len(np.unique(values)) == len(values)
