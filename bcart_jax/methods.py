@@ -1,18 +1,25 @@
 """The classic searches and ensembles as scikit-learn estimators, and a comparison of methods."""
 
-from bcart_jax._methods.boosting import BoostingClassifier, BoostingRegressor
-from bcart_jax._methods.bumping import BumpingClassifier, BumpingRegressor
-from bcart_jax._methods.cart import CARTClassifier, CARTRegressor
-from bcart_jax._methods.chaid import CHAIDClassifier, CHAIDRegressor
-from bcart_jax._methods.comparison import compare
-from bcart_jax._methods.forest import (
+from bcart_jax._estimators.classic.many_trees import (
     BaggingClassifier,
     BaggingRegressor,
+    BoostingClassifier,
+    BoostingRegressor,
     ForestClassifier,
     ForestRegressor,
 )
-from bcart_jax._methods.search import SearchClassifier, SearchRegressor
-from bcart_jax._methods.soft import SoftTreeClassifier, SoftTreeRegressor
+from bcart_jax._estimators.classic.one_tree import (
+    BumpingClassifier,
+    BumpingRegressor,
+    CARTClassifier,
+    CARTRegressor,
+    CHAIDClassifier,
+    CHAIDRegressor,
+    SearchClassifier,
+    SearchRegressor,
+)
+from bcart_jax._estimators.classic.soft import SoftTreeClassifier, SoftTreeRegressor
+from bcart_jax._methods.comparison import compare
 
 __all__ = [
     "BaggingClassifier",

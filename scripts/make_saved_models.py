@@ -24,8 +24,8 @@ from bcart_jax import (
     ShortTreeRegressor,
     datasets,
 )
+from bcart_jax._estimators.classic import METHODS
 from bcart_jax._io.files import FORMAT_VERSION
-from bcart_jax._methods import METHODS
 
 FOLDER = Path(__file__).parents[1] / "tests" / "saved_models"
 SMALL = {"restarts": 1, "steps": 256, "n_estimators": 3, "max_depth": 2, "random_state": 0}

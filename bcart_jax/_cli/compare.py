@@ -58,7 +58,8 @@ def compare(
     for `bcart fit`.
     """
     from bcart_jax._cli.training_input import read_model_file, read_training_input
-    from bcart_jax._methods import METHODS, comparison
+    from bcart_jax._estimators.classic import METHODS
+    from bcart_jax._methods import comparison
 
     check_outputs({"--plot": plot}, {"the input": data, "the model file": model_file})
     names = [*["bayesian"] * (not no_bayesian), *(name.strip() for name in methods.split(","))]

@@ -70,7 +70,7 @@ def estimators_for(method: str) -> tuple[Any, Any]:
         from bcart_jax import EffectTree
 
         return EffectTree, EffectTree
-    from bcart_jax._methods import METHODS
+    from bcart_jax._estimators.classic import METHODS
 
     if method not in METHODS:
         raise ValueError(

@@ -43,7 +43,7 @@ class Validated(ShownInNotebooks):
 
         They see the table's own columns, with no constraints and no class weights.
         """
-        from bcart_jax._methods import METHODS
+        from bcart_jax._estimators.classic import METHODS
 
         data, leaf = self._training, self._domain.leaf
         if leaf.reserved_columns:

@@ -1,117 +1,20 @@
-"""What the classic methods share: their limits, and being one tree or a weighted sum of trees."""
+"""What the classic methods share."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import scipy
 
-from bcart_jax._data import TrainingData
-from bcart_jax._estimators.base import TreeEstimator, parameters
-from bcart_jax._estimators.contract import check_is_fitted, check_random_state
-from bcart_jax._fitted import Domain, Ensemble, FittedTree
-from bcart_jax._model.problem import Problem, make_problem
-from bcart_jax._model.settings import flag, whole_number
-from bcart_jax._native.library import library_for
-from bcart_jax._search.greedy.rows import in_standard_order
-from bcart_jax._summaries.columns import importance
-from bcart_jax._tree.arrays import MAX_DEPTH, Tree, padding_for, resize_axis, stack, with_padding
+from bcart_jax._fitted import Domain, Ensemble
+from bcart_jax._model.problem import Problem
+from bcart_jax._model.settings import whole_number
+from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, stack, with_padding
 
-MOST_TREES = 10_000
+_MOST_TREES = 10_000
 
 
-@parameters
-class Method(TreeEstimator):
-    _name: ClassVar[str]
-
-    min_samples_leaf: float = 5
-    max_depth: int = MAX_DEPTH
-    max_leaves: int | None = None
-    cuts: Mapping[Any, Sequence[Any]] | None = None
-    categorical: Sequence[str | int] | None = None
-    random_state: int | np.random.RandomState | None = None
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the fall in deviance or RSS; for AdaBoost, that of the votes."""
-        check_is_fitted(self)
-        return importance(self._ensemble, level=0.9)["importance"].to_numpy(copy=True)
-
-    def _fit(self, data: TrainingData) -> None:
-        problem = make_problem(
-            in_standard_order(data),
-            leaf={"plug_in": not flag(getattr(self, "laplace", False), "laplace")},
-            min_samples_leaf=self.min_samples_leaf,
-            max_depth=self.max_depth,
-            max_leaves=self.max_leaves,
-        )
-        library_for("cpu")  # Warns if the install has no kernel.
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        self._grow(problem, whole_number(seed, "random_state", 0))
-
-    def _grow(self, problem: Problem, seed: int) -> None:
-        """Set the fitted attributes, from the rows in their standard order."""
-        raise NotImplementedError
-
-    @property
-    def _ensemble(self) -> Ensemble:
-        raise NotImplementedError
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        return self._ensemble.average(X)
-
-
-class OneTree(Method):
-    """A classifier's `laplace` adds one row of each class to a leaf's shares."""
-
-    tree_: FittedTree
-
-    def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf, as an index into `tree_.nodes`."""
-        X = self._checked(X)
-        return self.tree_.apply(X)
-
-    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
-        """`[rows, nodes]`, with a 1 at each node that a row passes through."""
-        X = self._checked(X)
-        return self.tree_.decision_path(X)
-
-    @property
-    def _ensemble(self) -> Ensemble:
-        return self.tree_.as_ensemble
-
-    def _summary(self) -> dict[str, Any]:
-        return {"method": self._name, "leaves": self.tree_.n_leaves, "tree": self.tree_.summary()}
-
-    def _describe(self) -> str:
-        tree = self.tree_
-        size = f"{tree.n_leaves:,} {'leaf' if tree.n_leaves == 1 else 'leaves'}"
-        return f"{self._name}: {size}, {tree.domain.leaf.loss_name} {tree.loss:.6g}\n\n{tree}"
-
-
-class ManyTrees(Method):
-    ensemble_: Ensemble
-
-    @property
-    def trees_(self) -> list[FittedTree]:
-        """The single trees, which print, plot and export."""
-        check_is_fitted(self)
-        return [self.ensemble_.tree(index) for index in range(len(self.ensemble_))]
-
-    @property
-    def _ensemble(self) -> Ensemble:
-        return self.ensemble_
-
-    def _summary(self) -> dict[str, Any]:
-        leaves = float(self.ensemble_.trees.n_leaves.mean())
-        return {"method": self._name, "trees": len(self.ensemble_), "leaves": leaves}
-
-    def _describe(self) -> str:
-        text = "{method}: {trees:,} trees of {leaves:,.1f} leaves on average"
-        return text.format_map(self._summary())
+def count_of_trees(n_estimators: Any) -> int:
+    return whole_number(n_estimators, "n_estimators", 1, _MOST_TREES)
 
 
 def leaf_sums(
@@ -133,3 +36,9 @@ def ensemble_of(
 
 def default_criterion(problem: Problem, criterion: str | None) -> str | None:
     return "gini" if criterion is None and problem.data.classes is not None else criterion
+
+
+def target_spread(problem: Problem) -> float:
+    """By which the leaves' sums divide a numeric target."""
+    leaf: Any = problem.model.leaf
+    return leaf.scale if problem.data.classes is None else 1.0

@@ -7,14 +7,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
-from bcart_jax._fitted import Domain
-from bcart_jax._methods.base import MOST_TREES, ManyTrees, ensemble_of, leaf_sums, parameters
+from bcart_jax._fitted import Domain, Ensemble
+from bcart_jax._methods.base import count_of_trees, ensemble_of, leaf_sums
 from bcart_jax._model.leaves import NormalLeaf
 from bcart_jax._model.problem import Problem
-from bcart_jax._model.settings import number, whole_number
+from bcart_jax._model.settings import number
 from bcart_jax._search.greedy.grower import grow_one, make_grower, whole_sample
 from bcart_jax._tree.arrays import Tree, from_splits
 
@@ -24,26 +22,18 @@ Round = tuple[tuple[Tree, np.ndarray], float]
 _LEAST_ERROR = 1e-16
 
 
-@parameters
-class _Boosting(ManyTrees):
-    _name = "boosting"
-
-    min_samples_leaf: float = 1
-    max_depth: int = 3
-    n_estimators: int = 100
-    learning_rate: float = 0.1
-
-    def _grow(self, problem: Problem, seed: int) -> None:
-        n_trees = whole_number(self.n_estimators, "n_estimators", 1, MOST_TREES)
-        rate = number(self.learning_rate, "learning_rate", above=0, below=2)
-        domain, leaf = Domain.of(problem), problem.model.leaf
-        if isinstance(leaf, NormalLeaf):
-            # The trees hold steps, and a first tree of one leaf holds the mean.
-            domain = replace(domain, leaf=replace(leaf, mean=0.0))
-            rounds = islice(_least_squares(problem, leaf, rate), 1 + n_trees)
-        else:
-            rounds = islice(_adaboost(problem, rate), n_trees)
-        self.ensemble_ = ensemble_of(domain, *zip(*rounds, strict=True))
+def boost(problem: Problem, n_estimators: int, learning_rate: float) -> Ensemble:
+    n_trees = count_of_trees(n_estimators)
+    rate = number(learning_rate, "learning_rate", above=0, below=2)
+    domain = Domain.of(problem)
+    leaf: Any = domain.leaf
+    if domain.classes is None:
+        # The trees hold steps, and a first tree of one leaf holds the mean.
+        domain = replace(domain, leaf=replace(leaf, mean=0.0))
+        rounds = islice(_least_squares(problem, leaf, rate), 1 + n_trees)
+    else:
+        rounds = islice(_adaboost(problem, rate), n_trees)
+    return ensemble_of(domain, *zip(*rounds, strict=True))
 
 
 def _least_squares(problem: Problem, leaf: NormalLeaf, rate: float) -> Iterator[Round]:
@@ -78,14 +68,3 @@ def _adaboost(problem: Problem, rate: float) -> Iterator[Round]:
             return
         weights = weights * np.exp(say * wrong)
         weights /= weights.sum()
-
-
-class BoostingRegressor(TreeRegressor, _Boosting):
-    """The mean plus `n_estimators` small trees, each fitted to the residuals of those before."""
-
-
-class BoostingClassifier(TreeClassifier, _Boosting):
-    """AdaBoost. Probabilities are in proportion to the exponential of each class's vote."""
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        return softmax(self.ensemble_.average(X), axis=1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcart_jax._methods.base import leaf_sums
-from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
+from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import whole_number
 from bcart_jax._search.greedy.grower import grow_one, in_threads, whole_sample
@@ -86,9 +86,9 @@ def _losses(leaf: LeafModel, grown: Grown, sums: np.ndarray) -> tuple[float, np.
 
     def loss(first: np.ndarray, end: np.ndarray) -> np.ndarray:
         trained, held_out = before[..., end] - before[..., first]
-        if isinstance(leaf, CategoricalLeaf):
+        if (counts := leaf.class_counts(held_out)) is not None:
             logs = np.log(leaf.parameters(trained).clip(LEAST_PROBABILITY))
-            return -(leaf.class_counts(held_out) * logs).sum(axis=0)
+            return -(counts * logs).sum(axis=0)
         mean = trained[1] / trained[0]
         return mean * (mean * held_out[0] - 2 * held_out[1])
 

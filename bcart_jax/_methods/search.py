@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bcart_jax._estimators.base import TreeClassifier, TreeRegressor
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._methods.annealing import Fit
-from bcart_jax._methods.base import OneTree, parameters
 from bcart_jax._methods.population import evolve
 from bcart_jax._methods.pruning_path import PruningPath, best_step, cross_validate
-from bcart_jax._model.leaves import NormalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import flag, number, whole_number
 from bcart_jax._sampler.posterior.identity import identify
@@ -27,70 +24,66 @@ _LEAST_VARIANCE = 1e-8
 _AKAIKE = 2  # the least penalty by default: a thorough search overfits more than a greedy one
 
 
-@parameters
-class _Search(OneTree):
-    _name = "search"
+def search(
+    problem: Problem,
+    seed: int,
+    penalty: float | None,
+    folds: int,
+    sizes_up_to: int,
+    restarts: int,
+    steps: int | None,
+    genetic: bool,
+) -> tuple[FittedTree, dict[int, FittedTree], float]:
+    """The best tree, the best of each size, and the penalty in the units of the loss."""
+    restarts = whole_number(restarts, "restarts", 1, _MOST_RESTARTS)
+    usual = int(np.clip(_STEPS_TIMES_ROWS / problem.data.n_rows, *_DEFAULT_STEPS))
+    steps = usual if steps is None else whole_number(steps, "steps", 1)
+    sizes_up_to = whole_number(sizes_up_to, "sizes_up_to", 1, MAX_LEAVES)
+    genetic = flag(genetic, "genetic")
+    path, fit, penalty = _objective(problem, seed, penalty, folds)
 
-    penalty: float | None = None
-    sizes_up_to: int = 8
-    restarts: int = 32
-    steps: int | None = None
-    genetic: bool = False
-    folds: int = 10
+    sizes = _small_sizes(problem, sizes_up_to, restarts)
+    most_leaves = np.append(np.full(restarts, problem.most_leaves), sizes)
+    penalties = np.append(np.full(restarts, penalty), np.zeros(len(sizes)))
+    first_sizes = np.append(np.full(restarts, path.sizes[path.costs <= penalty][-1]), sizes)
+    greedy = {size: path.within(size).tree for size in set(first_sizes)}
+    trees = stack([greedy[size] for size in first_sizes])
+    if problem.most_leaves > 1:
+        trees = evolve(problem, fit, trees, penalties, most_leaves, steps, genetic, seed)
 
-    def _grow(self, problem: Problem, seed: int) -> None:
-        restarts = whole_number(self.restarts, "restarts", 1, _MOST_RESTARTS)
-        steps = int(np.clip(_STEPS_TIMES_ROWS / problem.data.n_rows, *_DEFAULT_STEPS))
-        steps = steps if self.steps is None else whole_number(self.steps, "steps", 1)
-        sizes_up_to = whole_number(self.sizes_up_to, "sizes_up_to", 1, MAX_LEAVES)
-        genetic = flag(self.genetic, "genetic")
-        path, fit, penalty = self._objective(problem, seed)
+    found = identify(problem, concatenate([stack([path.within(1).tree]), trees]))
+    sizes, domain = found.shown.n_leaves, Domain.of(problem)
+    by_size = np.lexsort((found.loss, sizes))
+    best = {
+        int(sizes[index]): FittedTree(domain, take(found.shown, index), found.sums[index])
+        for index in by_size[np.unique(sizes[by_size], return_index=True)[1]]
+    }
+    scale = target_scale(problem)
+    in_units = penalty * scale * scale
+    return min(best.values(), key=lambda tree: tree.loss + in_units * tree.n_leaves), best, in_units
 
-        sizes = _small_sizes(problem, sizes_up_to, restarts)
-        most_leaves = np.append(np.full(restarts, problem.most_leaves), sizes)
-        penalties = np.append(np.full(restarts, penalty), np.zeros(len(sizes)))
-        first_sizes = np.append(np.full(restarts, path.sizes[path.costs <= penalty][-1]), sizes)
-        greedy = {size: path.within(size).tree for size in set(first_sizes)}
-        trees = stack([greedy[size] for size in first_sizes])
-        if problem.most_leaves > 1:
-            trees = evolve(problem, fit, trees, penalties, most_leaves, steps, genetic, seed)
 
-        found = identify(problem, concatenate([stack([path.within(1).tree]), trees]))
-        sizes, domain = found.shown.n_leaves, Domain.of(problem)
-        by_size = np.lexsort((found.loss, sizes))
-        self.best_fit_by_leaves_ = {
-            int(sizes[index]): FittedTree(domain, take(found.shown, index), found.sums[index])
-            for index in by_size[np.unique(sizes[by_size], return_index=True)[1]]
-        }
-        scale = target_scale(problem)
-        self.penalty_ = penalty * scale * scale
-        self.tree_ = min(
-            self.best_fit_by_leaves_.values(),
-            key=lambda tree: tree.loss + self.penalty_ * tree.n_leaves,
-        )
-
-    def _objective(self, problem: Problem, seed: int) -> tuple[PruningPath, Fit, float]:
-        """CART's sequence, the loss and the penalty, all in the units of the grower's gains."""
-        grower, leaf, scale = make_grower(problem), problem.model.leaf, target_scale(problem)
-        if self.penalty is not None and number(self.penalty, "penalty") < 0:
-            raise ValueError(f"penalty must be 0 or more, not {self.penalty!r}.")
-        path = PruningPath.of(grow_one(grower, whole_sample(problem)))
-        losses, _ = cross_validate(problem, grower, path, self.folds, seed)
-        step, dispersion = best_step(losses), 1.0
-        if isinstance(leaf, NormalLeaf):
-            leaf = replace(leaf, scale=leaf.scale / scale)
-            dispersion = max(losses[step], _LEAST_VARIANCE) * leaf.scale**2
-        if self.penalty is not None:
-            return path, Fit(leaf, 2 * dispersion), self.penalty / scale / scale
-        # Where greedy trees find nothing, cross-validation sets no bound on the penalty.
-        price = dispersion * split_prices(problem).min() if problem.most_leaves > 1 else 0
-        penalty = min(path.typical_costs[step], max(price, path.costs[step]))
-        penalty = max(penalty, _AKAIKE * dispersion)
-        return path, Fit(leaf, 2 * dispersion), float(penalty)
-
-    def _summary(self) -> dict[str, Any]:
-        fits = {str(size): tree.loss for size, tree in self.best_fit_by_leaves_.items()}
-        return super()._summary() | {"penalty": self.penalty_, "best_fit_by_leaves": fits}
+def _objective(
+    problem: Problem, seed: int, penalty: float | None, folds: int
+) -> tuple[PruningPath, Fit, float]:
+    """CART's sequence, the loss and the penalty, all in the units of the grower's gains."""
+    leaf: Any = problem.model.leaf
+    grower, scale = make_grower(problem), target_scale(problem)
+    if penalty is not None and number(penalty, "penalty") < 0:
+        raise ValueError(f"penalty must be 0 or more, not {penalty!r}.")
+    path = PruningPath.of(grow_one(grower, whole_sample(problem)))
+    losses, _ = cross_validate(problem, grower, path, folds, seed)
+    step, dispersion = best_step(losses), 1.0
+    if problem.data.classes is None:
+        leaf = replace(leaf, scale=leaf.scale / scale)
+        dispersion = max(losses[step], _LEAST_VARIANCE) * leaf.scale**2
+    if penalty is not None:
+        return path, Fit(leaf, 2 * dispersion), penalty / scale / scale
+    # Where greedy trees find nothing, cross-validation sets no bound on the penalty.
+    price = dispersion * split_prices(problem).min() if problem.most_leaves > 1 else 0
+    penalty = min(path.typical_costs[step], max(price, path.costs[step]))
+    penalty = max(penalty, _AKAIKE * dispersion)
+    return path, Fit(leaf, 2 * dispersion), float(penalty)
 
 
 def _small_sizes(problem: Problem, largest: int, restarts: int) -> np.ndarray:
@@ -98,19 +91,3 @@ def _small_sizes(problem: Problem, largest: int, restarts: int) -> np.ndarray:
     sizes = np.arange(2, min(largest, problem.most_leaves) + 1)
     affordable = row_bucket(1) * sizes**2 // row_bucket(problem.data.n_rows)
     return sizes.repeat(affordable.clip(1, 2 * restarts))
-
-
-class SearchRegressor(TreeRegressor, _Search):
-    """The tree of least RSS plus `penalty` a leaf that simulated annealing finds.
-
-    The penalty is by default the one that cross-validation gives CART. There are `restarts` chains
-    of `steps` proposals, and with `genetic` they cross subtrees and compete. After fitting,
-    `best_fit_by_leaves_` has the best tree found of each size up to `sizes_up_to`, and some larger.
-    """
-
-
-@parameters
-class SearchClassifier(TreeClassifier, _Search):
-    """As `SearchRegressor`, for classes, with the deviance in place of the RSS."""
-
-    laplace: bool = True

@@ -1,18 +1,15 @@
 """How much the structure of an ensemble's trees varies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bcart_jax._fitted import Ensemble
-from bcart_jax._fitted.conditions import plain
-from bcart_jax._present.markup import percent
 from bcart_jax._sampler.diagnostics.shares import NO_SPLIT, column_use
 from bcart_jax._sampler.groups.records import root_columns
 
 COMPARED_ROWS = 2000
-_SHOWN_ROOTS = 5
 
 
 def variation(ensemble: Ensemble, partitions: Sequence[np.ndarray]) -> dict[str, Any]:
@@ -30,21 +27,6 @@ def variation(ensemble: Ensemble, partitions: Sequence[np.ndarray]) -> dict[str,
         "inclusion": dict(zip(names, uses.mean(axis=0).tolist(), strict=True)),
         "same_leaf": together / possible if possible else None,
     }
-
-
-def describe_variation(found: Mapping[str, Any]) -> str:
-    roots = sorted(found["root"].items(), key=lambda item: -item[1])[:_SHOWN_ROOTS]
-    lines = [
-        f"The trees have {found['fewest_leaves']:,} to {found['most_leaves']:,} leaves.",
-        "First split: "
-        + ", ".join(f"{plain(name)} {percent(share)}" for name, share in roots if share),
-    ]
-    if found["same_leaf"] is not None:
-        lines.append(
-            f"Of the pairs of rows that share a leaf in one tree, {percent(found['same_leaf'])} "
-            "also do in another."
-        )
-    return "\n".join(lines)
 
 
 def _pairs(groups: np.ndarray) -> int:

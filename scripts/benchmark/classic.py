@@ -5,7 +5,7 @@ from typing import Any
 from scipy.stats import gmean
 from sklearn import ensemble, tree
 
-from bcart_jax._methods import METHODS
+from bcart_jax._estimators.classic import METHODS
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
 from scripts.benchmark import cases, tables
 

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from bcart_jax._methods import losses
+from bcart_jax._model.leaves.measures import rmse
+from bcart_jax._summaries import losses
 from scripts.benchmark import cases, tables
 from scripts.benchmark.short_tables import load, short_tree
 
@@ -28,7 +29,7 @@ def measure(name: str, short: bool) -> cases.Rows:
         pairs = zip(fitted, folds, strict=True)
         outputs = np.concatenate([tables.outputs_of(m, X.iloc[at], task) for m, (_, at) in pairs])
         if task == "regression":
-            return losses.rmse(held - outputs, ones)
+            return rmse(held - outputs, ones)
         return losses.log_loss(outputs, np.unique(held, return_inverse=True)[1])
 
     own, theirs = row_losses(short_tree(task, resamples=0)), row_losses(greedy)

@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_info
 from bcart_jax import BayesianCARTClassifier, load, methods
 from bcart_jax._data import prepare
 from bcart_jax._estimators import resuming
+from bcart_jax._estimators.classic import METHODS
 from bcart_jax._io import encoding, files, v2
 from bcart_jax._io.estimators import MODEL
 from bcart_jax._io.records import Invalid, Scope
 from bcart_jax._io.v1.columns import with_old_columns
 from bcart_jax._io.v1.digests import digests_of
-from bcart_jax._methods import METHODS
 from bcart_jax._model.leaves import LEAF_MODELS, NormalLeaf
 from bcart_jax._sampler.diagnostics.verdict import judge
 from scripts import describe_format

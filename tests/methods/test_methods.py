@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import bcart_jax
 from bcart_jax import datasets, methods, plots
 from bcart_jax._cli import main
-from bcart_jax._methods import METHODS
+from bcart_jax._estimators.classic import METHODS
 from bcart_jax._tree import padding
 
 # The search compiles the sampler's moves, so it has a file of its own.

@@ -12,10 +12,9 @@ from playwright.sync_api import sync_playwright
 
 from bcart_jax import BayesianCARTRegressor, ShortTreeRegressor
 from bcart_jax._cli import main
-from bcart_jax._methods.cart import CARTRegressor
-from bcart_jax._methods.forest import BaggingRegressor
 from bcart_jax._present.markup import percent
 from bcart_jax._sampler.posterior import Verdict
+from bcart_jax.methods import BaggingRegressor, CARTRegressor
 from tests import grown
 from tests.shown_fits import NAMES, SCRIPT, exact_classes, sampled, table
 
