@@ -81,10 +81,12 @@ class Column:
 
     def encode(self, vector: Vector) -> np.ndarray:
         if self.kind == "unused" or vector.missing.all():
-            return np.full(len(vector.values), 0 if self.kind == "unused" else MISSING)
+            return np.full(len(vector.values), 0 if self.kind == "unused" else MISSING, np.uint16)
         vector = vector if self.terms else self.conform(vector)
         codes = vector.values if self.categorical else count_edges_below(self.edges, vector)
-        return np.where(vector.missing, MISSING, codes)
+        codes = codes.astype(np.uint16, copy=self.categorical)
+        codes[vector.missing] = MISSING
+        return codes
 
     def conform(self, vector: Vector) -> Vector:
         """New values in this column's kind; labels become indices into `levels`."""
@@ -116,7 +118,7 @@ class Column:
         return parsed
 
     def _level_indices(self, vector: Vector) -> Vector:
-        index = np.array(find_levels(self.levels, vector.labels), np.int64)[vector.values]
+        index = np.array(find_levels(self.levels, vector.labels), np.int32)[vector.values]
         unseen = (index < 0) & ~vector.missing
         if unseen.any():
             labels = listing(vector.labels[i] for i in np.unique(vector.values[unseen]))

@@ -5,12 +5,16 @@ import sys
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bcart_jax._data import thinning, times
 from bcart_jax._data.limits import MAX_LEARNT_CUTS
 from bcart_jax._data.vectors import Vector
 
 Edge = int | float
+_LONG = 1 << 15
+_CELL_BITS = 19
+_UNDECIDED = 65535
 
 
 def learn_edges(vector: Vector, weights: np.ndarray | None) -> tuple[Edge, ...]:
@@ -27,15 +31,42 @@ def learn_edges(vector: Vector, weights: np.ndarray | None) -> tuple[Edge, ...]:
     return tuple(_between(a, b) for a, b in pairs)
 
 
-def count_edges_below(edges: Sequence[Edge], vector: Vector) -> np.ndarray:
+def count_edges_below(edges: Sequence[Edge], vector: Vector) -> NDArray[np.uint16]:
     """Each value's bin. The edges move to the values' type, never the reverse, which can round."""
     dtype = vector.values.dtype
     if dtype.kind in "iu":
         span = np.iinfo(dtype)
         floors = [edge if edge == -math.inf else math.floor(edge) // vector.tick for edge in edges]
         inside = np.array([min(floor, span.max) for floor in floors if floor >= span.min], dtype)
-        return np.searchsorted(inside, vector.values) + (len(floors) - len(inside))
-    return np.searchsorted(edges_as(edges, dtype), vector.values)
+        return _search(inside, vector.values) + np.uint16(len(floors) - len(inside))
+    return _search(edges_as(edges, dtype), vector.values)
+
+
+def _search(edges: np.ndarray, values: np.ndarray) -> NDArray[np.uint16]:
+    """As `np.searchsorted`. In a long column, most values need only their leading bits."""
+    if len(values) < _LONG or values.dtype == object or not len(edges):
+        return np.searchsorted(edges, values).astype(np.uint16)
+    origin = float(edges[len(edges) // 2])  # so that close values far from 0 differ in those bits
+
+    def cells(numbers: np.ndarray) -> NDArray[np.int32]:
+        """From 0, and never falling as the numbers rise."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            bits = (numbers - (origin if abs(origin) < 1e30 else 0)).astype(np.float32, copy=False)
+        bits += 0.0  # -0 becomes 0.
+        bits = bits.view(np.int32)
+        return ((bits ^ (bits >> 31 & 0x7FFFFFFF)) >> 32 - _CELL_BITS) + (1 << _CELL_BITS - 1)
+
+    with_edges = cells(edges)
+    widths = np.diff(with_edges, prepend=0, append=1 << _CELL_BITS)
+    by_cell = np.arange(len(edges) + 1, dtype=np.uint16).repeat(widths)
+    by_cell[with_edges] = _UNDECIDED
+    bins = np.empty(len(values), np.uint16)
+    for start in range(0, len(values), _LONG):
+        block, found = values[start : start + _LONG], bins[start : start + _LONG]
+        by_cell.take(cells(block), out=found, mode="clip")
+        undecided = np.flatnonzero(found == _UNDECIDED)
+        found[undecided] = np.searchsorted(edges, block[undecided])
+    return bins
 
 
 def edges_as(edges: Sequence[Edge], dtype: np.dtype) -> np.ndarray:
@@ -61,9 +92,9 @@ def _gaps(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, n
         values, weights = values[order], weights[order]
     last = np.flatnonzero(values[1:] != values[:-1])
     if len(last) > MAX_LEARNT_CUTS:
-        below = np.arange(1.0, len(values) + 1) if weights is None else np.cumsum(weights)
-        shares = below[last] / below[-1]
-        last = last[thinning.with_tails_and_wide_gaps(values[np.append(last, -1)], shares)]
+        below = last + 1.0 if weights is None else np.cumsum(weights, out=weights)[last]
+        total = len(values) if weights is None else weights[-1]
+        last = last[thinning.kept_gaps(np.append(values[last], values[-1]), below, total)]
     return values[last], values[last + 1]
 
 

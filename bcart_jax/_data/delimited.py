@@ -17,7 +17,7 @@ import pandas as pd
 from bcart_jax._data import text
 from bcart_jax._data.date_forms import read_dates
 from bcart_jax._data.header import column_names, numbered_names
-from bcart_jax._data.limits import MAX_ROWS, check_file_width, check_training_size
+from bcart_jax._data.limits import MAX_SHORT_ROWS, check_file_width, check_training_size
 from bcart_jax._data.tables import HOW_READ
 from bcart_jax._notices import notify
 
@@ -67,7 +67,7 @@ def read_delimited(
     trimmed = lines.select(f"coalesce(regexp_replace(COLUMNS(*), '{_SPACE}', '', 'g'), '')")
     fields = [f"#{position + 1}" for position in range(len(lines.columns))]
     filled = trimmed.filter(f"concat({', '.join(fields)}) <> ''")
-    (filled.limit(MAX_ROWS + 2) if training else filled).create("lines")
+    (filled.limit(MAX_SHORT_ROWS + 2) if training else filled).create("lines")
     table = database.table("lines")
     if training:
         check_training_size(len(table) - layout.has_header, 0)

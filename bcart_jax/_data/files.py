@@ -19,14 +19,14 @@ import pyarrow as pa
 
 from bcart_jax._data.delimited import CellFormat, Layout, read_delimited
 from bcart_jax._data.example_files import example_path
-from bcart_jax._data.limits import MAX_ROWS, check_training_size
+from bcart_jax._data.limits import MAX_SHORT_ROWS, check_training_size
 from bcart_jax._data.parquet import read_parquet
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import select_columns
 from bcart_jax._errors import suggest
 
 _ENCODING = "Name the encoding, as in --encoding cp1252 or --encoding utf-16."
-_MOST_TRAINING_LINES = 3 * MAX_ROWS  # Room for blank lines, and for line breaks in cells.
+_MOST_TRAINING_LINES = 3 * MAX_SHORT_ROWS  # Room for blank lines, and for line breaks in cells.
 _NAMED_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _EXCEL_SEPARATOR = re.compile('\ufeff?"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 _SPACED_CELL = re.compile(r'(?:"[^"]*"|\S)+')

@@ -98,7 +98,7 @@ def _interpret_text(vector: Vector) -> Vector:
 
 
 def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) -> Column:
-    seen = [vector.labels[index] for index in np.unique(vector.present())]
+    seen = [vector.labels[index] for index in np.flatnonzero(np.bincount(vector.present()))]
     is_distinct_text = 1 < len(seen) == len(vector.present()) and isinstance(seen[0], str)
     # A row of weight 2 is a repeated row, so its value is not distinct.
     has_repeats = weights is not None and weights[~vector.missing].max() > 1

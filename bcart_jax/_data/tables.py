@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,19 +32,22 @@ class Table:
                     "required."
                 )
         labels = list(getattr(self._data, "columns", ()))
-        self.named_by_text = any(isinstance(label, str) for label in labels)
         # pandas labels the columns of a plain array 0, 1, 2 and so on.
         self.named = list(map(str, labels)) != list(map(str, range(len(labels))))
-        self.named |= self.named_by_text
+        self.named |= any(isinstance(label, str) for label in labels)
         self.names = tuple(map(str, labels)) if self.named else ()
         check_distinct_names(self.names)
+
+    @cached_property
+    def _series(self) -> list[pd.Series]:
+        return [series for _, series in self._data.items()]
 
     def vector(self, position: int, name: str) -> Vector:
         if position in self.absent:
             return read_vector(name, np.full(self.n_rows, np.nan))
         position -= sum(gap < position for gap in self.absent)
         if isinstance(self._data, pd.DataFrame):
-            return read_vector(name, self._data.iloc[:, position])
+            return read_vector(name, self._series[position])
         return read_vector(name, self._data[:, position])
 
 

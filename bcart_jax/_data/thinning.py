@@ -13,32 +13,31 @@ _TAIL_GROWTH = 4 / 3  # from one tail cut's rank to the next
 _WIDE_BY_NEIGHBOURS = {32: 20, 8: 50}
 _WIDE_SHARE = 1 / 32  # It is also wide at this share of the column's range.
 _MOST_QUANTILES = 4096
+_BLOCK = 1 << 14  # gaps at a time, so that the work on them stays in the cache
 
 
-def at_quantiles(shares: NDArray[np.float64]) -> NDArray[np.intp]:
-    """`shares` is the weight below each gap, as a share of all."""
-    return _nearest(_borders(shares), MAX_LEARNT_CUTS)
+def kept_gaps(distinct: np.ndarray, below: NDArray[np.float64], total: float) -> NDArray[np.intp]:
+    """Quantiles alone would hide a rare group. They take the cuts that tails and wide gaps leave.
 
-
-def with_tails_and_wide_gaps(distinct: np.ndarray, shares: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Quantiles alone would hide a rare group. They take the cuts that the other two leave."""
-    special, borders = np.union1d(_tails(len(shares)), _wide_gaps(distinct)), _borders(shares)
+    `below` is the weight below each gap, of the `total`.
+    """
+    special = np.append(_tails(len(below)), _wide_gaps(distinct))
 
     def chosen(n_quantiles: int) -> NDArray[np.intp]:
-        return np.union1d(special, _nearest(borders, n_quantiles))
+        gaps = np.sort(np.append(special, _nearest(below, total, n_quantiles)))
+        return gaps[np.append(True, gaps[1:] > gaps[:-1])]
 
     # Many quantiles can fall on one common value, so the number that fits is searched for.
     counts = range(1, _MOST_QUANTILES + 1)
     return chosen(bisect_right(counts, MAX_LEARNT_CUTS, key=lambda count: len(chosen(count))))
 
 
-def _borders(shares: NDArray[np.float64]) -> NDArray[np.float64]:
+def _nearest(below: NDArray[np.float64], total: float, n_quantiles: int) -> NDArray[np.intp]:
+    shares = np.arange(1, n_quantiles + 1) / (n_quantiles + 1)
+    after = below[1:-1].searchsorted(shares * total) + 1
     # Rounded, so that the order in which fractional weights were summed breaks no tie.
-    return np.round((shares[1:] + shares[:-1]) / 2, 9)
-
-
-def _nearest(borders: NDArray[np.float64], n_quantiles: int) -> NDArray[np.intp]:
-    return np.unique(np.searchsorted(borders, np.arange(1, n_quantiles + 1) / (n_quantiles + 1)))
+    borders = ((below[after] / total + below[after - 1] / total) / 2).round(9)
+    return after - (borders >= shares)
 
 
 def _tails(n_gaps: int) -> NDArray[np.intp]:
@@ -52,14 +51,22 @@ def _wide_gaps(distinct: np.ndarray) -> NDArray[np.intp]:
     """The widest of them: half of the cuts at most."""
     if distinct.dtype.kind in "iu":  # Differences first: a float would merge large neighbours.
         distinct = (distinct - distinct[0]).view(np.uint64)
-    points = distinct.astype(np.float64) / 2  # Halved, so that no difference overflows.
-    widths = np.diff(points)
-    least = np.full(len(widths), _WIDE_SHARE * np.ptp(points[np.isfinite(points)]))
-    for count, ratio in _WIDE_BY_NEIGHBOURS.items():
-        means = np.pad((points[count:] - points[:-count]) / count, count, constant_values=np.inf)
-        with np.errstate(over="ignore"):
-            least = np.minimum(
-                least, ratio * np.minimum(means[: len(widths)], means[-len(widths) :])
-            )
-    wide = np.flatnonzero(widths > least)
-    return wide[np.argsort(-widths[wide], kind="stable")[: MAX_LEARNT_CUTS // 2]]
+    inner = distinct[[0, 1, -2, -1]].astype(np.float64) / 2  # Only the ends can be infinite.
+    wide_anywhere = _WIDE_SHARE * np.ptp(inner[np.isfinite(inner)])
+    margin, places, sizes = max(_WIDE_BY_NEIGHBOURS), [], []
+    for start in range(0, len(distinct) - 1, _BLOCK):
+        first = max(start - margin, 0)
+        # Halved, so that no difference overflows.
+        points = distinct[first : start + _BLOCK + margin + 1].astype(np.float64) / 2
+        widths = np.diff(points)
+        is_wide = widths > wide_anywhere
+        for count, ratio in _WIDE_BY_NEIGHBOURS.items():
+            with np.errstate(over="ignore"):
+                least = ratio * ((points[count:] - points[:-count]) / count)
+            is_wide[count:] |= widths[count:] > least[:-1]
+            is_wide[:-count] |= widths[:-count] > least[1:]
+        own = np.flatnonzero(is_wide[start - first :][:_BLOCK])
+        places.append(own + start)
+        sizes.append(widths[own + start - first])
+    widest = np.argsort(-np.concatenate(sizes), kind="stable")[: MAX_LEARNT_CUTS // 2]
+    return np.concatenate(places)[widest]

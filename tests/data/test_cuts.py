@@ -166,3 +166,27 @@ def test_given_cuts():
 def test_bad_cuts(cuts, message):
     with pytest.raises(ValueError, match=message):
         learn_schema(pd.DataFrame({"age": [1, 2, 3], "sex": list("ffm")}), cuts=cuts)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda z: z.astype(np.float32),
+        lambda z: np.where(abs(z) > 3, np.copysign(np.inf, z), z * 1e307),
+        lambda z: np.copysign(np.maximum(z, 0), np.roll(z, 1)),  # with both zeros
+        lambda z: (z * 1e3).astype(np.int64) + 2**60,
+        lambda z: np.where(z > 1, np.nan, np.exp(9 * z) * 1e-300),
+    ],
+)
+def test_a_long_column_is_binned_as_its_short_pieces_are(change):
+    x = change(np.random.default_rng(0).normal(size=70_000))[:, None]
+    schema = learn_schema(x)
+    pieces = [schema.encode(piece) for piece in np.split(x, 10)]
+    np.testing.assert_array_equal(schema.encode(x), np.hstack(pieces))
+
+
+@pytest.mark.parametrize("place", [16_383, 16_384, 16_385, 32_768])
+def test_a_wide_gap_is_cut_anywhere_in_a_long_column(place):
+    x = np.arange(50_000.0)
+    x[place:] += 100
+    assert place + 49.5 in learn_schema(x[:, None]).columns[0].cuts

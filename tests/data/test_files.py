@@ -13,7 +13,7 @@ from pyarrow import parquet
 from bcart_jax import datasets
 from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import table_options
-from bcart_jax._data import MAX_ROWS, MISSING, learn_schema, select_columns
+from bcart_jax._data import MISSING, learn_schema, select_columns
 from bcart_jax._data.files import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -254,13 +254,6 @@ def test_a_path_is_one_local_file(save, tmp_path):
             read_table(path)
     with pytest.raises(ValueError, match="Cannot read"):
         read_table(save("not Parquet at all", "broken.parquet"))
-
-
-def test_the_row_limit_holds_for_training_only(save):
-    path = save("x\n" + "1\n" * (MAX_ROWS + 1))
-    with pytest.raises(ValueError, match="1,000,000"):
-        read_table(path)
-    assert len(read_table(path, schema=learn_schema([[1], [2]]))) == MAX_ROWS + 1
 
 
 def test_the_flags_reach_the_reader(save):

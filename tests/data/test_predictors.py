@@ -12,13 +12,13 @@ import scipy.sparse
 
 from bcart_jax._data import (
     MAX_LEVELS,
-    MAX_ROWS,
     MISSING,
     Schema,
     learn_schema,
     n_rows,
     take_rows,
 )
+from bcart_jax._data.limits import MAX_SHORT_ROWS
 
 pytestmark = pytest.mark.filterwarnings("error")
 M = MISSING
@@ -313,7 +313,7 @@ def test_leading_zeros_mark_labels():
         (np.empty((3, 0)), ValueError, r"0 feature\(s\) \(shape=\(3, 0\)\)"),
         ([[{"a": 1}], [2.0]], TypeError, "argument must be .* string.* number"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "2 columns are named 'a'"),
-        (np.broadcast_to(0.0, (MAX_ROWS + 1, 1000)), ValueError, "1,000,000"),
+        (np.broadcast_to(0.0, (MAX_SHORT_ROWS + 1, 1000)), ValueError, "50,000,000"),
         (np.zeros((2, 1001)), ValueError, "1,000 columns"),
         (frame([f"L{i}" for i in range(MAX_LEVELS + 1)] * 2), ValueError, "limit is 1,024"),
     ],
