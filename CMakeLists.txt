@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
+set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)  # Zig's linker cannot list them.
 project(bcart_kernel LANGUAGES CXX)
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
@@ -22,10 +23,13 @@ install(TARGETS _kernel LIBRARY DESTINATION bcart_jax)
 find_program(NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
 if(NVCC)
   set(CUDA_KERNEL "${CMAKE_CURRENT_BINARY_DIR}/_cuda_kernel.so")
+  set(CUDA_LOG "${CMAKE_CURRENT_BINARY_DIR}/_cuda_kernel.log")
   add_custom_target(_cuda_kernel ALL VERBATIM
     COMMAND "${NVCC}" -O3 -std=c++17 -shared -Xcompiler=-fPIC,-fvisibility=hidden -Xptxas=-v
             "-gencode=arch=compute_75,code=[sm_75,sm_80,sm_90,compute_75]" "-D${VERSION_DEFINITION}"
             -isystem "${XLA_INCLUDE}" "${PROJECT_SOURCE_DIR}/cpp/native/cuda/handler.cu" -o "${CUDA_KERNEL}"
+            > "${CUDA_LOG}" 2>&1
             || "${CMAKE_COMMAND}" -E echo "The CUDA kernel did not build, so a GPU will run XLA.")
   install(PROGRAMS "${CUDA_KERNEL}" DESTINATION bcart_jax OPTIONAL)
+  install(FILES "${CUDA_LOG}" DESTINATION bcart_jax)
 endif()

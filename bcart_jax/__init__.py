@@ -1,8 +1,6 @@
 """Bayesian classification and regression trees: the posterior over trees, in JAX."""
 
 import importlib
-import multiprocessing
-import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -23,10 +21,6 @@ __all__ = [
     "load",
 ]
 __version__ = "0.1.0"
-
-# JAX takes most of a card's memory at once, which would leave none for the other `n_jobs` workers.
-if multiprocessing.parent_process():
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # Imported on first use, so that the command line starts without JAX or scikit-learn.
 _HOMES = {

@@ -5,8 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 _MOST_BYTES = 256 << 20
 
 folder: Path | None = None
@@ -28,6 +26,8 @@ def cache_programs(path: str | os.PathLike[str] | None = None) -> Path:
 
 def open_cache(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """Returns the settings that JAX needs. A folder that the user gave to JAX stays its own."""
+    import platformdirs
+
     global folder
     home = path or os.environ.get("BCART_CACHE_DIR") or platformdirs.user_cache_dir("bcart_jax")
     # A folder within it, since whatever is there may be deleted.

@@ -78,7 +78,10 @@ def rehearsal() -> list[jobs.Job]:
 def main(device: str, build: bool, seconds: float) -> None:
     deadline, results = time.monotonic() + seconds, []
     if build:
-        click.echo(json.dumps({"spilled_bytes": sum(spilled_bytes(build_kernels()))}))
+        printed = build_kernels()
+        if "did not build" in printed:
+            sys.exit(printed)
+        click.echo(json.dumps({"spilled_bytes": sum(spilled_bytes(printed))}))
     coming = map(jobs.run_here, rehearsal())
     if device == "gpu":
         coming = jobs.run_together(

@@ -78,21 +78,23 @@ def main(pythons: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sdist, wheel = build(Path(scratch, "build"))
         git = f"git+{CHECKOUT.as_uri()}"
-        cases: list[tuple[str, str | Path, dict[str, str], bool]] = [
-            ("wheel, no compiler", wheel, NO_COMPILER, True),
-            ("portable wheel, no compiler", portable(wheel), NO_COMPILER, True),
-            ("sdist", sdist, {}, True),
-            ("sdist, no compiler", sdist, NO_COMPILER, False),
-            ("git URL", git, {}, True),
-            ("git URL, no compiler", git, NO_COMPILER, False),
+        cases: list[tuple[str, str | Path, dict[str, str]]] = [
+            ("wheel, no compiler", wheel, NO_COMPILER),
+            ("portable wheel, no compiler", portable(wheel), NO_COMPILER),
+            ("sdist", sdist, {}),
+            ("sdist, no compiler", sdist, NO_COMPILER),
+            ("git URL", git, {}),
+            ("git URL, no compiler", git, NO_COMPILER),
         ]
+        fastest = ""  # Every build must choose the instructions that the first does.
         for number, python in enumerate(pythons):
             commands = new_environment(python, Path(scratch, str(number)))
-            for name, source, environment, has_kernel in cases:
+            for name, source, environment in cases:
                 back_end = check(commands, source, environment)
+                fastest = fastest or back_end
                 versions = run(commands / "python", "-c", VERSIONS, folder=commands).strip()
                 print(f"{versions}, {name}: ran on {back_end}", flush=True)
-                if ("xla" in back_end.lower()) == has_kernel:
+                if back_end != fastest or not back_end.startswith("C++"):
                     sys.exit("That is the wrong back end.")
 
 

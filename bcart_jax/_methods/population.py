@@ -5,6 +5,7 @@ import itertools
 import jax
 import numpy as np
 
+from bcart_jax._host import on_host
 from bcart_jax._methods.annealing import CROSSOVER, Fit, Found, Population, anneal
 from bcart_jax._model.problem import Problem
 from bcart_jax._native import load_rows
@@ -37,7 +38,7 @@ def evolve(
     schedule = np.arange(CROSSOVER + 1, dtype=np.int32) % (CROSSOVER + genetic)
     best = Found(trees, np.full(n_chains, np.inf))
     padding, bounds = 0, np.linspace(0, steps, _CYCLES * _STAGES + 1).astype(np.int64)
-    with jax.enable_x64(), jax.default_device("cpu"):
+    with on_host():
         model = problem.model._replace(leaf=fit)  # type: ignore[arg-type]
         shared = jax.device_put((model, load_rows(problem)))
         for stage, span in enumerate(itertools.pairwise(bounds)):

@@ -1,6 +1,7 @@
 """Which devices a run uses, and how much memory they have."""
 
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from typing import Any
 
 import jax
@@ -9,15 +10,24 @@ import numpy as np
 import psutil
 from jax.experimental import multihost_utils
 
+from bcart_jax._host import start_jax
+
 
 def find_devices(kind: str | None) -> list[Any]:
     """All devices of a kind, on every host. With no kind, JAX's default: a GPU if it sees one."""
+    start_jax()
     try:
         return jax.devices(kind)
     except RuntimeError as error:
+        remedy = (
+            "Its CUDA plugin is installed, so check the driver with nvidia-smi, and the variables "
+            "CUDA_VISIBLE_DEVICES and JAX_PLATFORMS."
+            if any(find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
+            else 'For an NVIDIA card, install a cuda extra: pip install ".[cuda13]", or ".[cuda]" '
+            "if nvidia-smi shows CUDA 12."
+        )
         raise ValueError(
-            f"JAX sees no {kind}. For an NVIDIA card, install the cuda extra: "
-            'pip install ".[cuda]". To run without one, choose the device "cpu".'
+            f'JAX sees no {kind}. {remedy} To run without one, choose the device "cpu".'
         ) from error
 
 

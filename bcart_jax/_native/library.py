@@ -12,13 +12,15 @@ from typing import NamedTuple
 import jax
 
 import bcart_jax
+from bcart_jax._host import start_jax
 from bcart_jax._native.self_check import cuda_matches_xla
 
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
-_CPU_HANDLERS = "bcart_sums", "bcart_regroup", "bcart_sweep", "bcart_grow_or_follow"
+_CPU_HANDLERS = (
+    *("bcart_sums", "bcart_regroup", "bcart_sweep"),
+    *("bcart_grow_or_follow", "bcart_monotone", "bcart_grow"),
+)
 CUDA_HANDLERS = "bcart_cuda_sums", "bcart_cuda_sweep", "bcart_cuda_visit", "bcart_cuda_histogram"
-# For each platform: the kernel's name, and what building it takes.
-_KERNELS = {"cpu": ("C++", "a C++17 compiler"), "gpu": ("CUDA", "nvcc")}
 
 # Options for XLA's compiler.
 Options = tuple[tuple[str, str], ...]
@@ -33,26 +35,30 @@ class Library(NamedTuple):
 
 
 def library_for(platform: str, back_end: str = "auto") -> Library | None:
-    """None stands for XLA. Unless that was asked for, it comes with a warning or is an error."""
-    if back_end == "xla" or (back_end == "auto" and platform not in _KERNELS):
+    """None stands for XLA. On a GPU, unless that was asked for, it comes with a warning."""
+    if back_end == "xla" or (back_end == "auto" and platform not in ("cpu", "gpu")):
         return None
-    if platform not in _KERNELS:
+    if platform not in ("cpu", "gpu"):
         raise ValueError(f'No kernel runs on a {platform}. Leave the back end at "auto".')
     found = _load(platform)
     if isinstance(found, Library):
         return found
-    name, tool = _KERNELS[platform]
-    fault, remedy = f"The {name} kernel {found}", f"reinstall bcart_jax with {tool} on the PATH"
+    if platform == "cpu":
+        raise OSError(f"The C++ kernel {found}. Reinstall bcart_jax with pip, which builds it.")
+    fault, remedy = f"The CUDA kernel {found}", "reinstall bcart_jax with nvcc on the PATH"
+    if log := _find("_cuda_kernel.log"):
+        remedy = f"see what nvcc printed in {log}, and reinstall bcart_jax"
     if back_end == "kernel":
         raise ValueError(f'{fault}. Leave the back end at "auto" to run on XLA, or {remedy}.')
     warnings.warn(f"{fault}, so the slower XLA back end runs. For speed, {remedy}.", stacklevel=1)
     return None
 
 
-def load_library() -> ctypes.CDLL | None:
-    """The C++ kernel if it can be used, with no word if it cannot."""
-    found = _load("cpu")
-    return found.functions if isinstance(found, Library) else None
+def load_library() -> ctypes.CDLL:
+    """The C++ kernel, which every install has."""
+    found = library_for("cpu")
+    assert found
+    return found.functions
 
 
 @functools.cache
@@ -62,6 +68,7 @@ def _load(platform: str) -> Library | str:
     path = _find("_cuda_kernel.so" if is_cuda else "_kernel.so")
     if path is None:
         return "was not built"
+    start_jax()
     try:
         # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
         device = jax.local_devices(backend=platform)[0]
@@ -70,7 +77,7 @@ def _load(platform: str) -> Library | str:
         if version not in ("", bcart_jax.__version__):
             return f"is from version {version} of the package, not {bcart_jax.__version__}"
         if not is_cuda:
-            register(functions, [*_CPU_HANDLERS, "bcart_monotone"], "cpu")
+            register(functions, _CPU_HANDLERS, "cpu")
             return Library(functions, is_cuda)
         register(functions, CUDA_HANDLERS, "CUDA")
         with suppress(RuntimeError):

@@ -3,6 +3,10 @@
 
 #include "vector_ops.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace bcart {
 
 // As INSTRUCTION_SETS in _native/library.py.
@@ -14,15 +18,27 @@ constexpr bool kHasVectorOps = true;
 constexpr bool kHasVectorOps = false;
 #endif
 
-inline InstructionSet BestInstructionSet() {
+// Asks the processor itself, since under Zig's run time `__builtin_cpu_supports` finds nothing.
+inline InstructionSet FindInstructionSet() {
 #if defined(__x86_64__)
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return kPortable;
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-  return avx512 ? kAvx512 : kAvx2;
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  unsigned eax, ebx, ecx, edx, saved;
+  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !has(ecx, bit_OSXSAVE)) return kPortable;
+  // The registers that the operating system saves between threads.
+  constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
+  __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+  if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) return kPortable;
+  if (!has(saved, kYmm) || !has(ebx, bit_AVX2 | bit_BMI | bit_BMI2)) return kPortable;
+  const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+  return has(saved, kZmm) && has(ebx, avx512) ? kAvx512 : kAvx2;
 #else
   return kPortable;
 #endif
+}
+
+inline InstructionSet BestInstructionSet() {
+  static const InstructionSet best = FindInstructionSet();
+  return best;
 }
 
 template <class Choice>

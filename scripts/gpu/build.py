@@ -22,7 +22,7 @@ def build_kernels(checkout: Path = CHECKOUT) -> str:
         _cmake("-S", checkout, "-B", folder, *(f"-D{k}={v}" for k, v in settings.items()))
         printed = _cmake("--build", folder, "--parallel")
         _cmake("--install", folder, "--prefix", checkout)
-    return printed
+        return printed + "".join(log.read_text() for log in Path(folder).glob("*.log"))
 
 
 def spilled_bytes(printed: str) -> list[int]:

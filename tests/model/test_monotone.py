@@ -82,7 +82,8 @@ def test_every_form_of_the_check_agrees_with_trying_all_rows(x64):
     problem, trees, allowed, _ = listed()
     assert 0.02 < allowed.mean() < 0.5
     sums, model = listing.leaf_sums(problem, trees), jax.device_put(problem.model)
-    for on_kernel in {False, load_library() is not None}:
+    load_library()
+    for on_kernel in False, True:
         check = functools.partial(is_monotone, model, wanted=np.True_, on_kernel=on_kernel)
         np.testing.assert_array_equal(jax.jit(jax.vmap(check))(trees, sums), allowed)
     order = order_of([1, -1, 0], [3, 3, 3], [True, False, False])

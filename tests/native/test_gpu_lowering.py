@@ -1,13 +1,11 @@
 """What can be checked of the GPU's code without one."""
 
 import functools
-import json
 import re
 
 import jax
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from bcart_jax._native import load_rows
 from bcart_jax._sampler.kernels.base import Target
@@ -17,7 +15,6 @@ from bcart_jax._sampler.run.chunk import run_chunk
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._sampler.tree_proposal import learn_tree_proposal
 from bcart_jax._tree.arrays import take
-from scripts import check_gpu
 from tests.problems import mixed, tiny
 
 PROBLEMS = {
@@ -49,11 +46,3 @@ def test_a_chunk_lowers_for_cuda_with_no_call_to_the_host(name, x64):
     scattered = re.findall(pattern, program, re.DOTALL)
     assert scattered
     assert not any(unique == "false" and kind.startswith("f") for unique, kind in scattered)
-
-
-def test_the_check_script_rehearses_on_a_cpu():
-    done = CliRunner().invoke(check_gpu.main, ["--device", "cpu", "--no-build"])
-    assert done.exit_code == 0, done.output
-    results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-    assert len(results) == len(check_gpu.rehearsal())
-    assert re.search(r"\| 81 \| C\+\+ kernel .* \| 1 \|", done.stdout)

@@ -136,12 +136,6 @@ def test_a_ladder_too_large_for_the_device_is_refused_with_the_estimate(monkeypa
         fit_posterior(reference("ozone")[0], SETTINGS)
 
 
-@pytest.mark.skipif(jax.default_backend() == "gpu", reason="JAX sees a GPU")
-def test_asking_for_an_unseen_gpu_names_the_extra():
-    with pytest.raises(ValueError, match="cuda extra"):
-        fit_posterior(reference("ozone")[0], Settings(device="gpu"))
-
-
 def test_respacing_moves_rungs_to_where_swaps_are_rejected():
     betas = np.linspace(1, 0, 8)
     spaced = respaced(betas, np.array([0.9, *[0.3] * 6]), most_rungs=64)

@@ -8,11 +8,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
-from bcart_jax._search.greedy import cart_sequence, random_trees, starts
+from bcart_jax._search.greedy import cart_sequence, kernel, random_trees, starts
 from bcart_jax._search.greedy.grower import grow, grow_one, make_grower, target_scale, whole_sample
 from bcart_jax._search.greedy.pruning import critical_costs, split_strengths
 from bcart_jax._tree.arrays import take, with_padding
 from tests import listing, problems
+from tests.search import plain_grower
 
 
 def assert_same_trees(first, second):
@@ -87,7 +88,8 @@ def test_the_root_is_the_best_of_all_rules(n_classes):
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "rss"), (10, "deviance")])
-def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion):
+def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion, monkeypatch):
+    plainly = jax.jit(lambda *given: grow.__wrapped__(*given))
     problem = problems.mixed(300, n_classes=n_classes, min_samples_leaf=2, max_leaves=60)
     for seed, (max_features, spread) in enumerate([(None, 0), (None, 0), (2, 0), (None, 0.5)]):
         grower = replace(make_grower(problem, criterion, max_features), spread=np.float64(spread))
@@ -95,15 +97,18 @@ def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion):
         sample = whole_sample(problem)._replace(
             weights=draws * 0.3, counts=draws.clip(max=1), stream=np.uint64(seed)
         )
-        compiled, defined = (grow_one(replace(grower, compiled=c), sample) for c in (True, False))
+        compiled = grow_one(grower, sample)
+        with monkeypatch.context() as patch:
+            patch.setattr(kernel, "grow", plain_grower.grow)
+            patch.setattr("bcart_jax._search.greedy.grower.grow", plainly)
+            defined = grow_one(grower, sample)
         assert compiled.tree.n_leaves > 30
         assert_same_trees(compiled.tree, defined.tree)
         np.testing.assert_array_equal(compiled.leaves, defined.leaves)
         np.testing.assert_allclose(compiled.gains, defined.gains)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_the_grower_maps_over_bootstrap_samples(compiled, x64):
+def test_the_grower_maps_over_bootstrap_samples(x64):
     X = np.random.default_rng(0).normal(size=(128, 3))
     problem = make_problem(prepare(X, X.sum(axis=1), "regression"), max_leaves=12)
     grower, sample = make_grower(problem), whole_sample(problem)
@@ -112,7 +117,7 @@ def test_the_grower_maps_over_bootstrap_samples(compiled, x64):
     def grow_on(grower, counts):
         return grow(grower, sample._replace(weights=counts * 1.0, counts=counts)).tree
 
-    trees = jax.vmap(grow_on, (None, 0))(replace(grower, compiled=compiled), draws)
+    trees = jax.vmap(grow_on, (None, 0))(grower, draws)
     for index, counts in enumerate(draws):
         assert_same_trees(take(trees, index), grow_on(grower, counts))
 

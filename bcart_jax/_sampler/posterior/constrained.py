@@ -12,7 +12,7 @@ from bcart_jax._data import MISSING
 from bcart_jax._model.problem import Model
 from bcart_jax._model.rule_prior import RuleSpace, lookup, subset_rule, uniform_index
 from bcart_jax._native.monotone import is_monotone
-from bcart_jax._sampler.posterior.occupancy import Occupancy
+from bcart_jax._sampler.posterior.census import Occupancy
 from bcart_jax._tree.arrays import Tree, slots
 from bcart_jax._tree.edits import select
 from bcart_jax._tree.rules import Rule, goes_left, make_rule
@@ -30,7 +30,6 @@ def under_constraints(
     drawn: Rule,
     shown: Rule,
     log_counts: Array,
-    on_kernel: bool,
 ) -> tuple[Rule, Rule, Array]:
     """The rules as drawn and as shown, and the log of how many allowed trees are the same."""
     assert model.constraints is not None
@@ -41,7 +40,7 @@ def under_constraints(
         return drawn, shown, log_count
 
     def holds(rules: Rule) -> Array:
-        return is_monotone(model, tree._replace(rules=rules), sums, jnp.array(True), on_kernel)
+        return is_monotone(model, tree._replace(rules=rules), sums, jnp.array(True), True)
 
     def try_way(way: Array) -> Array:
         keys = fold(fold(jnp.uint64(0), way), slots(tree))

@@ -17,18 +17,14 @@ from bcart_jax._data import MISSING
 from bcart_jax._host import on_host
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
 from bcart_jax._model.rule_prior import RuleSpace, lookup
-from bcart_jax._native.library import load_library
-from bcart_jax._native.xla import sums_by_group
 from bcart_jax._programs import QUICKLY, program_for
+from bcart_jax._sampler.posterior.census import Occupancy, census
 from bcart_jax._sampler.posterior.constrained import under_constraints
-from bcart_jax._sampler.posterior.occupancy import Occupancy, occupancy
-from bcart_jax._tree.arrays import Tree, first_leaf, last_leaf, resize_axis, slots, take
-from bcart_jax._tree.padding import pad_codes, power_of_two
-from bcart_jax._tree.route import leaf_of_rows
+from bcart_jax._tree.arrays import Tree, slots, take
 from bcart_jax._tree.rules import Rule, make_rule
 from bcart_jax._tree.streams import fold, mix
 
-_ROWS_PER_BATCH = 1 << 16
+_SLOTS_AT_ONCE, _FEWEST_AT_ONCE = 4096, 8
 
 
 class Identity(NamedTuple):
@@ -48,43 +44,44 @@ class Identity(NamedTuple):
 def identify(problem: Problem, trees: Tree) -> Identity:
     """For a NumPy batch of allowed trees."""
     (program, size), n_trees = identifier(problem, trees), len(trees.n_leaves)
+    codes, statistics = _tagged_rows(problem, problem.statistics[:, 0] > 0)
 
     def identify_from(start: int) -> Identity:
-        batch = take(trees, np.arange(start, start + size).clip(max=n_trees - 1))
+        own = take(trees, np.s_[start : start + size])
+        counted = own, *census(problem.model.rules, codes, statistics, own)
+        batch = take(counted, np.arange(size).clip(max=len(own.n_leaves) - 1))
         with on_host():
-            return jax.tree.map(np.asarray, program(batch))
+            return jax.tree.map(np.asarray, program(*batch))
 
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         batches = list(pool.map(identify_from, range(0, n_trees, size)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], *batches)
 
 
-def identifier(problem: Problem, trees: Tree) -> tuple[Callable[[Tree], Identity], int]:
-    """The program for trees of this padding, and how many it takes at once."""
-    codes = pad_codes(problem.data.codes)
-    # A set of rows is known by the sum of its rows' random tags.
-    tags = fold(np.zeros(1, np.uint64), np.arange(problem.data.n_rows)).view(np.int64)
-    statistics = resize_axis(np.column_stack([problem.statistics, tags]), codes.shape[1], 0)
-    size = power_of_two(max(1, _ROWS_PER_BATCH // codes.shape[1]))
-    on_kernel = problem.is_monotone and load_library() is not None
+def identifier(problem: Problem, trees: Tree) -> tuple[Callable[..., Identity], int]:
+    """The program for trees of this padding and their census, and how many it takes at once."""
+    size = max(_FEWEST_AT_ONCE, _SLOTS_AT_ONCE // trees.padding)
     with on_host():
-        shared = jax.device_put(jax.tree.map(np.asarray, (problem.model, codes, statistics)))
+        model = jax.device_put(jax.tree.map(np.asarray, problem.model))
     first = take(trees, np.zeros(size, int))
-    program = program_for(_compile, (on_kernel,), (*shared, first), problem.model.leaf.is_portable)
-    return functools.partial(program, *shared), size
+    counted = census(problem.model.rules, *_tagged_rows(problem, np.s_[:1]), first)
+    program = program_for(_compile, (), (model, first, *counted), problem.model.leaf.is_portable)
+    return functools.partial(program, model), size
 
 
-def _identify(
-    on_kernel: bool, model: Model, codes: Array, statistics: Array, tree: Tree
-) -> Identity:
-    leaf = leaf_of_rows(tree, codes)
-    tagged = sums_by_group(statistics, leaf, tree.padding)
+def _tagged_rows(problem: Problem, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Codes and statistics. A set of rows is known by the sum of its rows' random tags."""
+    statistics = problem.statistics[rows]
+    tags = fold(np.zeros(1, np.uint64), np.arange(len(statistics))).view(np.int64)
+    return np.ascontiguousarray(problem.data.codes[:, rows]), np.column_stack([statistics, tags])
+
+
+def _identify(model: Model, tree: Tree, tagged: Array, met: Occupancy) -> Identity:
     sums, tags = tagged[:-1], tagged[-1].astype(jnp.uint64)
-    met = occupancy(model.rules, tree, codes, jnp.where(statistics[:, 0] > 0, leaf, tree.padding))
     rows_before, tags_before = (jnp.pad(jnp.cumsum(row), (1, 0)) for row in (sums[0], tags))
 
     def visit(slot: Array, position: Array, rule: Rule, met: Occupancy) -> Any:
-        bounds = jnp.stack([first_leaf(tree, position), slot + 1, last_leaf(tree, position) + 1])
+        bounds = jnp.stack([met.span[0], slot + 1, met.span[1] + 1])
         left_rows, right_rows = jnp.diff(rows_before[bounds])
         key = mix(mix(jnp.diff(tags_before[bounds])).sum() + rule.column.astype(jnp.uint64))
         found = *_tidy(model.rules, rule, met, left_rows >= right_rows), key
@@ -94,7 +91,7 @@ def _identify(
     log_count = log_counts.sum()
     if model.constraints:
         tidied = drawn, shown, log_counts
-        drawn, shown, log_count = under_constraints(model, tree, sums, met, *tidied, on_kernel)
+        drawn, shown, log_count = under_constraints(model, tree, sums, met, *tidied)
     prior, likelihood = log_prior(model, tree), log_likelihood(model, sums)
     return Identity(
         drawn=tree._replace(rules=drawn),
@@ -109,8 +106,8 @@ def _identify(
     )
 
 
-def _compile(on_kernel: bool, arguments: Any, suffix: str) -> Any:
-    batch: Any = jax.vmap(functools.partial(_identify, on_kernel), (None, None, None, 0))
+def _compile(arguments: Any, suffix: str) -> Any:
+    batch: Any = jax.vmap(_identify, (None, 0, 0, 0))
     batch.__name__ = f"identify{suffix}"
     with on_host():
         return jax.jit(batch).lower(*arguments).compile(QUICKLY)

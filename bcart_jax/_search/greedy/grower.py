@@ -12,13 +12,13 @@ import joblib
 import numpy as np
 from jax import Array
 
+from bcart_jax._host import on_host
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of
-from bcart_jax._search.greedy import kernel, xla
+from bcart_jax._search.greedy import kernel
 from bcart_jax._search.greedy.state import Grower, Grown, Limits, Sample
 from bcart_jax._tree.arrays import padding_for, resize_axis
-from bcart_jax._tree.padding import bucket, pad_codes
-from bcart_jax._tree.rules import WORD_BITS
+from bcart_jax._tree.padding import pad_codes
 
 Result = TypeVar("Result")
 
@@ -48,8 +48,6 @@ def make_grower(
         n_classes=0 if data.classes is None else len(data.classes),
         padding=padding_for(problem.most_leaves),
         words=space.words,
-        most_bins=max(bucket(space.n_bins.max(), WORD_BITS) + 1, space.words * WORD_BITS),
-        compiled=kernel.is_available(),
     )
 
 
@@ -81,8 +79,7 @@ def grow(grower: Grower, sample: Sample) -> Grown:
         target, gain_unit = jnp.rint(target / target_unit), weight_unit * target_unit**2
     weights = jnp.maximum(jnp.rint(weights / weight_unit), 1)
     whole = sample._replace(target=target.astype(jnp.int64), weights=weights.astype(jnp.int64))
-    back_end = kernel.grow if grower.compiled else xla.grow
-    grown = back_end(replace(grower, prices=grower.prices / gain_unit), whole)
+    grown = kernel.grow(replace(grower, prices=grower.prices / gain_unit), whole)
     return grown._replace(gains=grown.gains * gain_unit)
 
 
@@ -94,7 +91,7 @@ def _unit(size: Array, bits: int) -> Array:
 def grow_one(grower: Grower, sample: Sample) -> Grown:
     """`grow` on the CPU, from unpadded NumPy rows to NumPy arrays."""
     target, weights, counts = (resize_axis(rows, grower.codes.shape[1]) for rows in sample[:3])
-    with jax.enable_x64(), jax.default_device("cpu"):
+    with on_host():
         grown = jax.device_get(grow(grower, Sample(target, weights, counts, sample.stream)))
     return grown._replace(leaves=grown.leaves[: len(sample.counts)])
 

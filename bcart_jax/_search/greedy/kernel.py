@@ -1,6 +1,4 @@
-"""Best-first growth in C++, which gives the very trees of the XLA form."""
-
-import functools
+"""Best-first growth in C++."""
 
 import jax
 import jax.numpy as jnp
@@ -11,16 +9,9 @@ from bcart_jax._tree.arrays import Tree
 from bcart_jax._tree.rules import Rule
 
 
-@functools.cache
-def is_available() -> bool:
-    library = load_library()
-    if library is not None:
-        jax.ffi.register_ffi_target("bcart_grow", jax.ffi.pycapsule(library.bcart_grow), "cpu")
-    return library is not None
-
-
 def grow(grower: Grower, sample: Sample) -> Grown:
     """From a sample of whole numbers."""
+    load_library()
     results = [
         jax.ShapeDtypeStruct((grower.padding,), jnp.uint32),
         jax.ShapeDtypeStruct((grower.padding,), jnp.uint32),

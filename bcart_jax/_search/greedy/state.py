@@ -1,4 +1,4 @@
-"""What the grower takes and gives, in either back end."""
+"""What the grower takes and gives."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,10 +8,6 @@ from jaxtyping import Bool, Float64, Int32, Int64, Real, UInt16, UInt64
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._tree.arrays import Tree
-
-# The kernel holds the same two constants, in cpp/search/greedy/grow_split.h.
-GAIN_BITS = 32  # Gains are rounded to this mantissa, so that rounding errors break no tie.
-MOST_ORDERINGS = 8  # Levels are ordered by the share of each of a node's commonest classes.
 
 
 class Limits(NamedTuple):
@@ -37,8 +33,6 @@ class Grower:
     n_classes: int = field(metadata={"static": True})  # 0 for a regression
     padding: int = field(metadata={"static": True})
     words: int = field(metadata={"static": True})
-    most_bins: int = field(metadata={"static": True})  # with room for the missing values
-    compiled: bool = field(metadata={"static": True})
 
 
 class Sample(NamedTuple):

@@ -1,4 +1,4 @@
-// Best-first growth of one tree as an XLA custom call, as _search/greedy/xla.py defines it.
+// Best-first growth of one tree as an XLA custom call, as tests/search/plain_grower.py defines it.
 #include <algorithm>
 #include <functional>
 #include <queue>

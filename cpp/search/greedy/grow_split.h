@@ -1,4 +1,4 @@
-// A node's best split on one column, as _search/greedy/splits.py defines it.
+// A node's best split on one column, as tests/search/plain_splits.py defines it.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-"""Best-first growth in plain XLA, which defines the right answer."""
+"""Best-first growth in plain XLA, which is the C++ grower's oracle."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float64, Int32, UInt32
 
-from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING
-from bcart_jax._search.greedy.splits import best_split
 from bcart_jax._search.greedy.state import Grower, Grown, Sample
 from bcart_jax._tree.arrays import Tree, depth, first_leaf, take
 from bcart_jax._tree.edits import insert_slot, select
 from bcart_jax._tree.route import leaf_of_rows
 from bcart_jax._tree.rules import Rule, goes_left
+from tests.search.plain_splits import MOST_BINS, best_split
 
 _BLOCK = 128
 
@@ -23,20 +21,20 @@ _BLOCK = 128
 class _Node(NamedTuple):
     """A leaf and its best split. Its rows are a run in the order for its depth's parity."""
 
-    position: UInt32[AnyArray, "*batch"]
-    start: Int32[AnyArray, "*batch"]
-    end: Int32[AnyArray, "*batch"]
-    gain: Float64[AnyArray, "*batch"]
+    position: Array
+    start: Array
+    end: Array
+    gain: Array
     rule: Rule
 
 
 class _Growth(NamedTuple):
     tree: Tree
-    gains: Float64[AnyArray, "padding"]
+    gains: Array
     nodes: _Node  # [padding], in no order
-    orders: Int32[AnyArray, "2 rows"]
-    newest: Int32[AnyArray, "2"]  # the entries of `nodes` that have yet to be examined
-    growing: Bool[AnyArray, ""]
+    orders: Array
+    newest: Array  # the entries of `nodes` that have yet to be examined
+    growing: Array
 
 
 def grow(grower: Grower, sample: Sample) -> Grown:
@@ -110,7 +108,7 @@ def _examine(grower: Grower, sample: Sample, orders: Array, node: _Node) -> _Nod
         histograms = histograms.at[jnp.arange(n_columns)[:, None], bins].add(sums)
         return histograms, varies | jnp.any(target != first_target)
 
-    empty = jnp.zeros((n_columns, grower.most_bins, 2 + max(grower.n_classes, 1)), jnp.int64)
+    empty = jnp.zeros((n_columns, MOST_BINS, 2 + max(grower.n_classes, 1)), jnp.int64)
     histograms, varies = _over_blocks(node, add, (empty, False))
     gain, rule = best_split(grower, histograms, sample.stream, node.position)
     may_split = varies & (depth(node.position) < grower.limits.max_depth)

@@ -10,11 +10,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bcart_jax._search.greedy.state import GAIN_BITS, MOST_ORDERINGS, Grower
+from bcart_jax._search.greedy.state import Grower
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.edits import select
 from bcart_jax._tree.rules import WORD_BITS, Rule, make_rule, pack_levels
 from bcart_jax._tree.streams import fold, unit_interval
+
+# As in cpp/search/greedy/grow_split.h.
+GAIN_BITS = 32  # Gains are rounded to this mantissa, so that rounding errors break no tie.
+MOST_ORDERINGS = 8  # Levels are ordered by the share of each of a node's commonest classes.
+MOST_BINS = 257  # with room for the missing values
 
 
 def best_split(
