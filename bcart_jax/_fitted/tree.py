@@ -22,7 +22,7 @@ from bcart_jax._fitted.nodes import Node, list_nodes, path_to, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import Scorer
 from bcart_jax._host import on_host
-from bcart_jax._model.leaves import CategoricalLeaf, LeafModel
+from bcart_jax._model.leaves import LeafModel
 from bcart_jax._programs import program_for
 from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, stack, take, to_splits
 
@@ -143,8 +143,7 @@ class FittedTree:
         if self.probability is not None:
             found["probability"] = float(self.probability)
         found[leaf.loss_name] = self.loss
-        if isinstance(leaf, CategoricalLeaf):
-            counts = leaf.class_counts(self.sums[:, : self.n_leaves])
+        if (counts := leaf.class_counts(self.sums[:, : self.n_leaves])) is not None:
             decision = self.domain.decision
             labels = decision.choose(leaf.parameters(self.sums[:, : self.n_leaves]).T)
             right = counts[labels, np.arange(self.n_leaves)]

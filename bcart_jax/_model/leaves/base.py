@@ -19,6 +19,7 @@ from bcart_jax._model.leaves.formula import Formula
 LEAF_MODELS: dict[str, type["LeafModel"]] = {}
 Transform = Callable[[np.ndarray], np.ndarray]
 _DRAWS_FOR_A_MEAN = 64
+CLASSES, SHARED_VARIANCE, LEAF_VARIANCE = range(3)  # the compiled likelihoods
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
@@ -154,6 +155,23 @@ class LeafModel(ABC):
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         """In JAX: the log likelihood from `terms` added over a tree's leaves."""
         return totals[0]
+
+    @property
+    def shared_precision(self) -> tuple[float, float] | None:
+        """If all leaves share one: the shape and rate of its posterior, were nothing explained.
+
+        The second of the `terms` is then the sum of squares that a leaf explains.
+        """
+        return None
+
+    @property
+    def compiled_likelihood(self) -> tuple[int, tuple[Any, ...]] | None:
+        """Its kind and constants in cpp/sampler/sweep/likelihood.h, if it is among those."""
+        return None
+
+    def plugged_in(self) -> Self | None:
+        """The same model with each leaf at its best-fitting values, if it has such a form."""
+        return None
 
     @abstractmethod
     def loss(self, sums: Array) -> Array:

@@ -1,5 +1,6 @@
 """Class counts under a symmetric Dirichlet prior."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from jax import Array
 from scipy.special import gammaln
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.leaves.base import CLASSES, LeafModel, static
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.rule_prior import lookup
 from bcart_jax._model.settings import flag, number, with_defaults
@@ -64,6 +65,13 @@ class CategoricalLeaf(LeafModel):
         return (
             gammaln(self.n_classes) - self._log_factorial(sums[0] + self.n_classes - 1) + by_class,
         )
+
+    @property
+    def compiled_likelihood(self) -> tuple[int, tuple[Any, ...]]:
+        return CLASSES, (self.plug_in, self.concentration)
+
+    def plugged_in(self) -> Self:
+        return dataclasses.replace(self, plug_in=True)
 
     def loss(self, sums: Array) -> Array:
         return 2 * (_x_log_x(sums[0]) - _x_log_x(self.class_counts(sums)).sum(axis=0))

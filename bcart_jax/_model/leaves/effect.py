@@ -26,6 +26,10 @@ class EffectLeaf(NormalLeaf):
         score = (sums[DEPARTURE] ** 2 / precision - vector_log(precision)) / 2
         return (jnp.where(self.holds_both_arms(sums), score, -jnp.inf),)
 
+    @property
+    def compiled_likelihood(self) -> None:
+        return None
+
     def holds_both_arms(self, sums: Any) -> Any:
         least = self.min_samples_arm
         return (sums[TREATED] >= least) & (sums[ROWS] - sums[TREATED] >= least)

@@ -1,5 +1,6 @@
 """A normal mean in each leaf, with one variance for the tree or one for each leaf."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, Self
@@ -10,7 +11,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.leaves.base import LEAF_VARIANCE, SHARED_VARIANCE, LeafModel, static
 from bcart_jax._model.leaves.outliers import warn_of_outliers
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.settings import flag, number, one_of, with_defaults
@@ -59,6 +60,12 @@ class ConjugateNormal(LeafModel):
         if not self.shared_variance:
             return totals[0]
         return totals[0] + self._integrate_variance(self.n_rows, self.sum_of_squares - totals[1])
+
+    @property
+    def shared_precision(self) -> tuple[float, float] | None:
+        if not self.shared_variance:
+            return None
+        return self.shape + self.n_rows / 2, self.rate + self.sum_of_squares / 2
 
     def _integrate_variance(self, n_rows: Any, residual: Array) -> Array:
         shape = self.shape + n_rows / 2
@@ -121,6 +128,15 @@ class NormalLeaf(ConjugateNormal):
             else vector_log(self.shrinkage / precision) / 2
         )
         return self._terms(sums, occam, sums[1] ** 2 / precision)
+
+    @property
+    def compiled_likelihood(self) -> tuple[int, tuple[Any, ...]] | None:
+        prior = self.shrinkage, self.shape, self.rate, self.unit
+        kind = SHARED_VARIANCE if self.shared_variance else LEAF_VARIANCE
+        return kind, (self.plug_in, *prior, self.n_rows, self.sum_of_squares)
+
+    def plugged_in(self) -> Self:
+        return dataclasses.replace(self, plug_in=True, shrinkage=0.0)
 
     def loss(self, sums: Array) -> Array:
         return -(sums[1] ** 2) / sums[0]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
 from bcart_jax._sampler.adaptation.base import Adaptation
 from bcart_jax._sampler.groups.group import Group
 from bcart_jax._sampler.kernels.dms1998 import Dms1998
@@ -25,12 +24,9 @@ class PaperSettings(Adaptation):
 
     def kernel(self, group: Group) -> Dms1998:
         leaf, prior = self.problem.model.leaf, self.problem.prior["kind"]
-        if prior != "poisson" or not isinstance(leaf, NormalLeaf | CategoricalLeaf):
+        if prior != "poisson" or (plug_in := leaf.plugged_in()) is None:
             raise ValueError(
                 'The sampler "dms1998" needs the poisson prior and normal or categorical leaves, '
                 f'not the {prior} prior and {leaf.kind} leaves. Use the sampler "tempered".'
             )
-        plug_in = replace(leaf, plug_in=True)
-        if isinstance(plug_in, NormalLeaf):
-            plug_in = replace(plug_in, shrinkage=0.0)
         return Dms1998(plug_in, np.int64(group.warm_up // 2))

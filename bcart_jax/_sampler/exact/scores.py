@@ -15,7 +15,6 @@ from scipy.special import gammainccinv, gammaincinv
 
 from bcart_jax._host import on_host
 from bcart_jax._model.leaves import LeafModel
-from bcart_jax._model.leaves.normal import ConjugateNormal
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampler.exact.graph import Graph, chunks, unpack
 from bcart_jax._sampler.exact.limits import MOST_SCORING, check_size
@@ -76,7 +75,7 @@ def leaf_scores(problem: Problem, graph: Graph) -> Scores:
             values, log_constant = _evaluate(leaf, resize_axis(sums, _SETS_PER_CALL))
         parts.append(np.array(values)[:, : sums.shape[1]])
     loss, score, *explained = np.hstack(parts)
-    if not (isinstance(leaf, ConjugateNormal) and leaf.shared_variance):
+    if leaf.shared_precision is None:
         return Scores(score, np.zeros_like(score), loss, float(log_constant), None)
-    shared = SharedVariance(leaf.shape + leaf.n_rows / 2, leaf.rate + leaf.sum_of_squares / 2)
+    shared = SharedVariance(*leaf.shared_precision)
     return Scores(score, explained[0] / 2, loss, float(log_constant), shared)

@@ -11,8 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
-from bcart_jax._model.leaves.lognormal import LogNormalLeaf
 from bcart_jax._native import RowState, cuda
 from bcart_jax._native.calls import call_in_place, for_all_chains, form_attributes, table_operands
 from bcart_jax._sampler.kernels.base import Replicas, Target
@@ -22,12 +20,10 @@ from bcart_jax._sampler.moves.surrogate import ColumnPairs
 from bcart_jax._tree.arrays import Tree
 from bcart_jax._tree.rules import Rule
 
-_CLASSES, _SHARED_VARIANCE, _LEAF_VARIANCE = range(3)
-
 
 def has_compiled_moves(target: Target) -> bool:
     model = target.model
-    is_plain = type(model.leaf) in (CategoricalLeaf, NormalLeaf, LogNormalLeaf)
+    is_plain = model.leaf.compiled_likelihood is not None
     return target.rows.whole_sweeps and is_plain and model.constraints is None
 
 
@@ -57,7 +53,8 @@ def compiled_steps(
 @for_all_chains
 def _sweep(shared: Any, tables: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
     (model, rows), schedule = shared
-    kind, constants = _leaf_constants(model.leaf)
+    kind, numbers = model.leaf.compiled_likelihood
+    constants = jnp.array(numbers, jnp.float64)
     arrays = *table_operands(rows), *model.rules, *model.shape, model.units, constants, schedule
     changing = operands[4:]
     if rows.form == "cuda":
@@ -66,12 +63,3 @@ def _sweep(shared: Any, tables: Sequence[Array], operands: Sequence[Array]) -> l
         name, scratch, attributes = "bcart_sweep", [], form_attributes(rows)
     attributes["leaf_kind"] = np.int32(kind)
     return call_in_place(name, [*arrays, *tables, *operands], len(changing), scratch, **attributes)
-
-
-def _leaf_constants(leaf: Any) -> tuple[int, Array]:
-    """As in cpp/sampler/sweep/likelihood.h."""
-    if isinstance(leaf, CategoricalLeaf):
-        return _CLASSES, jnp.array([leaf.plug_in, leaf.concentration], jnp.float64)
-    prior = leaf.shrinkage, leaf.shape, leaf.rate, leaf.unit
-    constants = jnp.array([leaf.plug_in, *prior, leaf.n_rows, leaf.sum_of_squares], jnp.float64)
-    return _SHARED_VARIANCE if leaf.shared_variance else _LEAF_VARIANCE, constants

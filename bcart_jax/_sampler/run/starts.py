@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcart_jax._model.leaves import CategoricalLeaf, NormalLeaf
-from bcart_jax._model.leaves.lognormal import LogNormalLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.groups.group import Group
@@ -22,7 +20,7 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
     """`size` single chains, of a run's `restarts`. Large tables start from random grown trees."""
     padding = plan.first_padding(problem)
     trees = smallest_trees(problem, (size, 1), padding)
-    growable = type(problem.model.leaf) in (NormalLeaf, LogNormalLeaf, CategoricalLeaf)
+    growable = problem.model.leaf.compiled_likelihood is not None  # The grower has those criteria.
     growable &= problem.model.constraints is None
     if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
         data = replace(problem.data, y=problem.model.leaf.modelled(problem.data.y))
