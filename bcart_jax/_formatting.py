@@ -2,9 +2,13 @@
 
 import math
 import re
+import textwrap
+from datetime import datetime
+from typing import Any
 
 _CLOSE_TO_CERTAIN = 0.05
 _MOST_DIGITS = 17
+_WIDTH = 96
 _UNITS = (3600, "hours"), (60, "minutes"), (1, "seconds")
 
 
@@ -19,6 +23,57 @@ def probability(value: float, decimals: int = 2) -> str:
 def rate(share: float) -> str:
     """A percentage with one decimal, or as many as `probability` needs."""
     return f"{share:.{len(probability(round(share, 12), 3)) - len('0.00')}%}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to a certainty that it is not. Only a fixed split has no share."""
+    if math.isnan(share):
+        return "fixed"
+    if 0 < share < 0.0001:
+        return "<0.01%"
+    if 0.995 <= share < 1 - 1e-9:
+        return ">99%"
+    return f"{100 * share:.2g}%" if share < 0.095 else f"{share:.0%}"
+
+
+def quantity(value: float, digits: int = 6) -> str:
+    """Of rows, events or money: with separators, and written out unless it is vast or tiny."""
+    is_large = 10 ** (digits - 1) <= abs(value) < 1e15
+    return f"{value:,.0f}" if is_large else f"{value:z,.{digits}g}"
+
+
+def to_the_width(value: float, width: float) -> str:
+    """With enough digits to show two of the width's."""
+    if not (0 < width < math.inf and math.isfinite(value)):
+        return quantity(value, 4)
+    decimals = 1 - math.floor(math.log10(width))
+    if decimals <= 9 and abs(value) < 1e15:
+        return f"{value:z,.{max(decimals, 0)}f}"
+    return f"{value:z.{min(15, 2 + math.ceil(math.log10(max(abs(value) / width, 1))))}g}"
+
+
+def leaves_in_words(count: int) -> str:
+    return f"{count:,} {'leaf' if count == 1 else 'leaves'}"
+
+
+def brief(value: Any) -> str:
+    """A value without its needless ending."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+    return str(value).removesuffix(".0" if isinstance(value, float) else "")
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def for_json(value: Any) -> Any:
+    """Keys become text, and a number that JSON lacks becomes null."""
+    if isinstance(value, dict):
+        return {str(key): for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [for_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def duration(seconds: float) -> str:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
+from bcart_jax._present.posterior import ToldPosterior
+from bcart_jax._sampler import posterior
 from scripts.benchmark import cases
 
 
@@ -65,3 +67,8 @@ def mixed(n_rows, seed=0, n_classes=0, weights=None, **settings):
     y = rng.permutation(np.arange(n_rows) % n_classes) if n_classes else rng.normal(size=n_rows)
     task = "classification" if n_classes else "regression"
     return make_problem(prepare(X, y, task, weights), **settings)
+
+
+def fit_posterior(*arguments, **options):
+    """As an estimator holds it, so that it prints and has a summary."""
+    return ToldPosterior.of(posterior.fit_posterior(*arguments, **options))

@@ -23,7 +23,7 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
     def search(problem: Problem, ranks: Ranks) -> None:
         short._search(problem, ranks)
         if shows_short:
-            text = short._describe()
+            text = str(short._account().results["short_tree"])
             with tqdm.external_write_mode():
                 click.echo(text + "\n")
 

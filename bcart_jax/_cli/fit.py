@@ -1,6 +1,7 @@
 """`bcart fit`."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -171,10 +172,9 @@ def fit(
 
 
 def _result(estimator: Any, scored: Any, as_json: bool) -> str:
+    account = estimator._account()
+    if scored:
+        account = replace(account, results={**account.results, "scored_tree": scored})
     if as_json:
-        return json.dumps(
-            estimator._summary() | ({"scored_tree": scored.summary()} if scored else {})
-        )
-    has_shown_short = hasattr(estimator, "posterior_")
-    text = estimator._describe(with_short=False) if has_shown_short else estimator._describe()
-    return text + (f"\n\nYour tree, beside the short tree\n{scored}" if scored else "")
+        return json.dumps(account.summary())
+    return str(replace(account, shown=["short_tree"] * hasattr(estimator, "posterior_")))

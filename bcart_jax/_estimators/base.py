@@ -14,6 +14,7 @@ from bcart_jax._data import Decision, Sampling, Schema, TrainingData, prepare
 from bcart_jax._data.decision import read_costs
 from bcart_jax._data.design_notices import tell_of_design
 from bcart_jax._data.tables import Table
+from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.contract import (
     BaseEstimator,
     ClassifierMixin,
@@ -21,8 +22,11 @@ from bcart_jax._estimators.contract import (
     check_is_fitted,
 )
 from bcart_jax._estimators.rescue import write_or_rescue
-from bcart_jax._fitted import Domain
+from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._notices import collecting
+from bcart_jax._present.fit import FitAccount, MethodAccount
+from bcart_jax._present.tree import Reading
+from bcart_jax._present.wording import ReaderWording, Wording
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -66,7 +70,12 @@ class TreeEstimator(BaseEstimator):
     def notices_(self) -> list[str]:
         """What the fit warned of. A file keeps them, and every summary and report shows them."""
         check_is_fitted(self)
-        return list(dict.fromkeys([*self._notices_, *self._doubts()]))
+        return self._account().notices
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values: the object that `bcart fit --json` prints."""
+        check_is_fitted(self)
+        return self._account().summary()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that `bcart_jax.load` reads.
@@ -94,11 +103,10 @@ class TreeEstimator(BaseEstimator):
         "leaves", "validation", "stability" and "appendix".
         """
         from bcart_jax._present.report import as_html  # Slow to import, and rarely needed.
-        from bcart_jax._present.wording import ReaderWording
 
         check_is_fitted(self)
         wording = ReaderWording(labels or {}, units or {}, formats or {})
-        page = as_html(self, title, wording, tree, sections)
+        page = as_html(self, self._reading(tree, wording), wording, title, sections)
         if path is None:
             return page
         Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -117,17 +125,17 @@ class TreeEstimator(BaseEstimator):
         """`[rows, outputs]`: the mean, or the class probabilities."""
         raise NotImplementedError
 
-    def _doubts(self) -> list[str]:
-        """The notices that follow from the result, and so change when it does."""
-        return []
-
-    def _summary(self) -> dict[str, Any]:
-        """The object that `bcart fit --json` prints."""
+    def _account(self) -> FitAccount:
+        """All that is told of the fit. As text, it is what `bcart fit` prints."""
         raise NotImplementedError
 
     def _describe(self) -> str:
-        """The text that `bcart fit` prints."""
-        raise NotImplementedError
+        return str(self._account())
+
+    def _reading(self, choice: str | int | None, wording: Wording) -> Reading | None:
+        """Of the tree that a report leads with, if there is one."""
+        has_tree = choice is not None or isinstance(getattr(self, "tree_", None), FittedTree)
+        return Reading(*choose_tree(self, choice), wording) if has_tree else None
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
@@ -166,11 +174,25 @@ class TreeEstimator(BaseEstimator):
         return X
 
 
+class TellsItself(TreeEstimator):
+    """A classic method has no result apart from its fitted attributes."""
+
+    def _parts(self) -> list[Any]:
+        """A headline, and then whatever else prints."""
+        raise NotImplementedError
+
+    def _values(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _account(self) -> FitAccount:
+        return FitAccount(self._notices_, {"": MethodAccount(self._parts(), self._values)}, {})
+
+
 class ShownInNotebooks(TreeEstimator):
     """Once fitted, a notebook shows the results above scikit-learn's diagram."""
 
     def _as_html(self) -> str:
-        raise NotImplementedError
+        return self._account()._repr_html_()
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

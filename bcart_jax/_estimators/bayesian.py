@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from bcart_jax._data import Sampling, TrainingData, n_rows, prepare, target
 from bcart_jax._data.design_notices import tell_of_design
@@ -18,6 +17,7 @@ from bcart_jax._estimators import decisions, resuming
 from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
 from bcart_jax._estimators.interrupts import after_interrupt, interrupted
+from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
@@ -30,11 +30,15 @@ from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of, whole_number, with_defaults
-from bcart_jax._present.validation import AVERAGE
+from bcart_jax._present.fit import FitAccount
+from bcart_jax._present.posterior import ToldPosterior
+from bcart_jax._present.scored import ToldScore
 from bcart_jax._sampler.posterior import Posterior, fit_posterior
 from bcart_jax._sampler.run import Run, Settings
 from bcart_jax._search.short import ShortTree
-from bcart_jax._search.short.scoring import ScoredTree
+from bcart_jax._summaries.support import support_table
+from bcart_jax._summaries.tables import leaves_table, values_given
+from bcart_jax._summaries.validation.result import AVERAGE
 
 if TYPE_CHECKING:
     from bcart_jax._summaries.validation.thinning import ThinnedAverage
@@ -44,9 +48,6 @@ NO_MODEL_OF_GROUPS = (
     "too sure."
 )
 _SECONDS_TO_SHOW = 20
-_POSTERIOR_HEADING = (
-    "The posterior over trees. Its probabilities hold under the model, which is a tree."
-)
 _REFERENCE = """
 
     Parameters
@@ -92,6 +93,7 @@ _REFERENCE = """
     Attributes
     ----------
     posterior_ : the pooled summaries, draws and diagnostics; printing it gives a report
+    tree_, leaves_, splits_ : the modal tree, and its tables
     modal_tree_, nearest_tree_ : single trees, which print as rules, predict and export
     converged_ : bool
     validation_ : what `validate` last found, or None
@@ -99,10 +101,10 @@ _REFERENCE = """
     """
 
 
-class _Sampled(Validated, Uncertain):
+class _Sampled(Validated, Uncertain, WithMainTree):
     """What a fit sets, apart from the parameters."""
 
-    posterior_: Posterior
+    posterior_: ToldPosterior
     _settings_: dict[str, Any]
     _short_: ShortTreeEstimator | None = None  # as `bcart fit` or `validate` found it
 
@@ -249,6 +251,25 @@ class _BayesianCART(_Sampled):
         """The most probable tree."""
         return self._with_surrogates_if_chosen(self._posterior.modal_tree)
 
+    tree_ = modal_tree_
+
+    @property
+    def leaves_(self) -> pd.DataFrame:
+        """By node of `tree_`: the rule, the rows, and the value with a 90% interval given it."""
+        tree = self._posterior.modal_tree
+        if tree.domain.leaf.has_one_value:
+            return leaves_table(tree, values_given(tree, with_bounds=True))
+        from bcart_jax._summaries.validation.judging import training_values  # Slow to import.
+
+        return leaves_table(tree, training_values(tree, self.posterior_.problem))
+
+    @property
+    def splits_(self) -> pd.DataFrame:
+        """By node of `tree_`: the rule, its support, where nine in ten draws cut, and its twins."""
+        posterior = self._posterior
+        table = support_table(posterior.problem, posterior.ensemble, posterior.modal_tree, 0.9)
+        return table.drop(columns=["position", "exact", "cut_median"])
+
     @property
     def nearest_tree_(self) -> FittedTree:
         """The tree whose predictions are nearest to the posterior average."""
@@ -259,7 +280,7 @@ class _BayesianCART(_Sampled):
         """Each column's share of the fall in deviance or RSS, averaged over the posterior."""
         return self._posterior.importance()["importance"].to_numpy(copy=True)
 
-    def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ScoredTree:
+    def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ToldScore:
         """A tree's loss and stability on the training rows, beside those of the short tree.
 
         `tree` is a mapping like `top_splits`, a fitted scikit-learn tree, or one of this package's.
@@ -267,25 +288,15 @@ class _BayesianCART(_Sampled):
         check_is_fitted(self)
         return (self._short_ or self._quick_short).score_tree(tree, X, y, sample_weight)
 
-    def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf in the modal tree, as an index into `modal_tree_.nodes`."""
-        return self.modal_tree_.apply(self._checked(X), self.missing)
-
-    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
-        """`[rows, nodes]`, with a 1 at each node of the modal tree that a row passes through."""
-        return self.modal_tree_.decision_path(self._checked(X), self.missing)
-
     def _outputs(self, X: Any) -> np.ndarray:
         return self._ensemble.average(X, self.missing)
 
-    def _summary(self) -> dict[str, Any]:
-        short = {"short_tree": self._short_._result_.summary()} if self._short_ else {}
-        return short | self._validation_summary | self.posterior_.summary()
-
-    def _describe(self, with_short: bool = True) -> str:
-        parts = [self._short_ and with_short and self._shown_short, self.validation_]
-        heading = (self._short_ or self.validation_) and _POSTERIOR_HEADING
-        return "\n\n".join(str(part) for part in (*parts, heading, self.posterior_) if part)
+    def _account(self, short: ShortTreeEstimator | None = None) -> FitAccount:
+        short, said = short or self._short_, list(self._notices_)
+        if self.posterior_.effort.stopped_by == "interrupt":
+            said.append(interrupted(resuming.run_of(self).step))
+        results, trust = self._results(short and short._result_)
+        return FitAccount(said, results | {"": self.posterior_}, trust)
 
     @property
     def _training(self) -> TrainingData:
@@ -295,7 +306,7 @@ class _BayesianCART(_Sampled):
         return training_errors(self._posterior.ensemble, self._posterior.problem)
 
     def _entries(self, with_short: bool) -> dict[str, Any]:
-        from bcart_jax._summaries.validation.judging import Entry, with_training_values
+        from bcart_jax._summaries.validation.judging import Entry, training_values
 
         entries, problem = {}, self.posterior_.problem
         if with_short:  # It is kept, so that a later report shows the tree that was judged.
@@ -303,7 +314,7 @@ class _BayesianCART(_Sampled):
             entries = self._short_._entries(with_short)
         for name in "modal", "nearest":
             tree = getattr(self.posterior_, f"{name}_tree")
-            entries[f"{name} tree"] = with_training_values(tree, problem)
+            entries[f"{name} tree"] = Entry(tree.as_ensemble, leaves=training_values(tree, problem))
         average = Entry(self._ensemble, self.missing, calibration=self._calibration_)
         return entries | {AVERAGE: average}
 
@@ -326,7 +337,7 @@ class _BayesianCART(_Sampled):
             return self.short_tree(leaves, max_time=_SECONDS_TO_SHOW, device="cpu")
 
     def _as_html(self) -> str:
-        return self._shown_short._repr_html_() + self.posterior_._repr_html_()
+        return self._account(self._short_ or self._quick_short)._repr_html_()
 
     def _is_default(self, name: str) -> bool:
         value = getattr(self, name, None)
@@ -361,15 +372,10 @@ class _BayesianCART(_Sampled):
         with watch(problem, kept, self.checkpoint, verbose) as watcher:
             posterior = fit_posterior(problem, settings, resume=run, on_progress=watcher.update)
             watcher.keep(posterior.run, is_last=True)
-        self.posterior_, self.seed_, self._settings_ = posterior, settings.seed, kept
+        self.posterior_ = ToldPosterior.of(posterior)
+        self.seed_, self._settings_ = settings.seed, kept
         for stale in "_surrogate_ensemble", "validation_", "_calibration_":
             self.__dict__.pop(stale, None)
-
-    def _doubts(self) -> list[str]:
-        posterior, found = self.posterior_, self._short_._doubts() if self._short_ else []
-        if posterior.effort.stopped_by == "interrupt":
-            found.append(interrupted(resuming.run_of(self).step))
-        return [*found, *posterior.warnings]
 
     def _warn(self) -> Self:
         if self.posterior_.effort.stopped_by == "interrupt":

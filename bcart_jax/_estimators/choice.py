@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._model.settings import one_of, whole_number
-from bcart_jax._present.validation import SHORT
 from bcart_jax._search.short import ShortTree
+from bcart_jax._summaries.validation.result import SHORT
 
 
 class Chosen(NamedTuple):

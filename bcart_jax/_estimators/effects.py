@@ -21,8 +21,9 @@ from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._model.settings import flag, number, whole_number
 from bcart_jax._notices import notify
-from bcart_jax._present.effects import InWords, as_summary
-from bcart_jax._present.markup import render
+from bcart_jax._present.effects import EffectAccount
+from bcart_jax._present.fit import FitAccount
+from bcart_jax._present.wording import Wording
 from bcart_jax._search.short import Ranks, ShortTree, default_resamples
 from bcart_jax._tree.arrays import MAX_DEPTH
 
@@ -162,14 +163,11 @@ class EffectTree(ShortTreeInterface):
     def _fitted(self) -> ShortTree:
         return self._effects.short
 
-    def _doubts(self) -> list[str]:
-        return self._effects.warnings
+    def _account(self) -> FitAccount:
+        results = {"effect_tree": EffectAccount(self._effects_, Wording())}
+        return FitAccount(self._notices_, results, {"method": "effect"})
 
-    def _summary(self) -> dict[str, Any]:
-        return {"method": "effect", "effect_tree": as_summary(self._effects_)}
-
-    def _describe(self) -> str:
-        return str(InWords(self._effects_))
-
-    def _as_html(self) -> str:
-        return render("_present/markup/effects.html", words=InWords(self._effects_))
+    def _reading(self, choice: str | int | None, wording: Wording) -> EffectAccount:
+        if choice is not None:
+            raise ValueError("An EffectTree has no choice of trees. Leave out tree.")
+        return EffectAccount(self._effects, wording)

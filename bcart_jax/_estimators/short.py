@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import scipy
 from numpy.typing import NDArray
 
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
+from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
@@ -23,11 +23,13 @@ from bcart_jax._fitted.draws import Draws
 from bcart_jax._model.leaves import CategoricalLeaf
 from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
-from bcart_jax._present.validation import SHORT
+from bcart_jax._present.fit import FitAccount
+from bcart_jax._present.scored import ToldScore
 from bcart_jax._search.short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
 from bcart_jax._search.short.intervals import matched
-from bcart_jax._search.short.scoring import ScoredTree, score_tree
+from bcart_jax._search.short.scoring import score_tree
 from bcart_jax._summaries.columns import importance
+from bcart_jax._summaries.validation.result import SHORT
 
 _MOST_RESAMPLES = 1000
 _REFERENCE = """
@@ -61,7 +63,7 @@ def check_resamples(resamples: Any) -> None:
 
 
 @parameters
-class ShortTreeInterface(ShownInNotebooks):
+class ShortTreeInterface(ShownInNotebooks, WithMainTree):
     """The settings and results of anything that is found as a short tree is."""
 
     max_leaves: int = 8
@@ -112,14 +114,6 @@ class ShortTreeInterface(ShownInNotebooks):
         """Each column's share of the fall in deviance or RSS."""
         return importance(self.tree_.as_ensemble, level=0.9)["importance"].to_numpy(copy=True)
 
-    def apply(self, X: Any) -> NDArray[np.intp]:
-        """Each row's leaf, as an index into `tree_.nodes` and `leaves_`."""
-        return self.tree_.apply(self._checked(X))
-
-    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
-        """`[rows, nodes]`, with a 1 at each node that a row passes through."""
-        return self.tree_.decision_path(self._checked(X))
-
     def _check_settings(self) -> None:
         whole_number(self.max_leaves, "The short tree's max_leaves", 1, MOST_LEAVES)
         check_resamples(self.resamples)
@@ -138,9 +132,6 @@ class ShortTreeInterface(ShownInNotebooks):
         self.seed_ = seed
         self._remember_table(self._fitted.tree.domain)
         return self
-
-    def _doubts(self) -> list[str]:
-        return self._fitted.warnings
 
     def _warn(self) -> Self:
         for message in self._fitted.warnings:
@@ -186,13 +177,13 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
         return problem, Ranks.of(replace(problem.data, X=data.X), cut)
 
-    def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ScoredTree:
+    def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ToldScore:
         """A tree's loss and stability on the training rows, beside those of the short tree.
 
         `tree` is a mapping like `top_splits`, a fitted scikit-learn tree, or one of this package's.
         """
         with warnings.catch_warnings(action="ignore"):  # The fit gave these.
-            return score_tree(self._fitted, tree, self._prepare(X, y, sample_weight))
+            return ToldScore.of(score_tree(self._fitted, tree, self._prepare(X, y, sample_weight)))
 
     def _fit_binned(self, problem: Problem) -> Self:
         """From the problem of a Bayesian model, which lacks the raw values."""
@@ -255,14 +246,9 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         leaves = self._fitted.shown_values
         return {SHORT: Entry(self._ensemble, leaves=leaves, calibration=self._calibration_)}
 
-    def _summary(self) -> dict[str, Any]:
-        return {"method": "short", "short_tree": self._result_.summary()} | self._validation_summary
-
-    def _describe(self) -> str:
-        return "\n\n".join(str(part) for part in (self._result_, self.validation_) if part)
-
-    def _as_html(self) -> str:
-        return self._result_._repr_html_()
+    def _account(self) -> FitAccount:
+        results, trust = self._results(self._result_)
+        return FitAccount(self._notices_, results, {"method": "short", **trust})
 
 
 class ShortTreeRegressor(CalibratedRegressor, ShortTreeEstimator):

@@ -8,10 +8,17 @@ import numpy as np
 
 from bcart_jax._data import Decision, TrainingData
 from bcart_jax._estimators.base import ShownInNotebooks
+from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._fitted import Domain
-from bcart_jax._present.validation import CART, FOREST
-from bcart_jax._summaries.validation import Validation
+from bcart_jax._notices import collecting
+from bcart_jax._present.account import Account
+from bcart_jax._present.short import ShortAccount
+from bcart_jax._present.tree import Reading
+from bcart_jax._present.validation import ToldValidation
+from bcart_jax._present.wording import Wording
+from bcart_jax._search.short import ShortTree
+from bcart_jax._summaries.validation.result import CART, FOREST
 from bcart_jax._summaries.validation.rows import Rows
 
 if TYPE_CHECKING:
@@ -19,10 +26,10 @@ if TYPE_CHECKING:
 
 
 class Validated(ShownInNotebooks):
-    validation_: Validation | None = None
+    validation_: ToldValidation | None = None
     seed_: int
 
-    def validate(self, X: Any, y: Any, sample_weight: Any = None) -> Validation:
+    def validate(self, X: Any, y: Any, sample_weight: Any = None) -> ToldValidation:
         """How well it predicts rows that it has not seen, beside pruned CART and a forest.
 
         The result is kept as `validation_`, which is saved, and shown in the report.
@@ -30,12 +37,14 @@ class Validated(ShownInNotebooks):
         check_is_fitted(self)
         return self._validate(self._checked(X), y, sample_weight)
 
-    def _validate(self, X: Any, y: Any, weights: Any, with_short: bool = True) -> Validation:
+    def _validate(self, X: Any, y: Any, weights: Any, with_short: bool = True) -> ToldValidation:
         from bcart_jax._summaries.validation.judging import judge  # Slow to import.
 
-        rows = Rows.read(self._domain, X, y, weights)
+        with collecting() as cautions:
+            rows = Rows.read(self._domain, X, y, weights)
         rivals, notes = self._rivals(rows)
-        self.validation_ = judge(self._entries(with_short), rivals, rows, notes)
+        found = judge(self._entries(with_short), rivals, rows, notes)
+        self.validation_ = ToldValidation.of(replace(found, cautions=tuple(cautions)))
         return self.validation_
 
     def _rivals(self, rows: Rows) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -86,6 +95,13 @@ class Validated(ShownInNotebooks):
     def _domain(self) -> Domain:
         raise NotImplementedError
 
-    @property
-    def _validation_summary(self) -> dict[str, Any]:
-        return {"validation": self.validation_.summary()} if self.validation_ else {}
+    def _reading(self, choice: str | int | None, wording: Wording) -> Reading:
+        tree, name, short = choose_tree(self, choice)
+        found = self.validation_ and self.validation_._about(name)
+        return (ShortAccount if short else Reading)(tree, name, short, wording, found)
+
+    def _results(self, short: ShortTree | None) -> tuple[dict[str, Account], dict[str, str]]:
+        """Those of a short tree and of a validation, and how far they say to trust the tree."""
+        results = {"short_tree": short and ShortAccount.of(short), "validation": self.validation_}
+        trust = {"trust": self._reading("short", Wording()).trust.sentence} if short else {}
+        return {key: result for key, result in results.items() if result}, trust

@@ -6,7 +6,6 @@ import numpy as np
 
 from bcart_jax._fitted.ensemble import Ensemble, equal_tails
 from bcart_jax._model.leaves import LeafModel
-from bcart_jax._model.leaves.measures import kaplan_meier as kaplan_meier
 from bcart_jax._model.leaves.survival import SurvivalLeaf
 
 _TIMES_AT_ONCE = 16

@@ -28,7 +28,8 @@ from bcart_jax._io.records import (
 from bcart_jax._io.runs import RUN
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE, check_sums, sums_key, trees
 from bcart_jax._model.problem import Problem, assemble_problem
-from bcart_jax._sampler.posterior import Draws, Effort, Posterior, Verdict
+from bcart_jax._present.posterior import ToldPosterior
+from bcart_jax._sampler.posterior import Draws, Effort, Verdict
 
 _PRIOR = Choice(
     "prior",
@@ -148,7 +149,7 @@ _EFFORT = Record(
 _SHARES = {"probability": "float64", "error": "float64"}
 POSTERIOR = Record(
     "posterior",
-    lambda scope, **fields: Posterior(domain=scope.shared["domain"], **fields),
+    lambda scope, **fields: ToldPosterior(domain=scope.shared["domain"], **fields),
     Key("problem", _PROBLEM),
     Key("sampler", TEXT),
     Key("run", Maybe(RUN), "null if no chains ran"),

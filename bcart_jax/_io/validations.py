@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from bcart_jax._io.records import NUMBER, TEXT, Key, List, Map, Maybe, Record, Scope, Type, require
-from bcart_jax._summaries.validation import Validation
+from bcart_jax._present.validation import ToldValidation
 
 
 class _Frame(Type):
@@ -26,7 +26,7 @@ class _Frame(Type):
 _LEAVES = _Frame("rule rows fitted lower upper new_rows new new_lower new_upper agrees")
 VALIDATION = Record(
     "validation",
-    Validation,
+    ToldValidation,
     Key("rows", NUMBER, "the new rows' weight"),
     Key("loss_name", TEXT),
     Key("event", Maybe(TEXT), "in words"),
@@ -37,4 +37,5 @@ VALIDATION = Record(
     Key("residuals", Maybe(_Frame("model predicted rows mean lower upper"))),
     Key("coverage", Maybe(_Frame("model kind level covered lower upper width"))),
     Key("notes", List(TEXT)),
+    Key("cautions", List(TEXT), "what was warned of in the new rows", default=()),
 )

@@ -1,22 +1,22 @@
-"""A posterior in words, and in plain values."""
-
-from __future__ import annotations
+"""The account of a posterior."""
 
 import math
-import textwrap
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from bcart_jax import _formatting
 from bcart_jax._fitted import FittedTree
+from bcart_jax._formatting import leaves_in_words, probability
+from bcart_jax._present.account import Account, Grid, Part, Rules, Share
+from bcart_jax._sampler.posterior import Posterior
 from bcart_jax._summaries.rivals import Difference, difference, distinct_rivals
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
 
-if TYPE_CHECKING:
-    from bcart_jax._sampler.posterior.posterior import Posterior
-
+UNDER_THE_MODEL = (
+    "The posterior over trees. Its probabilities hold under the model, which is a tree."
+)
 STOPS = {
     "converged": "Stopped on converging.",
     "budget": "Stopped at the default budget.",
@@ -29,7 +29,63 @@ _PRESSING = 0.05
 _RIVALS = 3
 _LONGEST_RIVAL = 8  # leaves, for a rival to be printed in full
 _LISTED = 8
-_WIDTH = 96
+
+
+class ToldPosterior(Account, Posterior):
+    """Printing it gives a summary. Tables have a `probability` and its Monte Carlo `error`."""
+
+    @property
+    def headline(self) -> str:
+        return self.verdict.headline
+
+    @property
+    def notices(self) -> list[str]:
+        """Without the advice, whose time no two runs share."""
+        unconverged = " ".join([self.headline, *self.verdict.reasons])
+        return [unconverged] * (not self.verdict.converged) + limits_pressed(self)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notices, with advice."""
+        return [str(self.timed_verdict)] * (not self.verdict.converged) + limits_pressed(self)
+
+    def _parts(self) -> Iterable[Part | None]:
+        modal = self.modal_tree
+        found = "Most probable tree" if self.verdict.converged else "Best tree found"
+        yield " ".join(self.timed_verdict.advice)
+        yield self.domain.directions_in_words
+        yield Rules(modal, title=f"{found}: {_standing(self, modal)}")
+        for rank, (rival, change) in enumerate(rivals_of(self, _RIVALS), start=1):
+            title = f"Rival {rank}: {_standing(self, rival)}. It {change}."
+            yield Rules(rival, title=title) if rival.n_leaves <= _LONGEST_RIVAL else title
+        yield shares("Number of leaves", self.leaves)
+        yield shares("Column at the root", self.root)
+        yield shares("Column used anywhere", self.inclusion)
+        yield " ".join(_footer(self))
+        yield self.domain.leaf.note
+
+    def _values(self) -> dict[str, Any]:
+        effort, note = self.effort, self.domain.leaf.note
+        tables = {"leaves": self.leaves, "root": self.root, "inclusion": self.inclusion}
+        evidence = {name: getattr(self, name) for name in ("log_evidence", "log_evidence_error")}
+        return {
+            "sampler": self.sampler,
+            "converged": self.verdict.converged,
+            **{name: dict(table["probability"].items()) for name, table in tables.items()},
+            "errors": {name: dict(table["error"].items()) for name, table in tables.items()},
+            **(evidence if self.log_evidence is not None else {}),
+            "modal_tree": _tree_summary(self.modal_tree),
+            "nearest_tree": _tree_summary(self.nearest_tree),
+            "top_trees": [_tree_summary(tree) for tree in self.top_trees],
+            "modal_tree_by_leaves": {
+                size: _tree_summary(tree) for size, tree in self.modal_tree_by_leaves.items()
+            },
+            "best_fit_by_leaves": {size: t.loss for size, t in self.best_fit_by_leaves.items()},
+            "verdict": asdict(self.verdict),
+            **({"note": note} if note else {}),
+            **{name: value for name, value in asdict(effort).items() if "seconds" not in name},
+            "seconds": {"compile": effort.compile_seconds, "sampling": effort.sampling_seconds},
+        }
 
 
 def limits_pressed(posterior: Posterior) -> list[str]:
@@ -60,71 +116,12 @@ def rivals_of(posterior: Posterior, most: int) -> list[tuple[FittedTree, Differe
     ]
 
 
-def as_summary(posterior: Posterior) -> dict[str, Any]:
-    effort = posterior.effort
-    tables = {"leaves": posterior.leaves, "root": posterior.root, "inclusion": posterior.inclusion}
-    evidence = {
-        "log_evidence": posterior.log_evidence,
-        "log_evidence_error": posterior.log_evidence_error,
-    }
-    summary = {
-        "sampler": posterior.sampler,
-        "converged": posterior.verdict.converged,
-        **{name: dict(table["probability"].items()) for name, table in tables.items()},
-        "errors": {name: dict(table["error"].items()) for name, table in tables.items()},
-        **(evidence if posterior.log_evidence is not None else {}),
-        "modal_tree": _tree_summary(posterior.modal_tree),
-        "nearest_tree": _tree_summary(posterior.nearest_tree),
-        "top_trees": [_tree_summary(tree) for tree in posterior.top_trees],
-        "modal_tree_by_leaves": {
-            size: _tree_summary(tree) for size, tree in posterior.modal_tree_by_leaves.items()
-        },
-        "best_fit_by_leaves": {
-            size: tree.loss for size, tree in posterior.best_fit_by_leaves.items()
-        },
-        "verdict": asdict(posterior.verdict),
-        **({"note": posterior.domain.leaf.note} if posterior.domain.leaf.note else {}),
-        **{name: value for name, value in asdict(effort).items() if "seconds" not in name},
-        "seconds": {"compile": effort.compile_seconds, "sampling": effort.sampling_seconds},
-    }
-    return for_json(summary)
-
-
 def _tree_summary(tree: FittedTree) -> dict[str, Any]:
     return tree.summary() | {"error": tree.error, "restarts": tree.restarts, "groups": tree.groups}
 
 
-def for_json(value: Any) -> Any:
-    """Keys become text, and a number that JSON lacks becomes null."""
-    if isinstance(value, dict):
-        return {str(key): for_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [for_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def as_text(posterior: Posterior) -> str:
-    modal = posterior.modal_tree
-    found = "Most probable tree" if posterior.verdict.converged else "Best tree found"
-    sections = [
-        wrapped(str(posterior.timed_verdict)),
-        *map(wrapped, filter(None, [posterior.domain.directions_in_words])),
-        f"{found}: {_standing(posterior, modal)}\n{_indented(modal)}",
-        *(
-            f"Rival {rank}: {_standing(posterior, rival)}\n{wrapped(f'It {change}.')}"
-            + (f"\n{_indented(rival)}" if rival.n_leaves <= _LONGEST_RIVAL else "")
-            for rank, (rival, change) in enumerate(rivals_of(posterior, _RIVALS), start=1)
-        ),
-        _table("Number of leaves", posterior.leaves.nlargest(_LISTED, "probability").sort_index()),
-        _table("Column at the root", posterior.root.nlargest(_LISTED, "probability")),
-        _table("Column used anywhere", posterior.inclusion.nlargest(_LISTED, "probability")),
-        "\n".join(wrapped(line) for line in _footer(posterior) if line),
-    ]
-    return "\n\n".join(sections)
-
-
 def _standing(posterior: Posterior, tree: FittedTree) -> str:
-    parts = [f"{tree.n_leaves} {'leaf' if tree.n_leaves == 1 else 'leaves'}"]
+    parts = [leaves_in_words(tree.n_leaves)]
     if tree.probability:
         chance = tree.probability
         shown = f"{chance:.3g}" if chance < 0.5 else _share(chance)
@@ -140,17 +137,22 @@ def found_by(posterior: Posterior, tree: FittedTree) -> str:
     return f"found by {tree.groups} of {posterior.effort.groups} groups"
 
 
-def _table(title: str, table: pd.DataFrame) -> str:
-    table = table[table["probability"] >= 0.0005]
-    width = max((len(str(label)) for label in table.index), default=0)
-    rows = (
-        f"  {label!s:<{width}}  {_share(probability)}{_plus_or_minus(error, '.3f')}"
-        for label, probability, error in table[["probability", "error"]].itertuples()
+def shares(name: str, table: pd.DataFrame) -> Grid:
+    """The likeliest few. Leaf counts stand in their own order."""
+    table = table[table["probability"] >= 0.0005].nlargest(_LISTED, "probability")
+    table = table.sort_index() if table.index.dtype.kind == "i" else table
+    return Grid(
+        [
+            {
+                name: str(label),
+                "Probability": Share.of(share, _share(share) + _plus_or_minus(error, ".3f")),
+            }
+            for label, share, error in table[["probability", "error"]].itertuples()
+        ]
     )
-    return "\n".join([title, *rows])
 
 
-def _footer(posterior: Posterior) -> list[str | None]:
+def _footer(posterior: Posterior) -> list[str]:
     effort, verdict, lines = posterior.effort, posterior.verdict, []
     if posterior.log_evidence is not None:
         error = _plus_or_minus(posterior.log_evidence_error, ".2f")
@@ -171,21 +173,13 @@ def _footer(posterior: Posterior) -> list[str | None]:
         f"Device {effort.device}, {effort.back_end}: {effort.sampling_seconds:.1f} s, "
         f"after {effort.compile_seconds:.1f} s of compiling."
     )
-    return [*lines, posterior.domain.leaf.note]
+    return lines
 
 
 def _share(value: float) -> str:
     """Rounded first, so that a sum of shares that should be 1 prints as 1."""
-    return _formatting.probability(round(value, 9), 3)
+    return probability(round(value, 9), 3)
 
 
 def _plus_or_minus(error: float | None, form: str) -> str:
     return f" +/- {error:{form}}" if error and math.isfinite(error) else ""
-
-
-def _indented(tree: FittedTree) -> str:
-    return textwrap.indent(tree.to_text(), "  ")
-
-
-def wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)

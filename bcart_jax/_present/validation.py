@@ -1,141 +1,149 @@
-"""A validation in words. A table is a heading and then rows, which the report shows too."""
-
-from __future__ import annotations
+"""The account of a validation. The report shows the same tables, in its reader's words."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import pandas as pd
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from bcart_jax._fitted.nodes import counted
-from bcart_jax._formatting import rate
-from bcart_jax._present.posterior import wrapped
-from bcart_jax._present.short import aligned, to_the_width
+from bcart_jax._formatting import quantity, rate, to_the_width
+from bcart_jax._present.account import Account, Grid, Part
+from bcart_jax._summaries.validation.result import BY_MODEL, Validation
 
-if TYPE_CHECKING:
-    from bcart_jax._summaries.validation.result import Validation
-
-SHORT, AVERAGE = "short tree", "average"
-CART, FOREST, BASELINE = "pruned CART", "forest", "no predictors"
-Table = list[tuple[str, ...]]
 Number = Callable[[float, float], str]  # from a value, and the size of its uncertainty
 _TOP_SHARES = 0.1, 0.2, 0.5
-_TITLES = {"mae": "Mean abs. error", "r2": "R2", "auc": "AUC", "cost": "Cost per row"}
+_TITLES = {"mae": "Mean abs. error", "r2": "R2", "d2": "D2", "auc": "AUC", "cost": "Cost per row"}
 
 
-def as_text(found: Validation) -> str:
-    tree = next(iter(found.leaves_by_tree))
-    whole, found = found, found._about(tree)
-    number: Number = as_rate if "class" in found.leaves else to_the_width
-    sections = [
-        f"Validation on {new_rows(found)}\n{aligned(scores(whole, to_the_width))}",
-        f"The leaves of the {tree}, with 90% intervals\n"
-        + aligned([(*row[1:], row[0]) for row in leaves(found, tree, number)]),
-        wrapped(agreement(found.leaves)),
-    ]
-    if found.lift is not None:
-        sections.append(aligned(lift(found)))
-    if found.calibration is not None:
-        model = found.calibration["model"].iloc[-1]
-        sections.append(f"Calibration of the {model}\n{aligned(calibration(found, model, number))}")
-    if found.coverage is not None:
-        sections.append(f"Intervals for a new outcome\n{aligned(coverage(found, number))}")
-    return "\n\n".join(filter(None, [*sections, *map(wrapped, found.notes)]))
+class ToldValidation(Account, Validation):
+    """Printing it gives a summary. A table that does not apply to the model is None."""
+
+    @property
+    def headline(self) -> str:
+        return f"Validation on {new_rows(self)}"
+
+    @property
+    def notices(self) -> list[str]:
+        return [f"In the new rows: {caution}" for caution in self.cautions]
+
+    def _parts(self) -> Iterable[Part]:
+        found = self._about(tree := next(iter(self.leaves_by_tree)))
+        number: Number = (lambda value, _: rate(value)) if "class" in self.leaves else to_the_width
+        yield from (scores(self, to_the_width), leaves(found, tree, number), agreement(found, tree))
+        yield from (lift(found), calibration(found, number), coverage(found, number), *self.notes)
+
+    def _values(self) -> dict[str, Any]:
+        tables = {name: getattr(self, name) for name in BY_MODEL}
+        return {
+            "rows": self.rows,
+            "loss": self.loss_name,
+            "event": self.event,
+            "scores": self.scores.to_dict("index"),
+            "leaves": self.leaves.reset_index().to_dict("records"),
+            **{k: None if v is None else v.to_dict("records") for k, v in tables.items()},
+            "notes": self.notes,
+        }
 
 
 def new_rows(found: Validation) -> str:
     return counted(found.rows).replace(" row", " new row")
 
 
-def as_rate(value: float, _: float = 0.0) -> str:
-    return rate(value)
-
-
-def scores(found: Validation, in_units: Number) -> Table:
+def scores(found: Validation, in_units: Number) -> Grid:
     table = found.scores.drop(columns=["gain", "gain_error"])
     width = 4 * table["error"].min() or table["loss"].max() / 100
     number = in_units if found.loss_name == "RMSE" else to_the_width
     forms: dict[str, Callable[[float], str]] = {
         "mae": lambda value: in_units(value, width),
         "misclassified": rate,
-        "cost": "{:.4g}".format,
+        "cost": lambda value: quantity(value, 4),
     }
-    extras = list(table.columns[4:])
-    name = found.loss_name[0].upper() + found.loss_name[1:]
-    rows: Table = [("Model", name, "Behind the best", *(_TITLES.get(k, k.title()) for k in extras))]
+    name, rows = found.loss_name[0].upper() + found.loss_name[1:], []
     for model, own in table.iterrows():
         loss, behind = (
             f"{number(own[value], width)} +/- {number(own[error], width)}"
             for value, error in (("loss", "error"), ("behind", "behind_error"))
         )
-        others = (forms.get(key, "{:.3f}".format)(own[key]) for key in extras)
-        rows.append((str(model), loss, behind if own["behind"] else "best", *others))
-    return rows
+        others = {
+            _TITLES.get(key, key.title()): forms.get(key, "{:z.3f}".format)(own[key])
+            for key in table.columns[4:]
+        }
+        behind = behind if own["behind"] else "best"
+        rows.append({"Model": str(model), name: loss, "Behind the best": behind} | others)
+    return Grid(rows)
 
 
-def leaves(found: Validation, tree: str, number: Number) -> Table:
-    table = found.leaves_by_tree[tree]
+def leaves(
+    found: Validation, tree: str, number: Number, rule: Callable[[int], str] | None = None
+) -> Grid:
+    table, rows = found.leaves_by_tree[tree], []
     mixed = "class" in table and (found.event is None or table["class"].nunique() > 1)
-    rows: Table = [("Leaf", "Rows", "Fitted", "New rows", "On new rows", "Agree")]
-    for leaf in table.to_dict("records"):
+    for node, leaf in table.to_dict("index").items():
         width = leaf["upper"] - leaf["lower"]
-        fitted, new = (
-            with_interval(leaf[value], leaf[lower], leaf[upper], number, width)
-            for value, lower, upper in (
-                ("fitted", "lower", "upper"),
-                ("new", "new_lower", "new_upper"),
-            )
+        fitted = _with_interval(leaf["fitted"], leaf["lower"], leaf["upper"], number, width)
+        new = _with_interval(leaf["new"], leaf["new_lower"], leaf["new_upper"], number, width)
+        rows.append(
+            {
+                "Rule": rule(node) if rule else leaf["rule"],
+                "Rows": quantity(leaf["rows"]),
+                "Fitted": f"{leaf['class']}: {fitted}" if mixed else fitted,
+                "New rows": quantity(leaf["new_rows"]),
+                "On new rows": new,
+                "Agree": {0: "no", 1: "yes"}.get(leaf["agrees"], ""),
+            }
         )
-        sizes = [counted(leaf[key]).split()[0] for key in ("rows", "new_rows")]
-        fitted = f"{leaf['class']}: {fitted}" if mixed else fitted
-        agrees = {0: "no", 1: "yes"}.get(leaf["agrees"], "")
-        rows.append((leaf["rule"], sizes[0], fitted, sizes[1], new, agrees))
-    return rows
+    return Grid(rows, f"Each leaf of the {tree} on the new rows, with 90% intervals")
 
 
-def agreement(table: pd.DataFrame) -> str:
-    agrees = table["agrees"].dropna()
-    if agrees.empty:
-        return ""
-    return (
+def agreement(found: Validation, tree: str) -> str:
+    agrees = found.leaves_by_tree[tree]["agrees"].dropna()
+    return (not agrees.empty) * (
         f"In {agrees.sum():.0f} of {len(agrees)} leaves the new rows agree with the fitted "
         "interval, once their own noise is allowed for. About nine in ten should."
     )
 
 
-def lift(found: Validation, event: str = "") -> Table:
-    assert found.lift is not None
-    tops = (f"Riskiest {share:.0%}" for share in _TOP_SHARES)
-    rows: Table = [(f"Share of {event or found.event} found", *tops)]
+def lift(found: Validation, event: str = "") -> Grid:
+    if found.lift is None:
+        return Grid([])
     shown = found.lift[found.lift["share"].isin(_TOP_SHARES)]
-    for model, own in shown.groupby("model", sort=False):
-        pairs = zip(own["captured"], own["lift"], strict=True)
-        rows.append((str(model), *(f"{share:.0%} (lift {times:.1f})" for share, times in pairs)))
-    return rows
+    rows = [
+        {"Model": str(model)}
+        | {
+            f"Riskiest {top.share:.0%}": f"{top.captured:.0%} (lift {top.lift:.1f})"
+            for top in own.itertuples()
+        }
+        for model, own in shown.groupby("model", sort=False)
+    ]
+    return Grid(rows, f"The share of {event or found.event} found")
 
 
-def calibration(found: Validation, model: str, number: Number) -> Table:
-    assert found.calibration is not None
-    rows: Table = [("Predicted", "Rows", "Observed, 90% interval")]
+def calibration(found: Validation, number: Number) -> Grid:
+    if found.calibration is None:
+        return Grid([])
+    model, rows = found.calibration["model"].iloc[-1], []
     for band in found.calibration[found.calibration["model"] == model].itertuples():
         width = band.upper - band.lower
-        observed = with_interval(band.observed, band.lower, band.upper, number, width)
-        rows.append((number(band.predicted, width), counted(band.rows).split()[0], observed))
-    return rows
+        observed = _with_interval(band.observed, band.lower, band.upper, number, width)
+        cells = {"Predicted": number(band.predicted, width), "Rows": quantity(band.rows)}
+        rows.append(cells | {"Observed, 90% interval": observed})
+    return Grid(rows, f"Calibration of the {model}")
 
 
-def coverage(found: Validation, number: Number) -> Table:
-    assert found.coverage is not None
-    rows: Table = [("Model", "Kind", "Stated", "Covered", "Mean width")]
-    for own in found.coverage.itertuples():
-        covered = f"{own.covered:.0%} ({own.lower:.0%} to {own.upper:.0%})"
-        width = number(own.width, own.width / 10)
-        rows.append((own.model, own.kind, f"{own.level:.0%}", covered, width))
-    return rows
+def coverage(found: Validation, number: Number) -> Grid:
+    rows = [
+        {
+            "Model": own.model,
+            "Kind": own.kind,
+            "Stated": f"{own.level:.0%}",
+            "Covered": f"{own.covered:.0%} ({own.lower:.0%} to {own.upper:.0%})",
+            "Mean width": number(own.width, own.width / 10),
+        }
+        for own in (() if found.coverage is None else found.coverage.itertuples())
+    ]
+    return Grid(rows, "Intervals for a new outcome, which should cover the share that they state")
 
 
-def with_interval(value: float, lower: float, upper: float, number: Number, width: float) -> str:
+def _with_interval(value: float, lower: float, upper: float, number: Number, width: float) -> str:
     if math.isnan(value):
         return ""
     width = width if width > 0 else abs(value) / 100

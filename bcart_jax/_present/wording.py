@@ -21,8 +21,22 @@ _MOST_DIGITS = 18
 
 
 class Wording:
-    def condition(self, tree: FittedTree, node: Node) -> str:
+    """In the table's own terms."""
+
+    def name(self, name: str) -> str:
+        return plain(name)
+
+    def number(self, name: str, value: float, usual: str, exact: bool = False) -> str:
+        return usual
+
+    def condition(self, tree: FittedTree, node: Node, alone: bool = False) -> str:
         return str(node.condition)
+
+    def is_answer(self, node: Node) -> bool:
+        return False
+
+    def rule(self, tree: FittedTree, node: int) -> str:
+        return tree.rule_of(node)
 
     def prediction(self, tree: FittedTree, node: Node) -> str:
         return node.label

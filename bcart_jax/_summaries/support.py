@@ -59,11 +59,11 @@ class Support(NamedTuple):
         return pd.DataFrame(list(table.values()), pd.Index(table, name="node"), names)
 
 
-def split_support(
+def support_table(
     problem: Problem, draws: Ensemble, tree: FittedTree, level: float
 ) -> pd.DataFrame:
     found = find_support(problem, draws, tree, level, find_twins(problem, tree))
-    return found.table(tree).drop(columns="twins")
+    return found.table(tree)
 
 
 def find_support(

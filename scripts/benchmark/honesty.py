@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._model.problem import Problem
+from bcart_jax._present.posterior import ToldPosterior
 from bcart_jax._sampler.adaptation.trees import with_independence
 from bcart_jax._sampler.diagnostics.shares import leaves_table, root_table
 from bcart_jax._sampler.posterior import assessment, fit_posterior
@@ -54,7 +55,9 @@ def measure(sampler: str, short: bool) -> cases.Rows:
     for name in [*_SIMULATED, "five_leaf"]:
         case = simulated(name) if name in _SIMULATED else cases.load(name)
         problem = case.problem()
-        answer = case.answer or fit_posterior(problem, Settings("exact")).summary()
+        answer = (
+            case.answer or ToldPosterior.of(fit_posterior(problem, Settings("exact"))).summary()
+        )
         seeds = range(1 if short else 5)
         with mock.patch.object(assessment, "allowed_mass", _once(assessment.allowed_mass)):
             found.append(pd.concat([_looks(problem, answer, sampler, seed) for seed in seeds]))

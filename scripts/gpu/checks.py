@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
+from bcart_jax._present.posterior import ToldPosterior
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
 from bcart_jax.methods import SoftTreeRegressor
@@ -16,7 +17,8 @@ from scripts.gpu.jobs import Result
 
 def matches_the_answer(name: str, device: str, independence: bool = False) -> Result:
     case, fit = cases.load(name), fit_with_early_independence if independence else fit_posterior
-    summary = fit(case.problem(), Settings(device=device, back_end="kernel")).summary()
+    posterior = fit(case.problem(), Settings(device=device, back_end="kernel"))
+    summary = ToldPosterior.of(posterior).summary()
     distance = cases.distance(summary, case.answer)
     return {
         "answer": name + " with the independence move" * independence,

@@ -53,7 +53,7 @@ def test_a_known_mixture_is_recovered_in_the_users_units(model):
 
 
 def test_the_summary_holds_all_that_is_needed_to_predict(model):
-    X, summary = mixture_table(50, 1)[0], json.loads(json.dumps(model._summary()))
+    X, summary = mixture_table(50, 1)[0], json.loads(json.dumps(model.summary()))
     X.loc[:5, ["dose", "site"]] = np.nan
     values = pd.get_dummies(X["site"], dtype=float).mask(X["site"].isna())
     values = values.rename(columns="[site = {}]".format).join(X.drop(columns="site"))

@@ -217,7 +217,7 @@ def test_a_search_through_the_kernel_finds_xlas_trees(emulated, monkeypatch):
     def fit(passes):
         monkeypatch.setattr(restarts, "passes_on", lambda device: passes)
         model = ShortTreeRegressor(max_leaves=4, resamples=0, random_state=0)
-        return model.fit(X, y, np.resize([0.7, 1, 2.5], len(y)))._fitted.summary()
+        return model.fit(X, y, np.resize([0.7, 1, 2.5], len(y))).summary()["short_tree"]
 
     found, expected = fit(CUDA_PASSES), fit(XLA_PASSES)
     assert (found.pop("back_end"), expected.pop("back_end")) == ("CUDA kernel", "XLA")

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from bcart_jax import BayesianCARTRegressor, ShortTreeRegressor
 from bcart_jax._cli import main
-from bcart_jax._present.markup import percent
+from bcart_jax._formatting import percent
 from bcart_jax._sampler.posterior import Verdict
 from bcart_jax.methods import BaggingRegressor, CARTRegressor
 from tests import grown
@@ -42,12 +42,12 @@ def with_200_leaves():
 
 # By name: the model, words that the page must hold, and the fewest pictures.
 REPORTS = {
-    "converged": (lambda: altered(verdict=Verdict(True, "")), "Converged. Separate groups", 6),
-    "unconverged": (lambda: sampled(steps=64), "Not converged.", 3),
-    "one step": (lambda: sampled(steps=1), "Not converged.", 3),
+    "converged": (lambda: altered(verdict=Verdict(True, "They agree.")), "They agree.", 6),
+    "unconverged": (lambda: sampled(steps=64), "do not rely on it", 3),
+    "one step": (lambda: sampled(steps=1), "cannot be judged", 3),
     "exact": (exact_classes, "presses on max_depth", 4),
     "one leaf": (lambda: exact_classes(max_depth=0), "This tree has no split", 3),
-    "search": (lambda: altered(sampler="dms1998"), "A search, by the algorithm of 1998", 5),
+    "search": (lambda: sampled(sampler="dms1998"), "A search, by the algorithm of 1998", 5),
     "short": (lambda: ShortTreeRegressor(resamples=10).fit(*table()), "What a further leaf", 1),
     "200 leaves": (with_200_leaves, "only the first splits", 1),
     "many trees": (lambda: BaggingRegressor(n_estimators=3).fit(*table()), "3 trees", 0),
@@ -119,8 +119,8 @@ def test_the_short_tree_leads_and_the_verdict_comes_before_the_modal_tree(page, 
     model = sampled()
     page.goto(written(model, tmp_path).as_uri())
     assert page.title() == page.inner_text("h1") == f"What predicts {table()[1].name}?"
-    verdict, tree = (page.locator(part).first.bounding_box() for part in (".verdict", "img"))
-    modal = page.locator(".verdict ~ .rules, .verdict ~ * .rules").first
+    verdict, tree = (page.locator(part).first.bounding_box() for part in (".notices", "img"))
+    modal = page.locator(".notices ~ .rules, .notices ~ * .rules").first
     assert tree["y"] < 700 and tree["y"] < verdict["y"] < modal.bounding_box()["y"]
     rules = modal.locator("td.rule").all_inner_texts()
     assert rules == [str(node.condition) for node in model.modal_tree_.nodes[1:]]
@@ -158,7 +158,7 @@ def test_a_clients_report_is_in_their_words_and_prints(for_a_client, page, tmp_p
     assert "Group 1 of town: Town number 0, Town number 1, Town number 2," in text
     assert f"<i>€{for_a_client.leaves_['value'].max():,.0f}" in text
     assert "town: all others" in page.inner_text(".outline")
-    order = "What it says", "How well it predicts", "Each leaf on the new", "How firm the splits"
+    order = "What it says", "How well it predicts", "Each leaf of the short", "How firm the splits"
     assert sorted(order, key=text.index) == list(order) and "further leaf" in appendix
     assert_nothing_is_clipped(page)
     assert page.pdf(format="A4").count(b"/Type /Page\n") > 2
@@ -169,7 +169,7 @@ def test_the_reader_gets_the_chosen_tree_and_sections(for_a_client):
     assert "tree of 3 leaves" in page and "not among these models" in page
     assert not any(words in page for words in ("How firm", "Appendix", "Settings", 'outline"'))
     modal = exact_classes().report(tree="modal", sections="tree")
-    assert "not tested by resampling" in modal and "posterior" not in modal
+    assert "not tested by resampling" in modal and "The posterior over" not in modal
 
 
 @pytest.mark.parametrize(
@@ -228,10 +228,9 @@ def test_a_notebook_shows_the_short_form_once_fitted():
 
     model = exact_classes()
     short = shown(model.posterior_)
-    assert "Exact." in short and percent(model.modal_tree_.probability) in short
+    assert "Exact" in short and "Most probable tree" in short
     assert "&lt;b&gt;group" in short and "<b>" not in short and "<script" not in short
-    both = model._shown_short._repr_html_() + short
-    assert shown(model).startswith(both) and model._repr_html_().startswith(both)
+    assert shown(model).index("Short tree") < shown(model).index("Exact")
     assert NAMES[1] not in shown(model) and SCRIPT not in shown(model)
     assert "BayesianCARTRegressor" in shown(BayesianCARTRegressor())
     with sklearn.config_context(display="text"):

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._tree.arrays import concatenate, take
 from scripts.benchmark.cases import total_variation
 from tests import listing
-from tests.problems import reference, tiny
+from tests.problems import fit_posterior, reference, tiny
 
 
 def twigs(tree):

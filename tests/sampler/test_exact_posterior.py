@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import bcart_jax
-from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
 from scripts.benchmark.cases import REFERENCES, total_variation
-from tests.problems import reference, tiny_table
+from tests.problems import fit_posterior, reference, tiny_table
 
 
 @functools.cache

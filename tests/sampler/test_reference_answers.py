@@ -4,11 +4,10 @@ import math
 
 import pytest
 
-from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
 from bcart_jax._search.greedy import cart_sequence
 from scripts.benchmark.cases import REFERENCES, total_variation
-from tests.problems import reference
+from tests.problems import fit_posterior, reference
 
 EXACT = [name for name in REFERENCES if name != "biopsy"]
 

@@ -13,11 +13,11 @@ from bcart_jax._sampler.diagnostics.errors import distance_bound, standard_error
 from bcart_jax._sampler.diagnostics.evidence import Estimate, contradiction
 from bcart_jax._sampler.diagnostics.mixing import r_hat_and_effective_draws
 from bcart_jax._sampler.diagnostics.verdict import MOST_BOUND, judge
-from bcart_jax._sampler.posterior import assessment, fit_posterior
+from bcart_jax._sampler.posterior import assessment
 from bcart_jax._sampler.run import Settings
 from scripts.benchmark.cases import distance
 from scripts.benchmark.stepping import fit_with_the_papers_moves
-from tests.problems import reference
+from tests.problems import fit_posterior, reference
 
 
 @functools.cache

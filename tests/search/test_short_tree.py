@@ -113,15 +113,13 @@ def test_weights_are_repeats_and_the_order_of_the_rows_is_nothing():
     settings = {"max_leaves": 4, "resamples": 10, "random_state": 0}
     weighted = ShortTreeClassifier(**settings).fit(X, y > 2, weights)
     repeated = ShortTreeClassifier(**settings).fit(X.iloc[rows], y[rows] > 2)
-    assert weighted._summary() == repeated._summary()
+    assert weighted.summary()["short_tree"] == repeated.summary()["short_tree"]
 
 
 def test_a_saved_model_is_whole(short, tmp_path):
     short.save(tmp_path / "short.npz")
     loaded = load(tmp_path / "short.npz")
-    assert_same_objects(
-        *([each.splits_, each.leaves_, each._summary()] for each in (loaded, short))
-    )
+    assert_same_objects(*([each.splits_, each.leaves_, each.summary()] for each in (loaded, short)))
 
 
 @pytest.mark.parametrize("kind", ["linear", "poisson", "survival", "glm", "gp"])
@@ -171,8 +169,8 @@ def test_a_bayesian_model_gives_the_same_short_tree_and_rivals_that_differ():
     X, y = steps_table()
     model = regressor().fit(X, y)
     direct = ShortTreeRegressor(max_leaves=5, resamples=10, random_state=0).fit(X, y)
-    assert model.short_tree(5, resamples=10)._summary() == direct._summary()
-    assert model._repr_html_().index("The short tree") < model._repr_html_().index("posterior")
+    assert model.short_tree(5, resamples=10).summary() == direct.summary()
+    assert model._repr_html_().index("Short tree") < model._repr_html_().index("posterior")
     rivals = rivals_of(model.posterior_, 5)
     assert rivals and all(change.moved > 0.02 for _, change in rivals)
     assert max(tree.probability for tree, _ in rivals) <= model.modal_tree_.probability
@@ -199,7 +197,7 @@ def test_the_command_line_leads_with_the_short_tree(tmp_path, monkeypatch):
     assert "under the model" in both.stdout and "Raise" not in both.output
     kept = [flag for name in X for flag in ("--predictor", name)]
     alone = json.loads(fit("--method", "short", "--json", *kept).stdout)
-    assert alone["short_tree"] == load("fit.npz")._summary()["short_tree"]
+    assert alone["short_tree"] == load("fit.npz").summary()["short_tree"]
     assert alone["short_tree"]["splits"][0]["stability"] == 1
     shallow = fit("--method", "short", "--json", "--max-depth", "1", "--min-samples-leaf", "30")
     assert json.loads(shallow.stdout)["short_tree"]["tree"]["leaf_sizes"] == [30, 30]

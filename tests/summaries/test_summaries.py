@@ -13,7 +13,7 @@ from bcart_jax._sampler.posterior.restarts import agreement
 from bcart_jax._sampler.run import Settings
 from bcart_jax._summaries.columns import importance, interactions
 from bcart_jax._summaries.rows import partial_dependence
-from bcart_jax._summaries.support import split_support
+from bcart_jax._summaries.support import support_table
 from tests import listing
 from tests.grown import cut, ensemble_of, problem_of, subset, tree_of
 from tests.problems import tiny, tiny_table
@@ -34,7 +34,7 @@ def test_a_split_is_supported_wherever_it_stands_and_exact_only_on_the_same_rows
         {1: cut(0, 4), 2: cut(0, 1)},  # only the lower cut parts most of the two sides
         {},
     ]
-    found = split_support(PROBLEM, ensemble_of(PROBLEM, draws), tree_of(PROBLEM, tree), level=0.9)
+    found = support_table(PROBLEM, ensemble_of(PROBLEM, draws), tree_of(PROBLEM, tree), level=0.9)
     assert found.index.tolist() == [0, 2]
     assert found.to_numpy().tolist() == [
         [1, "x", "x <= 2.5", 24, 0.6, 0.2, 1.5, 2.5, 3.5],
@@ -44,9 +44,9 @@ def test_a_split_is_supported_wherever_it_stands_and_exact_only_on_the_same_rows
 
 def test_support_ignores_which_side_is_left_and_a_subset_has_no_cut():
     draws = ensemble_of(PROBLEM, [{1: subset(2, [1])}, {}])
-    found = split_support(PROBLEM, draws, tree_of(PROBLEM, {1: subset(2, [0])}), 0.9)
+    found = support_table(PROBLEM, draws, tree_of(PROBLEM, {1: subset(2, [0])}), 0.9)
     assert found.loc[0, ["support", "exact", "cut_median"]].tolist() == [0.5, 0.5, None]
-    assert split_support(PROBLEM, draws, tree_of(PROBLEM, {}), 0.9).empty
+    assert support_table(PROBLEM, draws, tree_of(PROBLEM, {}), 0.9).empty
 
 
 def test_importance_is_the_share_of_the_fall_in_rss():

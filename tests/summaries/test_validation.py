@@ -76,7 +76,7 @@ def test_a_file_keeps_it_and_a_new_fit_drops_it(model, tmp_path):
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert str(loaded.validation_) == str(model.validation_) and loaded.report() == model.report()
-    assert json.dumps(loaded._summary(), allow_nan=False) == json.dumps(model._summary())
+    assert json.dumps(loaded.summary(), allow_nan=False) == json.dumps(model.summary())
     assert "keeps no rows" in str(loaded.validate(NEW_X, NEW_Y))
     assert loaded.set_params(resamples=0).fit(*loans()).validation_ is None
 
@@ -132,7 +132,7 @@ def bcart(tmp_path, monkeypatch):
 
 def test_the_flags_give_what_python_gives(model, bcart):
     found = json.loads(bcart("--test new.csv --costs bad=10 --json").stdout)
-    assert found == json.loads(json.dumps(model._summary()))
+    assert found == json.loads(json.dumps(model.summary()))
     assert found["short_tree"]["event"] == "bad" and found["short_tree"]["leaf_table"][0]["lift"]
 
 

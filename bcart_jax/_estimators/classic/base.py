@@ -5,12 +5,13 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy
 
 from bcart_jax._data import TrainingData
-from bcart_jax._estimators.base import TreeEstimator, parameters
+from bcart_jax._estimators.base import TellsItself, parameters
 from bcart_jax._estimators.contract import check_is_fitted, check_random_state
+from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._formatting import leaves_in_words, quantity
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.settings import flag, whole_number
 from bcart_jax._native.library import library_for
@@ -20,7 +21,7 @@ from bcart_jax._tree.arrays import MAX_DEPTH
 
 
 @parameters
-class Method(TreeEstimator):
+class Method(TellsItself):
     _name: ClassVar[str]
 
     min_samples_leaf: float = 5
@@ -62,32 +63,22 @@ class Method(TreeEstimator):
         return self._ensemble.average(X)
 
 
-class OneTree(Method):
+class OneTree(Method, WithMainTree):
     """A classifier's `laplace` adds one row of each class to a leaf's shares."""
 
     tree_: FittedTree
-
-    def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf, as an index into `tree_.nodes`."""
-        X = self._checked(X)
-        return self.tree_.apply(X)
-
-    def decision_path(self, X: Any) -> "scipy.sparse.csr_matrix":
-        """`[rows, nodes]`, with a 1 at each node that a row passes through."""
-        X = self._checked(X)
-        return self.tree_.decision_path(X)
 
     @property
     def _ensemble(self) -> Ensemble:
         return self.tree_.as_ensemble
 
-    def _summary(self) -> dict[str, Any]:
+    def _values(self) -> dict[str, Any]:
         return {"method": self._name, "leaves": self.tree_.n_leaves, "tree": self.tree_.summary()}
 
-    def _describe(self) -> str:
+    def _parts(self) -> list[Any]:
         tree = self.tree_
-        size = f"{tree.n_leaves:,} {'leaf' if tree.n_leaves == 1 else 'leaves'}"
-        return f"{self._name}: {size}, {tree.domain.leaf.loss_name} {tree.loss:.6g}\n\n{tree}"
+        loss = f"{tree.domain.leaf.loss_name} {quantity(tree.loss)}"
+        return [f"{self._name}: {leaves_in_words(tree.n_leaves)}, {loss}", tree]
 
 
 class ManyTrees(Method):
@@ -103,10 +94,10 @@ class ManyTrees(Method):
     def _ensemble(self) -> Ensemble:
         return self.ensemble_
 
-    def _summary(self) -> dict[str, Any]:
+    def _values(self) -> dict[str, Any]:
         leaves = float(self.ensemble_.trees.n_leaves.mean())
         return {"method": self._name, "trees": len(self.ensemble_), "leaves": leaves}
 
-    def _describe(self) -> str:
+    def _parts(self) -> list[Any]:
         text = "{method}: {trees:,} trees of {leaves:,.1f} leaves on average"
-        return text.format_map(self._summary())
+        return [text.format_map(self._values())]

@@ -9,10 +9,10 @@ from scipy.special import softmax
 from bcart_jax._estimators.base import TreeClassifier, TreeRegressor, parameters
 from bcart_jax._estimators.classic.base import ManyTrees
 from bcart_jax._fitted.conditions import plain
+from bcart_jax._formatting import percent
 from bcart_jax._methods.boosting import boost
 from bcart_jax._methods.forest import bag, columns_per_split
 from bcart_jax._model.problem import Problem
-from bcart_jax._present.markup import percent
 
 _SHOWN_ROOTS = 5
 
@@ -32,14 +32,13 @@ class _Bagging(ManyTrees):
         settings = self.n_estimators, self.criterion, self._columns_per_split(problem)
         self.ensemble_, self.oob_error_, self.variation_ = bag(problem, seed, *settings)
 
-    def _summary(self) -> dict[str, Any]:
-        return super()._summary() | {"oob_error": self.oob_error_, "variation": self.variation_}
+    def _values(self) -> dict[str, Any]:
+        return super()._values() | {"oob_error": self.oob_error_, "variation": self.variation_}
 
-    def _describe(self) -> str:
+    def _parts(self) -> list[Any]:
         name = "RMSE" if self._task == "regression" else "share misclassified"
         error = "no row was left out" if self.oob_error_ is None else f"{self.oob_error_:.4g}"
-        lines = super()._describe(), f"Out-of-bag {name}: {error}"
-        return "\n".join([*lines, "", _describe_variation(self.variation_)])
+        return [*super()._parts(), f"Out-of-bag {name}: {error}", *_in_words(self.variation_)]
 
 
 @parameters
@@ -96,7 +95,7 @@ class BoostingClassifier(TreeClassifier, _Boosting):
         return softmax(self.ensemble_.average(X), axis=1)
 
 
-def _describe_variation(found: Mapping[str, Any]) -> str:
+def _in_words(found: Mapping[str, Any]) -> list[str]:
     roots = sorted(found["root"].items(), key=lambda item: -item[1])[:_SHOWN_ROOTS]
     lines = [
         f"The trees have {found['fewest_leaves']:,} to {found['most_leaves']:,} leaves.",
@@ -108,4 +107,4 @@ def _describe_variation(found: Mapping[str, Any]) -> str:
             f"Of the pairs of rows that share a leaf in one tree, {percent(found['same_leaf'])} "
             "also do in another."
         )
-    return "\n".join(lines)
+    return lines

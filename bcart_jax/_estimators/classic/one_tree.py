@@ -34,9 +34,9 @@ class _CART(OneTree):
         found = cart.grow_cart(problem, seed, *settings)
         self.tree_, self._full_tree_, self._split_sizes_, self.pruning_path_ = found
 
-    def _summary(self) -> dict[str, Any]:
+    def _values(self) -> dict[str, Any]:
         steps = self.pruning_path_.reset_index().to_dict("records")
-        return super()._summary() | {"pruning_path": steps}
+        return super()._values() | {"pruning_path": steps}
 
 
 class CARTRegressor(TreeRegressor, _CART):
@@ -68,8 +68,8 @@ class _CHAID(OneTree):
         settings = self.alpha, self.alpha_merge, self.n_intervals, self.criterion, self.merge_levels
         self.tree_, self.tests_ = grow_chaid(problem, *settings)
 
-    def _summary(self) -> dict[str, Any]:
-        return super()._summary() | {"tests": self.tests_.reset_index().to_dict("records")}
+    def _values(self) -> dict[str, Any]:
+        return super()._values() | {"tests": self.tests_.reset_index().to_dict("records")}
 
 
 class CHAIDRegressor(TreeRegressor, _CHAID):
@@ -133,9 +133,9 @@ class _Search(OneTree):
         found = search(problem, seed, self.penalty, self.folds, *effort)
         self.tree_, self.best_fit_by_leaves_, self.penalty_ = found
 
-    def _summary(self) -> dict[str, Any]:
+    def _values(self) -> dict[str, Any]:
         fits = {str(size): tree.loss for size, tree in self.best_fit_by_leaves_.items()}
-        return super()._summary() | {"penalty": self.penalty_, "best_fit_by_leaves": fits}
+        return super()._values() | {"penalty": self.penalty_, "best_fit_by_leaves": fits}
 
 
 class SearchRegressor(TreeRegressor, _Search):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bcart_jax._data import TrainingData
-from bcart_jax._estimators.base import TreeClassifier, TreeEstimator, TreeRegressor, parameters
+from bcart_jax._estimators.base import TellsItself, TreeClassifier, TreeRegressor, parameters
 from bcart_jax._estimators.contract import check_random_state
 from bcart_jax._methods.soft.design import Design
 from bcart_jax._methods.soft.fit import fit_soft_tree
@@ -54,7 +54,7 @@ _REFERENCE = """
 
 
 @parameters
-class _SoftTree(TreeEstimator):
+class _SoftTree(TellsItself):
     shape: str = "modal"
     max_depth: int | None = None
     max_leaves: int = 16
@@ -120,15 +120,13 @@ class _SoftTree(TreeEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         return self.tree_.outputs(X)
 
-    def _summary(self) -> dict[str, Any]:
+    def _values(self) -> dict[str, Any]:
         found = {"method": "soft", "leaves": self.tree_.n_leaves, "bounds": self.bounds_.tolist()}
         return found | self.tree_.summary()
 
-    def _describe(self) -> str:
-        return (
-            f"Soft tree, the best of {len(self.bounds_)} restarts. [A condition] counts as 1 or 0; "
-            f"a missing value stands at its training mean.\n\n{self.tree_}"
-        )
+    def _parts(self) -> list[Any]:
+        how = "[A condition] counts as 1 or 0; a missing value stands at its training mean."
+        return [f"Soft tree, the best of {len(self.bounds_)} restarts.", how, self.tree_]
 
 
 class SoftTreeRegressor(TreeRegressor, _SoftTree):

@@ -15,8 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bcart_jax._errors import suggest
 from bcart_jax._fitted import Domain, Ensemble
-from bcart_jax._formatting import abridged
-from bcart_jax._present.markup import brief
+from bcart_jax._formatting import abridged, brief
 from bcart_jax._sampler.posterior import Posterior
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

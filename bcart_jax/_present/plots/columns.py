@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 
+from bcart_jax._formatting import percent
 from bcart_jax._model.settings import whole_number
-from bcart_jax._present.markup import percent
 from bcart_jax._present.plots.canvas import (
     BLUE,
     GREY,

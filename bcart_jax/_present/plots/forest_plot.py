@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bcart_jax._estimators.effects import EffectTree
-from bcart_jax._present.effects import InWords
+from bcart_jax._present.effects import EffectAccount
 from bcart_jax._present.plots.canvas import (
     BLUE,
     GREY,
@@ -28,16 +27,16 @@ _BETWEEN_ROWS = 8.0  # in points
 
 def effects(model: Any) -> np.ndarray:
     """Draw an `EffectTree` beside a forest plot of its leaves, and return the two axes."""
-    if not isinstance(model, EffectTree):
+    if not hasattr(type(model), "_effects"):
         raise TypeError(f"A {type(model).__name__} has no effects. Pass a fitted EffectTree.")
-    words = InWords(model._effects)
-    return draw_effects(plt.figure(), words, Wording())
+    words = EffectAccount(model._effects, Wording())
+    return draw_effects(plt.figure(), words)
 
 
-def draw_effects(figure: Figure, words: InWords, wording: Wording) -> np.ndarray:
+def draw_effects(figure: Figure, words: EffectAccount) -> np.ndarray:
     """The figure is empty, and is sized to hold them."""
-    short, leaves = words.short, words.effects.leaves.index
-    drawing = TreeDrawing(short.tree, short.stability_by_node, meaning=STABILITY, wording=wording)
+    leaves = words.effects.leaves.index
+    drawing = TreeDrawing(words.tree, words.stabilities, meaning=STABILITY, wording=words.wording)
     layout = _with_a_row_for_each_leaf(drawing)
     width, height = layout.extent / POINTS_PER_INCH
     size = np.array([width + _FOREST + 3 * _GAP, height + _ABOVE + _BELOW])
@@ -65,7 +64,7 @@ def _with_a_row_for_each_leaf(drawing: TreeDrawing) -> TreeLayout:
     return sideways._replace(centres=centres, forks=forks)
 
 
-def _draw_forest(ax: Axes, words: InWords, heights: np.ndarray) -> None:
+def _draw_forest(ax: Axes, words: EffectAccount, heights: np.ndarray) -> None:
     leaves, overall, policy = words.effects.leaves, words.effects.overall, words.effects.policy
     ax.use_sticky_edges = False
     ax.axvspan(overall.lower, overall.upper, color=PALE_BLUE, linewidth=0, label="overall")

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.nodes import Node, counted
-from bcart_jax._fitted.survival import curve_bands, kaplan_meier, mean_curves, survival_leaf
+from bcart_jax._fitted.survival import curve_bands, mean_curves, survival_leaf
+from bcart_jax._model.leaves.measures import kaplan_meier
 from bcart_jax._present.plots.canvas import (
     PALETTE,
     axes_or_new,

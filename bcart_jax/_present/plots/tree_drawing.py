@@ -18,7 +18,7 @@ from matplotlib.textpath import text_to_path
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.nodes import Node, counted
-from bcart_jax._present.markup import percent
+from bcart_jax._formatting import percent
 from bcart_jax._present.plots.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of
 from bcart_jax._present.plots.tree_layout import TreeLayout, lay_out
 from bcart_jax._present.wording import Wording

@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 
-from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._fitted import FittedTree
+from bcart_jax._formatting import leaves_in_words, percent
 from bcart_jax._model.settings import whole_number
-from bcart_jax._present.markup import leaves_in_words, percent
 from bcart_jax._present.plots.canvas import posterior_of
 from bcart_jax._present.plots.tree_drawing import (
     STABILITY,
@@ -22,7 +21,7 @@ from bcart_jax._present.plots.tree_drawing import (
 )
 from bcart_jax._present.posterior import rivals_of
 from bcart_jax._sampler.posterior import Posterior
-from bcart_jax._search.short.result import Rival
+from bcart_jax._search.short.result import Rival, ShortTree
 from bcart_jax._summaries.rivals import difference
 
 _LEAST_INCHES, _MOST_INCHES = (3.0, 0.5), 80
@@ -40,7 +39,7 @@ def tree(
     not converge. For a single tree, pass the model or the posterior as `support`. False leaves it
     out. Levels below `max_depth` are left out too.
     """
-    shown, posterior = getattr(source, "tree_", source), None
+    shown, posterior = getattr(source, "tree_", source), getattr(source, "posterior_", None)
     if not isinstance(shown, FittedTree):
         posterior = _posterior_with_trees(source)
         shown = posterior.modal_tree
@@ -49,8 +48,8 @@ def tree(
     depth = shown.depth if max_depth is None else whole_number(max_depth, "max_depth", 0)
     shares = {} if posterior is None else _support(posterior, shown)
     meaning = SUPPORT if posterior is None else meaning_of_support(posterior)
-    if support is True and isinstance(source, ShortTreeInterface):
-        shares, meaning = source._fitted.stability_by_node, STABILITY
+    if support is True and (short := getattr(source, "_fitted", None)):
+        shares, meaning = short.stability_by_node, STABILITY
     drawing = TreeDrawing(shown, shares, max_depth=depth, meaning=meaning)
     return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
 
@@ -68,8 +67,8 @@ def rivals(
     for. A split has an orange edge if the first tree lacks it. A question mark follows the
     probabilities of a run that did not converge.
     """
-    if isinstance(source, ShortTreeInterface):
-        shown = _rivals_of_short(source, whole_number(trees, "trees", 1))
+    if short := getattr(source, "_fitted", None):
+        shown = _rivals_of_short(short, whole_number(trees, "trees", 1))
     else:
         shown = _rivals_of_posterior(posterior_of(source), trees)
     drawings = [TreeDrawing(each, {}, marked) for each, marked, _ in shown]
@@ -98,8 +97,7 @@ def _rivals_of_posterior(posterior: Posterior, trees: int | Sequence[FittedTree]
     return [(each, nodes, standing(posterior, each)) for each, nodes in marked]
 
 
-def _rivals_of_short(model: ShortTreeInterface, count: int) -> list[_Panel]:
-    short = model._fitted
+def _rivals_of_short(short: ShortTree, count: int) -> list[_Panel]:
     shown = [Rival(short.tree, short.share, [], ""), *short.rivals][:count]
     return [
         (

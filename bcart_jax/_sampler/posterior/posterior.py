@@ -7,8 +7,6 @@ import pandas as pd
 
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._model.problem import Problem
-from bcart_jax._present import markup
-from bcart_jax._present import posterior as description
 from bcart_jax._sampler.diagnostics.verdict import Verdict
 from bcart_jax._sampler.posterior import arviz_groups
 from bcart_jax._sampler.posterior.pooling import Draws
@@ -16,7 +14,7 @@ from bcart_jax._sampler.posterior.restarts import agreement, partitions
 from bcart_jax._sampler.run import Run
 from bcart_jax._summaries.columns import importance, interactions
 from bcart_jax._summaries.rows import partial_dependence, same_leaf
-from bcart_jax._summaries.support import split_support
+from bcart_jax._summaries.support import support_table
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,13 @@ class Effort:
     steps: int  # the proposals of all chains
     compile_seconds: float
     sampling_seconds: float
-    stopped_by: str  # a key of `description.STOPS`
+    stopped_by: str  # "converged", "budget", "steps", "time", "interrupt" or "exact"
     groups: int = 0  # that share nothing; the restarts are divided among them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
-    """Printing it gives a summary. Tables have a `probability` and its Monte Carlo `error`."""
+    """Tables have a `probability` and its Monte Carlo `error`."""
 
     problem: Problem
     domain: Domain
@@ -67,16 +65,6 @@ class Posterior:
             return self.verdict
         return self.verdict.timed(self.run.sampling_seconds / self.run.step, self.run.step)
 
-    @property
-    def warnings(self) -> list[str]:
-        """What the user must know before trusting the result."""
-        unconverged = [] if self.verdict.converged else [str(self.timed_verdict)]
-        return unconverged + description.limits_pressed(self)
-
-    def summary(self) -> dict[str, Any]:
-        """Plain values: what `bcart fit --json` prints."""
-        return description.as_summary(self)
-
     def agreement(self) -> pd.DataFrame:
         """The distinct modal trees of the restarts, and which restarts agree on each."""
         return agreement(self.problem, self.restart_modal_trees)
@@ -87,7 +75,8 @@ class Posterior:
 
     def split_support(self, tree: FittedTree | None = None, level: float = 0.9) -> pd.DataFrame:
         """For each split of a tree, by default the modal one: its support and its cut's spread."""
-        return split_support(self.problem, self.ensemble, tree or self.modal_tree, level)
+        table = support_table(self.problem, self.ensemble, tree or self.modal_tree, level)
+        return table.drop(columns="twins")
 
     def importance(self, level: float = 0.9) -> pd.DataFrame:
         """Each column's share of the fall in deviance or RSS, with bounds, and its use."""
@@ -110,9 +99,3 @@ class Posterior:
     def to_arviz(self, log_likelihood: bool = True, max_values: int = 25_000_000) -> Any:
         """The draws for ArviZ, thinned if the pointwise log likelihood would pass `max_values`."""
         return arviz_groups.to_arviz(self, log_likelihood, max_values)
-
-    def __repr__(self) -> str:
-        return description.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return markup.short_form(self)

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bcart_jax._fitted import Ensemble, FittedTree, events
-from bcart_jax._present import short as description
-from bcart_jax._present.markup import render
 from bcart_jax._search.short.intervals import LeafValues
 from bcart_jax._summaries.support import Support
+from bcart_jax._summaries.tables import leaves_table
 
 
 class Rival(NamedTuple):
@@ -63,17 +62,7 @@ class ShortTree:
 
     @cached_property
     def leaves(self) -> pd.DataFrame:
-        nodes, found, classes = self.tree.nodes, self.leaf_values, self.tree.domain.classes
-        leaves = [node for node in nodes if node.is_leaf]
-        table = {
-            "rule": [self.tree.rule_of(node.id) for node in leaves],
-            "rows": [node.rows for node in leaves],
-            **({} if classes is None else {"class": classes[found.outputs]}),
-            "value": found.values,
-            "lower": found.lower,
-            "upper": found.upper,
-        }
-        return pd.DataFrame(table, pd.Index([node.id for node in leaves], name="node"))
+        return leaves_table(self.tree, self.leaf_values)
 
     @cached_property
     def leaf_table(self) -> pd.DataFrame:
@@ -94,21 +83,14 @@ class ShortTree:
 
     @property
     def warnings(self) -> list[str]:
-        return description.caveats(self)
-
-    def summary(self) -> dict[str, Any]:
-        return description.as_summary(self)
-
-    def __repr__(self) -> str:
-        return description.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return render("_present/markup/short_tree.html", short=self)
-
-    @property
-    def leaves_in_words(self) -> list[description.LeafInWords]:
-        return description.leaves_in_words(self)
-
-    @property
-    def sizes_in_words(self) -> list[tuple[str, ...]]:
-        return description.sizes_in_words(self)
+        """What the user must know before trusting the result."""
+        unsettled = (
+            f"The short tree is not settled: {self.agreeing} of {self.restarts} independent "
+            "searches reached its score, so a slightly better tree may exist. "
+            + ("Raise max_time." if self.is_cut_short else "Fewer leaves are easier to settle.")
+        )
+        cut_short = (
+            f"The short tree's search stopped at the time limit, with {self.resamples} resamples "
+            "begun. Its stability, intervals and held-out losses are rough, or missing."
+        )
+        return [unsettled] * (not self.settled) + [cut_short] * bool(self.is_cut_short)

@@ -15,9 +15,6 @@ from bcart_jax._model.fixed_point import to_fixed_point
 from bcart_jax._model.given_splits import read_splits, rows_by_node
 from bcart_jax._model.problem import Problem, assemble_problem, in_units
 from bcart_jax._model.shape_priors import prior_settings
-from bcart_jax._present import markup
-from bcart_jax._present.posterior import for_json
-from bcart_jax._present.short import aligned
 from bcart_jax._search.short.fit import stability_of
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.result import ShortTree, splits_table
@@ -30,37 +27,9 @@ _OWN = "yours"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoredTree:
-    """Printing it gives the comparison, and the stability of each split."""
-
     tree: FittedTree  # the user's splits, with leaves fitted to the rows
     splits: pd.DataFrame  # as the short tree's
     comparison: pd.DataFrame  # by tree
-
-    def summary(self) -> dict[str, Any]:
-        """Plain values: what `bcart fit --json` prints."""
-        splits = self.splits[["column", "rule", "rows", "stability", "twins"]].reset_index()
-        tables = {"splits": splits, "comparison": self.comparison.reset_index()}
-        records = {name: table.to_dict("records") for name, table in tables.items()}
-        return for_json({"tree": self.tree.summary(), **records})
-
-    def __repr__(self) -> str:
-        table = self.comparison.reset_index()
-        heading = tuple(name.replace("_", " ").capitalize() for name in table)
-        cells = [tuple(map(_cell, heading, row)) for row in table.itertuples(index=False)]
-        splits = [
-            (split.rule, _cell("Rows", split.rows), _cell("Stability", split.stability))
-            for split in self.splits.itertuples()
-        ]
-        parts = aligned([heading, *cells]), aligned([("Your split", "Rows", "Stability"), *splits])
-        return "\n\n".join(filter(None, parts))
-
-
-def _cell(heading: str, value: Any) -> str:
-    if isinstance(value, bool | str):
-        return value if isinstance(value, str) else "yes" if value else "no"
-    if math.isnan(value):
-        return ""
-    return markup.percent(value) if "tability" in heading else f"{value:,.7g}"
 
 
 def score_tree(short: ShortTree, given: Any, data: TrainingData) -> ScoredTree:

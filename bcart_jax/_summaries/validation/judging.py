@@ -15,10 +15,9 @@ from bcart_jax._fitted.events import event_name, event_of
 from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._model.leaves.measures import ratio, rmse
 from bcart_jax._model.problem import Problem
-from bcart_jax._present.validation import BASELINE
 from bcart_jax._summaries.losses import log_loss
 from bcart_jax._summaries.validation import groups
-from bcart_jax._summaries.validation.result import Validation
+from bcart_jax._summaries.validation.result import BASELINE, Validation
 from bcart_jax._summaries.validation.rows import (
     Floats,
     Rows,
@@ -43,7 +42,7 @@ class Entry(NamedTuple):
     calibration: Calibration | None = None
 
 
-def with_training_values(tree: FittedTree, problem: Problem) -> Entry:
+def training_values(tree: FittedTree, problem: Problem) -> LeafValues:
     """For a tree that has no resamples: each leaf's value in its rows, with a plain interval."""
     data, outputs = problem.data, np.zeros(tree.n_leaves, np.intp)
     places = tree.as_ensemble.leaves_of_codes(data.codes)[0]
@@ -53,7 +52,7 @@ def with_training_values(tree: FittedTree, problem: Problem) -> Entry:
         outputs = likeliest if event is None else outputs + event
     rows = Rows(None, data.y, data.repeats, problem.features)
     _, *values = groups.leaf_estimates(tree.domain, places, outputs, rows)
-    return Entry(tree.as_ensemble, leaves=LeafValues(outputs, *values))
+    return LeafValues(outputs, *values)
 
 
 def judge(

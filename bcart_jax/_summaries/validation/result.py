@@ -5,15 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from bcart_jax._present import validation as description
-from bcart_jax._present.posterior import for_json
-
-_BY_MODEL = "calibration", "lift", "residuals", "coverage"
+SHORT, AVERAGE = "short tree", "average"
+CART, FOREST, BASELINE = "pruned CART", "forest", "no predictors"
+BY_MODEL = "calibration", "lift", "residuals", "coverage"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation:
-    """Printing it gives a summary. A table that does not apply to the model is None."""
+    """A table that does not apply to the model is None."""
 
     rows: float
     loss_name: str
@@ -25,6 +24,7 @@ class Validation:
     residuals: pd.DataFrame | None
     coverage: pd.DataFrame | None
     notes: tuple[str, ...]
+    cautions: tuple[str, ...] = ()  # what was warned of in the new rows
 
     @property
     def leaves(self) -> pd.DataFrame:
@@ -37,25 +37,8 @@ class Validation:
         others = [name for name in self.leaves_by_tree if name != kept]
         tables: dict[str, Any] = {
             name: table[~table["model"].isin(others)]
-            for name in _BY_MODEL
+            for name in BY_MODEL
             if (table := getattr(self, name)) is not None
         }
         leaves = {kept: self.leaves_by_tree[kept]}
         return replace(self, scores=self.scores.drop(others), leaves_by_tree=leaves, **tables)
-
-    def summary(self) -> dict[str, Any]:
-        """Plain values: the key `validation` of `bcart fit --json`."""
-        tables = {k: getattr(self, k) for k in _BY_MODEL}
-        summary = {
-            "rows": self.rows,
-            "loss": self.loss_name,
-            "event": self.event,
-            "scores": self.scores.to_dict("index"),
-            "leaves": self.leaves.reset_index().to_dict("records"),
-            **{k: None if v is None else v.to_dict("records") for k, v in tables.items()},
-            "notes": self.notes,
-        }
-        return for_json(summary)
-
-    def __repr__(self) -> str:
-        return description.as_text(self)

@@ -13,8 +13,8 @@ from scipy.special import rel_entr
 from bcart_jax._fitted import Ensemble, FittedTree
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._fitted.sql import Scorer
+from bcart_jax._formatting import for_json, wrapped
 from bcart_jax._model.problem import Problem
-from bcart_jax._present.posterior import for_json, wrapped
 from bcart_jax._summaries.losses import LEAST_PROBABILITY
 from bcart_jax._summaries.validation.rows import (
     Rows,

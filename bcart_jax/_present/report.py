@@ -1,0 +1,111 @@
+"""A fitted model as one HTML page that needs no network."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from bcart_jax import __version__
+from bcart_jax._model.settings import one_of
+from bcart_jax._present import validation as tables
+from bcart_jax._present.account import Rules, render
+from bcart_jax._present.effects import EffectAccount
+from bcart_jax._present.plots import chains, columns, sizes
+from bcart_jax._present.plots.forest_plot import draw_effects
+from bcart_jax._present.plots.pictures import chart, embedded, tree_picture
+from bcart_jax._present.plots.survival import survival
+from bcart_jax._present.plots.tree_drawing import STABILITY
+from bcart_jax._present.plots.trees import meaning_of_support
+from bcart_jax._present.plots.validation import charts_of
+from bcart_jax._present.posterior import STOPS, rivals_of, shares
+from bcart_jax._present.tree import Reading
+from bcart_jax._present.wording import ReaderWording
+from bcart_jax._sampler.diagnostics import verdict
+from bcart_jax._sampler.posterior import Posterior
+
+SECTIONS = "tree", "leaves", "validation", "stability", "appendix"
+_RIVALS = 4
+_LISTED = 15
+
+
+def as_html(
+    model: Any,
+    reading: Reading | None,
+    wording: ReaderWording,
+    title: str | None,
+    sections: Sequence[str] | None,
+) -> str:
+    """`reading` is of the tree that leads, if the model has one."""
+    sections = [sections] if isinstance(sections, str) else sections
+    chosen = [one_of(name, SECTIONS, "section") for name in sections or SECTIONS]
+    if reading:
+        wording.check(reading.tree.domain)
+    settings = {name: value for name, value in model.get_params().items() if value is not None}
+    settings.pop("checkpoint", None)  # A private path, and no part of the model.
+    posterior, kind = getattr(model, "posterior_", None), type(model).__name__
+    # The short tree does not rest on the posterior, whose notices then wait for their own place.
+    later = posterior.notices if posterior and reading and reading.short else []
+    own = reading.short.warnings if reading and reading.short else []
+    notices = [each for each in dict.fromkeys([*model.notices_, *own]) if each not in later]
+    with warnings.catch_warnings():
+        # The browser sets the pictures' text, and has fonts that matplotlib lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        if isinstance(reading, EffectAccount):
+            page, values = "effects", _about_effects(reading)
+            title = title or f"For whom does {reading.arms[1]} work?"
+        elif reading and hasattr(model, "validate"):
+            page, values = "model", _about_model(reading, chosen)
+            values |= _about_posterior(posterior) if posterior and "appendix" in chosen else {}
+        else:
+            page, values = "method", {"description": model._describe()}
+            if reading:
+                picture = tree_picture(reading.tree, wording=wording)
+                values |= {"rules": Rules(reading.tree), "picture": picture}
+    values |= {"title": title or (f"What predicts {reading.target}?" if reading else kind)}
+    values |= {"reading": reading, "wording": wording, "notices": notices, "later": later}
+    values |= {"kind": kind, "settings": settings, "sections": chosen, "version": __version__}
+    return render(f"{page}.html", **values)
+
+
+def _about_effects(reading: EffectAccount) -> dict[str, Any]:
+    draw_effects(figure := Figure(), reading)
+    boxes = tree_picture(reading.tree, wording=reading.wording).boxes
+    return {"picture": embedded(figure)._replace(boxes=boxes)}
+
+
+def _about_model(reading: Reading, sections: Sequence[str]) -> dict[str, Any]:
+    tree, found = reading.tree, reading.validation
+    subject = reading.event if tree.domain.classes is not None else reading.target
+    charts = charts_of(found) if found and "validation" in sections else []
+    return {
+        "lead_picture": tree_picture(tree, reading.stabilities, (), STABILITY, reading.wording),
+        "tables": tables,
+        "charts": {c.__name__: chart(c, found, 3.6, 4.4, subject=subject) for c in charts},
+    }
+
+
+def _about_posterior(posterior: Posterior) -> dict[str, Any]:
+    support, modal = posterior.split_support(), posterior.modal_tree
+    meaning, doubted = meaning_of_support(posterior), not posterior.verdict.converged
+    used = min(_LISTED, int((posterior.inclusion["probability"] > 0).sum()))
+    run = posterior.run
+    has_draws = run is not None and run.kept is not None
+    return {
+        "posterior": posterior,
+        "picture": tree_picture(modal, dict(support["support"].items()), meaning=meaning),
+        "rules": Rules(modal, Reading(modal).notes_on(support, "support" + "?" * doubted)),
+        "roots": shares("The first split is on", posterior.root),
+        "rivals": [
+            (Rules(tree), change, tree_picture(tree, marked=change.added))
+            for tree, change in rivals_of(posterior, _RIVALS)
+        ],
+        "importance": used and chart(columns.importance, posterior, 1.1 + 0.36 * used, top=used),
+        "survival": posterior.domain.leaf.kind == "survival" and chart(survival, posterior, 4.6),
+        "leaf_count": chart(sizes.leaf_count, posterior),
+        "fit_by_size": chart(sizes.fit_by_size, posterior),
+        "trace": has_draws and chart(chains.trace, posterior, running_mean=True),
+        "ladder": has_draws and len(posterior.ladder) > 1 and chart(chains.ladder, posterior),
+        "limits": verdict,
+        "stop": STOPS[posterior.effort.stopped_by],
+    }

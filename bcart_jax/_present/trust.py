@@ -1,0 +1,85 @@
+"""One sentence on how far to rely on a tree."""
+
+import math
+from typing import NamedTuple
+
+import pandas as pd
+
+from bcart_jax._fitted import FittedTree
+from bcart_jax._formatting import rate
+from bcart_jax._present.validation import new_rows
+from bcart_jax._search.short import ShortTree
+from bcart_jax._summaries.validation.result import FOREST, Validation
+
+_FIRM = 0.7  # a split's stability
+_CLEARLY = 2  # standard errors
+_AS_GOOD = 0.9  # of the best method's gain
+
+
+class Trust(NamedTuple):
+    predicts: bool  # as far as is known
+    sentence: str
+
+
+def trust_in(
+    tree: FittedTree, name: str, short: ShortTree | None, validation: Validation | None
+) -> Trust:
+    """`name` is the tree's in the validation, and `short` is given if it is the short tree."""
+    if tree.n_leaves == 1:
+        return Trust(False, "This tree has no split: it treats every row alike.")
+    shares = list(short.stability_by_node.values()) if short else []
+    splits = _of_the_splits(tree, shares)
+    if validation is None or name not in validation.leaves_by_tree:
+        return Trust(False, _untried(tree, short, splits))
+    scores, rows = validation.scores, new_rows(validation)
+    if not scores["gain"][name] > _CLEARLY * scores["gain_error"][name]:
+        return Trust(
+            False,
+            f"Do not rely on this tree yet: on {rows} it did not predict clearly better than "
+            "ignoring every column.",
+        )
+    explained = scores[
+        "r2" if validation.loss_name.startswith("RMSE") and "r2" in scores else "gain"
+    ]
+    share = explained[name] / explained.max()
+    result = "predicted clearly better than ignoring every column"
+    if share < _AS_GOOD:
+        result = f"explained {share:.0%} as much as the best method tried"
+    elif FOREST in scores.index:
+        result = "predicted about as well as any method tried"
+    advice = "This tree holds up" + " as a summary" * bool(share < _AS_GOOD)
+    if min(shares, default=0) < _FIRM:
+        advice = "Trust this tree's predictions more than its exact splits"
+    return Trust(True, f"{advice}: on {rows} it {result}, and {splits}.")
+
+
+def _of_the_splits(tree: FittedTree, shares: list[float]) -> str:
+    if not shares:
+        return "its splits were not tested by resampling"
+    split = "free " * (len(shares) < tree.n_leaves - 1) + "split"  # The user fixed the others.
+    if len(shares) == 1:
+        return f"its one {split} came back in {shares[0]:.0%} of resamples of the rows"
+    firm = sum(share >= _FIRM for share in shares)
+    return (
+        f"{firm or 'none'} of its {len(shares)} {split}s came back in at least {_FIRM:.0%} of "
+        "resamples of the rows"
+    )
+
+
+def _untried(tree: FittedTree, short: ShortTree | None, splits: str) -> str:
+    held_out = short.sizes["held_out_loss"] if short else pd.Series()
+    gain = held_out.get(1, math.nan) - held_out.get(tree.n_leaves, math.nan)
+    if math.isnan(gain):
+        return f"Treat this tree as a first draft: it was not tried on new rows, and {splits}."
+    if gain <= 0:
+        return (
+            "Do not rely on this tree: in cross-validation it predicted no better than ignoring "
+            "every column."
+        )
+    # A loss that is a density's logarithm has no natural zero.
+    has_zero = tree.domain.classes is not None or tree.domain.leaf.variance_power is not None
+    margin = f"{rate(gain / held_out[1])} " if has_zero else ""
+    return (
+        "Try this tree on new rows before relying on it: in cross-validation its loss was "
+        f"{margin}below that of ignoring every column, and {splits}."
+    )

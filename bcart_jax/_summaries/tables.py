@@ -1,0 +1,45 @@
+"""The tables of one tree's leaves and splits, which every estimator with a main tree gives."""
+
+import numpy as np
+import pandas as pd
+
+from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.events import LEVEL
+from bcart_jax._fitted.leaf_intervals import LeafValues
+
+
+def leaves_table(tree: FittedTree, found: LeafValues) -> pd.DataFrame:
+    leaves, classes = [node for node in tree.nodes if node.is_leaf], tree.domain.classes
+    table = {
+        "rule": [tree.rule_of(node.id) for node in leaves],
+        "rows": [node.rows for node in leaves],
+        **({} if classes is None else {"class": classes[found.outputs]}),
+        "value": found.values,
+        "lower": found.lower,
+        "upper": found.upper,
+    }
+    return pd.DataFrame(table, pd.Index([node.id for node in leaves], name="node"))
+
+
+def splits_table(tree: FittedTree) -> pd.DataFrame:
+    """A split's rule is that of its first branch."""
+    splits = {
+        node.id: (node.column, str(tree.nodes[node.children[0]].condition), node.rows)
+        for node in tree.nodes
+        if node.children
+    }
+    index = pd.Index(splits, name="node")
+    return pd.DataFrame(list(splits.values()), index, ["column", "rule", "rows"])
+
+
+def values_given(tree: FittedTree, with_bounds: bool) -> LeafValues:
+    """Of a tree whose leaves have one value each. The 90% bounds take the tree as given."""
+    leaf, event, places = tree.domain.leaf, tree.domain.decision.event, np.arange(tree.n_leaves)
+    values = leaf.predict(leaf.parameters(tree.sums[:, places]), None)
+    outputs = values.argmax(axis=0)
+    if event is not None or len(values) == 2:
+        outputs[:] = 1 if event is None else event
+    bounds = np.full((tree.n_leaves, len(values), 2), np.nan)
+    if with_bounds:
+        bounds = tree.intervals(LEVEL)[["lower", "upper"]].to_numpy().reshape(bounds.shape)
+    return LeafValues(outputs, values[outputs, places], *bounds[places, outputs].T)
