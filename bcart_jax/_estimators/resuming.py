@@ -11,18 +11,17 @@ import numpy as np
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._data.schema import column_position
 from bcart_jax._io import files
-from bcart_jax._io.checkpoints import Checkpoint, Digests, Fingerprint
+from bcart_jax._io.checkpoints import SETTINGS, Checkpoint, Digests, Fingerprint
 from bcart_jax._io.leaves import LEAF
+from bcart_jax._io.posteriors import PRIOR_AND_LIMITS
 from bcart_jax._io.v1.columns import with_old_columns
 from bcart_jax._io.v1.digests import digests_of, old_problem
 from bcart_jax._model.leaves.survival import SurvivalLeaf
-from bcart_jax._model.problem import Problem, make_problem
+from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem, make_problem
 from bcart_jax._model.top_splits import read_top
 from bcart_jax._sampler.run import Run, Settings
 
 _LIMITS = "min_samples_leaf", "max_depth", "max_leaves"
-_CONSTRAINTS = "monotonic_cst", "top_splits"
-_PROBLEM_SETTINGS = "prior", "leaf", "splits", *_LIMITS, *_CONSTRAINTS
 _OTHER_DATA = "other data, weights, cuts or splits"
 
 
@@ -80,9 +79,8 @@ def settings_to_keep(
     """What a file says about how its problem was made."""
     name = getattr(weights, "name", None)
     return (
-        {key: parameters[key] for key in ("leaf", "splits", "cuts", "categorical", *_CONSTRAINTS)}
-        | {key: getattr(problem, key) for key in ("prior", *_LIMITS)}
-        | {key: parameters.get(key) for key in ("event", "costs", "class_weight", "weight_kind")}
+        {key.name: parameters.get(key.name) for key in SETTINGS.keys}
+        | {key.name: getattr(problem, key.name) for key in PRIOR_AND_LIMITS}
         | {"weights": name if isinstance(name, str) else None}
     )
 
@@ -91,7 +89,7 @@ def problem_for(
     data: TrainingData, parameters: Mapping[str, Any], earlier: Checkpoint | None
 ) -> Problem:
     """With an earlier run, on its columns and cuts, whichever today's rules would choose."""
-    settings = {name: parameters[name] for name in _PROBLEM_SETTINGS}
+    settings = {name: parameters[name] for name in PROBLEM_SETTINGS}
     if earlier is None:
         return make_problem(data, **settings)
     table = earlier.table

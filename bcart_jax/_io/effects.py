@@ -7,11 +7,11 @@ from bcart_jax._io.records import (
     LABEL,
     NUMBER,
     TEXT,
+    Frame,
     Key,
     List,
     Maybe,
     Record,
-    Table,
     require,
 )
 from bcart_jax._io.short_trees import SHORT_TREE
@@ -40,7 +40,7 @@ _ESTIMATE = Record(
 _POLICY = Record(
     "policy", f"{_HOME}.policy:Policy", Key("cost", NUMBER), Key("higher_is_better", FLAG)
 )
-_GAINS = Table("over_treating", dict.fromkeys(("gain", "lower", "upper"), "float64"))
+_GAINS = Frame("over_treating", dict.fromkeys(("gain", "lower", "upper"), "float64"))
 
 
 def _effects(**fields: Any) -> Any:
@@ -56,7 +56,7 @@ EFFECTS = Record(
     _effects,
     Key("design", _DESIGN),
     Key("short", SHORT_TREE, "of the rows' scores"),
-    Key("arms", Table("node", _ARMS)),
+    Key("arms", Frame("node", _ARMS)),
     Key("overall", _ESTIMATE),
     Key("probability_varies", NUMBER, "NaN if no split was allowed"),
     Key("policy", Maybe(_POLICY)),

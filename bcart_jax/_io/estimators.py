@@ -1,6 +1,7 @@
 """The records of fitted estimators. A new estimator is one entry of `_METHODS`."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -14,17 +15,16 @@ from bcart_jax._io.records import (
     ANY,
     INTEGER,
     NUMBER,
-    REQUIRED,
     TEXT,
     Apart,
     Array,
     Choice,
+    Frame,
     Key,
     List,
     Map,
     Maybe,
     Record,
-    Table,
     require,
 )
 from bcart_jax._io.short_trees import CALIBRATION, SHORT_TREE
@@ -33,22 +33,15 @@ from bcart_jax._io.validations import VALIDATION
 
 # What `_remember_table` sets from the domain.
 _REBUILT = ("schema_", "n_features_in_", "feature_names_in_", "classes_")
-_COMMON = "min_samples_leaf max_depth max_leaves cuts categorical random_state"
-_DECISION = "event costs class_weight"
-_CONSTRAINTS = "monotonic_cst top_splits"
-# Parameters that earlier files lack, with the value that such a fit had.
-_LATER: dict[str, Any] = dict.fromkeys(f"{_DECISION} {_CONSTRAINTS}".split())
-_LATER["weight_kind"] = "repeats"
+# A file that lacks a parameter is older than it, and its fit had the default, or else this value.
+_BEFORE_IT_EXISTED = {"weight_kind": "repeats"}
 
 
 class _Method(NamedTuple):
     public_name: str  # of its classes, without their endings
-    parameters: str  # besides the common ones
-    domain_at: str | Callable[[Any], Domain]
     fitted: tuple[Key, ...]
-    classifier_parameters: str = ""
+    domain_at: str | Callable[[Any], Domain] = "tree_.domain"
     roles: tuple[str, ...] = ("Regressor", "Classifier")  # the endings of its classes' names
-    common: str = _COMMON
 
 
 def _soft_domain(estimator: Any) -> Any:
@@ -73,10 +66,10 @@ _BAGGED = (
     Key("oob_error", Maybe(NUMBER), at="oob_error_"),
     Key("variation", _VARIATION, at="variation_"),
 )
-_PRUNING_PATH = Table(
+_PRUNING_PATH = Frame(
     "leaves", {"ccp_alpha": "float64"}, optional={"cv_loss": "float64", "cv_error": "float64"}
 )
-_TESTS = Table(
+_TESTS = Frame(
     "node",
     {"column": "any", "children": "int64", "statistic": "float64", "degrees": "int64"}
     | {"p_value": "float64", "adjusted_p_value": "float64"},
@@ -85,47 +78,29 @@ _VALIDATION = Key("validation", Maybe(VALIDATION), at="validation_", default=Non
 _CALIBRATION = Key("calibration", Maybe(CALIBRATION), at="_calibration_", default=None)
 _NOTICES = Key("notices", List(TEXT), "what the fit warned of", "_notices_", default=())
 _SHORT = Choice("short model", lambda estimator: _kind_of(estimator), {})
+_SEED = Key("seed", INTEGER, at="seed_")
 _METHODS = {
     "bayesian": _Method(
         "bcart_jax:BayesianCART",
-        "prior leaf splits sampler restarts steps max_time device back_end missing "
-        f"checkpoint verbose {_CONSTRAINTS} weight_kind",
-        "posterior_.domain",
         (
             Key("posterior", POSTERIOR, at="posterior_"),
-            Key("seed", INTEGER, at="seed_"),
+            _SEED,
             Key("settings", SETTINGS, "as used, which a resumed fit may inherit", "_settings_"),
             Key("short_tree", Maybe(Apart(_SHORT)), "if one was found and kept", "_short_"),
             _VALIDATION,
             _CALIBRATION,
         ),
-        _DECISION,
+        "posterior_.domain",
     ),
     "short": _Method(
         "bcart_jax:ShortTree",
-        f"resamples prior leaf splits max_time device {_CONSTRAINTS} weight_kind",
-        "tree_.domain",
-        (
-            Key("short_tree", SHORT_TREE, at="_result_"),
-            Key("seed", INTEGER, at="seed_"),
-            _VALIDATION,
-            _CALIBRATION,
-        ),
-        f"loss {_DECISION}",
+        (Key("short_tree", SHORT_TREE, at="_result_"), _SEED, _VALIDATION, _CALIBRATION),
     ),
     "effect": _Method(
-        "bcart_jax:Effect",
-        "treatment control propensity event horizon cost higher_is_better resamples max_time "
-        "device weight_kind",
-        "tree_.domain",
-        (Key("effects", EFFECTS, at="_effects_"), Key("seed", INTEGER, at="seed_")),
-        roles=("Tree",),
-        common=_COMMON.replace("min_samples_leaf", "min_samples_arm"),
+        "bcart_jax:Effect", (Key("effects", EFFECTS, at="_effects_"), _SEED), roles=("Tree",)
     ),
     "cart": _Method(
         "bcart_jax.methods:CART",
-        "criterion ccp_alpha folds one_standard_error",
-        "tree_.domain",
         (
             _TREE,
             Key("full_tree", FITTED_TREE, "before pruning", "_full_tree_"),
@@ -134,53 +109,27 @@ _METHODS = {
             ),
             Key("pruning_path", _PRUNING_PATH, at="pruning_path_"),
         ),
-        "laplace",
     ),
-    "chaid": _Method(
-        "bcart_jax.methods:CHAID",
-        "alpha alpha_merge n_intervals criterion merge_levels",
-        "tree_.domain",
-        (_TREE, Key("tests", _TESTS, at="tests_")),
-        "laplace",
-    ),
-    "bumping": _Method(
-        "bcart_jax.methods:Bumping",
-        "n_estimators n_leaves criterion folds",
-        "tree_.domain",
-        (_TREE,),
-        "laplace",
-    ),
+    "chaid": _Method("bcart_jax.methods:CHAID", (_TREE, Key("tests", _TESTS, at="tests_"))),
+    "bumping": _Method("bcart_jax.methods:Bumping", (_TREE,)),
     "search": _Method(
         "bcart_jax.methods:Search",
-        "penalty sizes_up_to restarts steps genetic folds",
-        "tree_.domain",
         (
             _TREE,
             Key("best_fit_by_leaves", Map(INTEGER, FITTED_TREE), at="best_fit_by_leaves_"),
             Key("penalty", NUMBER, at="penalty_"),
         ),
-        "laplace",
     ),
-    "bagging": _Method(
-        "bcart_jax.methods:Bagging", "n_estimators criterion", "ensemble_.domain", _BAGGED
-    ),
-    "forest": _Method(
-        "bcart_jax.methods:Forest",
-        "n_estimators criterion max_features",
-        "ensemble_.domain",
-        _BAGGED,
-    ),
-    "boosting": _Method(
-        "bcart_jax.methods:Boosting", "n_estimators learning_rate", "ensemble_.domain", (_ENSEMBLE,)
-    ),
+    "bagging": _Method("bcart_jax.methods:Bagging", _BAGGED, "ensemble_.domain"),
+    "forest": _Method("bcart_jax.methods:Forest", _BAGGED, "ensemble_.domain"),
+    "boosting": _Method("bcart_jax.methods:Boosting", (_ENSEMBLE,), "ensemble_.domain"),
     "soft": _Method(
         "bcart_jax.methods:SoftTree",
-        "shape prior splits tree_steps leaf restarts steps device",
-        _soft_domain,
         (
             Key("tree", SOFT_TREE, at="tree_"),
             Key("bounds", Array("float32 or float64", "_"), "by restart", "bounds_"),
         ),
+        _soft_domain,
     ),
 }
 _CLASSES = {
@@ -191,15 +140,27 @@ _CLASSES = {
 
 
 class Parameters(Record):
-    def __init__(self, names: str) -> None:
-        keys = (Key(name, ANY, default=_LATER.get(name, REQUIRED)) for name in names.split())
-        super().__init__(", ".join(names.split()), dict, *keys)
+    """Those of an estimator's class, which is imported only once a file needs it."""
+
+    def __init__(self, home: str) -> None:
+        self.home, self.name, self.build = home, "parameters", dict
+        self.scoped = self.inline = False
+
+    @cached_property
+    def keys(self) -> tuple[Key, ...]:  # type: ignore[override]
+        defaults = resolve_name(self.home)().get_params()
+        return tuple(
+            Key(name, ANY, default=_BEFORE_IT_EXISTED.get(name, default))
+            for name, default in defaults.items()
+        )
+
+    def __str__(self) -> str:
+        return f"those of `{self.home.partition(':')[2]}`"
 
 
 def _record(kind: str) -> Record:
     name, _, role = kind.rpartition("_")
     method, classifies = _METHODS[name], role == "classifier"
-    names = f"{method.common} {method.parameters} {method.classifier_parameters * classifies}"
     known = {*_REBUILT, _NOTICES.argument, *(key.argument for key in method.fitted)}
 
     def extras_of(estimator: Any) -> dict[str, Any]:
@@ -217,7 +178,12 @@ def _record(kind: str) -> Record:
     return Record(
         kind,
         build,
-        Key("parameters", Parameters(names), at=lambda estimator: estimator),
+        Key(
+            "parameters",
+            Parameters(_CLASSES[kind]),
+            "one that is absent has its default",
+            lambda estimator: estimator,
+        ),
         Key("domain", DOMAIN, at=method.domain_at),
         *method.fitted,
         _NOTICES,

@@ -200,7 +200,7 @@ class Map(Type):
 
 
 @dataclass
-class Table(Type):
+class Frame(Type):
     index: str
     columns: dict[str, str]  # the dtype of each
     optional: dict[str, str] = field(default_factory=dict)  # all of them, or none

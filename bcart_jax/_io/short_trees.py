@@ -9,11 +9,11 @@ from bcart_jax._io.records import (
     NUMBER,
     TEXT,
     Array,
+    Frame,
     Key,
     List,
     Maybe,
     Record,
-    Table,
     require,
 )
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE
@@ -71,7 +71,7 @@ SHORT_TREE = Record(
     Key("by_size", List(FITTED_TREE, list), "the best tree of 1, 2, ... leaves"),
     Key("stability", _STABILITY),
     Key("leaf_values", _LEAF_VALUES),
-    Key("sizes", Table("leaves", dict.fromkeys(("loss", "held_out_loss", "error"), "float64"))),
+    Key("sizes", Frame("leaves", dict.fromkeys(("loss", "held_out_loss", "error"), "float64"))),
     Key("rivals", List(_RIVAL, list)),
     Key("share", NUMBER, "of the resamples, whose trees divide the rows like this one"),
     Key("loss_name", TEXT),

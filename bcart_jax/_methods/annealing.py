@@ -12,7 +12,7 @@ from bcart_jax._arrays import AnyArray
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Model
 from bcart_jax._model.rule_prior import uniform_index
-from bcart_jax._native import Rows
+from bcart_jax._native import PackedRows
 from bcart_jax._sampler.kernels.metropolis import Chain, accept_or_reject, start_chain
 from bcart_jax._sampler.moves import MOVES
 from bcart_jax._sampler.moves.proposal import Proposal, propose
@@ -88,7 +88,12 @@ def cross(tree: Tree, mate: Tree, randoms: Randoms) -> Proposal:
 
 @jax.jit
 def anneal(
-    model: Model, rows: Rows, population: Population, schedule: Array, first: Array, end: Array
+    model: Model,
+    rows: PackedRows,
+    population: Population,
+    schedule: Array,
+    first: Array,
+    end: Array,
 ) -> tuple[Found, Found]:
     """Make the steps from `first` to `end`. Gives each chain's last tree, and its best."""
 

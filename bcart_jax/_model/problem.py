@@ -129,6 +129,9 @@ def make_problem(
     return assemble_problem(data, leaf_model, features, statistics, units, prior, *limits, top)
 
 
+PROBLEM_SETTINGS = tuple(make_problem.__kwdefaults__ or ())
+
+
 def assemble_problem(
     data: TrainingData,
     leaf: LeafModel,

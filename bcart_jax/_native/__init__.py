@@ -11,13 +11,13 @@ from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of
 from bcart_jax._native import cuda, kernel, xla
 from bcart_jax._native.library import INSTRUCTION_SETS, Options, library_for
-from bcart_jax._native.state import Rows, RowState
+from bcart_jax._native.state import PackedRows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import pad_codes
 
 __all__ = [
+    "PackedRows",
     "RowState",
-    "Rows",
     "back_end_name",
     "chain_bytes",
     "commit",
@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 
-def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -> Rows:
+def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -> PackedRows:
     """The problem's rows, as NumPy arrays, in the fastest form for the platform."""
     library = library_for(platform, one_of(back_end, ("auto", "kernel", "xla"), "back end"))
     data, space = problem.data, problem.model.rules
@@ -39,7 +39,7 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
     fewest_rows = -(-problem.min_count // statistics[:, 0].max())
     limits = np.array([data.n_rows, problem.min_count, fewest_rows], np.int64)
     limits = np.append(limits, _digest(codes, statistics, space.categorical, limits))
-    rows = Rows(codes, statistics, space.categorical, limits, (), "xla", 0)
+    rows = PackedRows(codes, statistics, space.categorical, limits, (), "xla", 0)
     if library is None:
         return rows
     if library.is_cuda:
@@ -58,25 +58,25 @@ def _digest(*arrays: np.ndarray) -> np.ndarray:
     return np.frombuffer(hashlib.sha256(digests).digest(), np.int64, 1)
 
 
-def back_end_name(rows: Rows) -> str:
+def back_end_name(rows: PackedRows) -> str:
     names = {"xla": "XLA", "cuda": "CUDA kernel"}
     return names.get(rows.form, f"C++ kernel ({INSTRUCTION_SETS[rows.instruction_set]})")
 
 
-def compiler_options(rows: Rows) -> Options:
+def compiler_options(rows: PackedRows) -> Options:
     """For a program that passes over these rows in a loop."""
     library = library_for("gpu") if rows.form == "cuda" else None
     return library.options if library else ()
 
 
-def chain_bytes(rows: Rows, padding: int) -> int:
+def chain_bytes(rows: PackedRows, padding: int) -> int:
     """The memory that one running chain needs, beside the rows that all chains share."""
     n_rows, n_statistics = rows.statistics.shape
     per_row = {"bitset": 0, "cuda": 0, "grouped": 8, "xla": 16 + 8 * n_statistics}[rows.form]
     return n_rows * per_row + 64 * padding * n_statistics
 
 
-def start(rows: Rows, tree: Tree) -> RowState:
+def start(rows: PackedRows, tree: Tree) -> RowState:
     """The state for an allowed tree."""
     totals = jnp.pad(rows.statistics.sum(axis=0)[:, None], ((0, 0), (0, tree.padding - 1)))
     one_leaf = RowState(totals, jnp.int32(1), kernel.one_leaf_grouping(rows, tree.padding))
@@ -84,7 +84,7 @@ def start(rows: Rows, tree: Tree) -> RowState:
     return commit(rows, one_leaf, tree, root, propose(rows, one_leaf, tree, root))
 
 
-def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
+def propose(rows: PackedRows, state: RowState, tree: Tree, node: Array) -> Array:
     """`int64[statistic, leaf]` for a tree that differs from the state's only under `node`.
 
     All are zero if `node` is 0, or if a leaf has less than the least weight.
@@ -94,7 +94,7 @@ def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
     return (cuda if rows.form == "cuda" else kernel).propose(rows, state, tree, node)
 
 
-def commit(rows: Rows, state: RowState, tree: Tree, node: Array, sums: Array) -> RowState:
+def commit(rows: PackedRows, state: RowState, tree: Tree, node: Array, sums: Array) -> RowState:
     """The state after a proposal. A `node` of 0 stands for a rejection."""
     grouping = kernel.regroup(rows, state, tree, node) if state.grouping else ()
     sums = jnp.where(node > 0, sums, state.sums)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcart_jax._native.state import Rows, RowState
+from bcart_jax._native.state import PackedRows, RowState
 from bcart_jax._tree.arrays import Tree
 
 # It takes what all chains share, the tables that each block of chains may have, and their operands.
@@ -19,11 +19,11 @@ def edit_operands(state: RowState, tree: Tree, node: Array) -> list[Array]:
     return [tree.positions, *tree.rules, tree.n_leaves, node, state.n_leaves]
 
 
-def table_operands(rows: Rows) -> list[Array]:
+def table_operands(rows: PackedRows) -> list[Array]:
     return [rows.codes, rows.statistics, rows.categorical, rows.limits, *rows.bitsets]
 
 
-def form_attributes(rows: Rows) -> dict[str, Any]:
+def form_attributes(rows: PackedRows) -> dict[str, Any]:
     """For the C++ kernel."""
     return {"is_grouped": rows.form == "grouped", "instruction_set": np.int32(rows.instruction_set)}
 

@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bcart_jax._native.calls import edit_operands, for_all_chains, table_operands
-from bcart_jax._native.state import Rows, RowState
+from bcart_jax._native.state import PackedRows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
 
@@ -28,7 +28,7 @@ _ROWS_PER_PART = 8192  # at the least
 _ENOUGH_BLOCKS = 8192
 
 
-def with_bands(rows: Rows, n_bins: NDArray[np.integer]) -> Rows:
+def with_bands(rows: PackedRows, n_bins: NDArray[np.integer]) -> PackedRows:
     """Adds a few bitsets for each column: the rows below each edge of its bands of bins."""
     widths = np.maximum(1, -(-resize_axis(n_bins, len(rows.codes)) // _BANDS)).astype(np.int32)
     below = np.zeros((len(widths), _BANDS + 1, rows.codes.shape[1] // 8), np.uint8)
@@ -44,18 +44,18 @@ def launch_shape(n_rows: int, n_chains: int) -> tuple[int, int]:
     return threads, max(1, min(n_rows // _ROWS_PER_PART, _ENOUGH_BLOCKS // max(n_chains, 1)))
 
 
-def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
+def propose(rows: PackedRows, state: RowState, tree: Tree, node: Array) -> Array:
     return _sums(rows, [], [*edit_operands(state, tree, node), state.sums])[0]
 
 
 @for_all_chains
-def _sums(rows: Rows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+def _sums(rows: PackedRows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
     results, attributes = _results_and_launch(rows, operands[6])
     call = jax.ffi.ffi_call("bcart_cuda_sums", results)
     return [call(*table_operands(rows), *operands, **attributes)[0]]
 
 
-def sweep_scratch(rows: Rows, *tree_and_sums: Array) -> tuple[list[Any], dict[str, Any]]:
+def sweep_scratch(rows: PackedRows, *tree_and_sums: Array) -> tuple[list[Any], dict[str, Any]]:
     """The types of the arrays in which a sweep keeps its proposals, and how it is launched."""
     *tree, sums = tree_and_sums
     results, attributes = _results_and_launch(rows, sums)
@@ -65,7 +65,7 @@ def sweep_scratch(rows: Rows, *tree_and_sums: Array) -> tuple[list[Any], dict[st
     return [*proposed, nodes, *results, progress], attributes
 
 
-def _results_and_launch(rows: Rows, sums: Array) -> tuple[list[Any], dict[str, Any]]:
+def _results_and_launch(rows: PackedRows, sums: Array) -> tuple[list[Any], dict[str, Any]]:
     chains = sums.shape[:-2]
     routes = jax.ShapeDtypeStruct((*chains, _ROUTE_WORDS + sums.shape[-1]), jnp.uint32)
     threads, n_parts = map(np.int32, launch_shape(rows.codes.shape[1], math.prod(chains)))

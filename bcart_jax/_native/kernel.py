@@ -15,7 +15,7 @@ from bcart_jax._native.calls import (
     form_attributes,
     table_operands,
 )
-from bcart_jax._native.state import Rows, RowState
+from bcart_jax._native.state import PackedRows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
 from bcart_jax._tree.padding import power_of_two
 
@@ -50,28 +50,28 @@ def make_bitsets(codes: np.ndarray, statistics: np.ndarray, n_bins: np.ndarray) 
     return first_bin, at_most, packed(by_statistic != 0), is_indicator, by_statistic
 
 
-def one_leaf_grouping(rows: Rows, padding: int) -> tuple[Array, ...]:
+def one_leaf_grouping(rows: PackedRows, padding: int) -> tuple[Array, ...]:
     if rows.form != "grouped":
         return ()
     starts = jnp.zeros(padding + 1, jnp.int32).at[1].set(rows.limits[0].astype(jnp.int32))
     return jnp.arange(rows.codes.shape[1], dtype=jnp.uint32), starts
 
 
-def propose(rows: Rows, state: RowState, tree: Tree, node: Array) -> Array:
+def propose(rows: PackedRows, state: RowState, tree: Tree, node: Array) -> Array:
     return _sums(rows, [], [*edit_operands(state, tree, node), state.sums, *state.grouping])[0]
 
 
-def regroup(rows: Rows, state: RowState, tree: Tree, node: Array) -> tuple[Array, ...]:
+def regroup(rows: PackedRows, state: RowState, tree: Tree, node: Array) -> tuple[Array, ...]:
     return tuple(_regroup(rows, [], [*edit_operands(state, tree, node), *state.grouping]))
 
 
 @for_all_chains
-def _sums(rows: Rows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+def _sums(rows: PackedRows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
     call = jax.ffi.ffi_call("bcart_sums", [jax.ShapeDtypeStruct(operands[6].shape, jnp.int64)])
     return list(call(*table_operands(rows), *operands, **form_attributes(rows)))
 
 
 @for_all_chains
-def _regroup(rows: Rows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+def _regroup(rows: PackedRows, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
     arrays = [*table_operands(rows), *operands]
     return call_in_place("bcart_regroup", arrays, 2, **form_attributes(rows))

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from bcart_jax._data import MISSING
 from bcart_jax._native import cuda, xla
-from bcart_jax._native.state import Rows, RowState
+from bcart_jax._native.state import PackedRows, RowState
 from bcart_jax._tree.arrays import Tree, from_splits, stack, take
 from bcart_jax._tree.rules import Rule, make_rule
 
@@ -23,13 +23,15 @@ def cuda_matches_xla(device: jax.Device, compiler_options: dict[str, Any]) -> bo
         return bool(jax.jit(_all_match, compiler_options=compiler_options)(tables, *edits()))
 
 
-def random_rows(n_rows: int) -> Rows:
+def random_rows(n_rows: int) -> PackedRows:
     rng = np.random.default_rng(0)
     codes = rng.integers(_N_BINS[:, None], size=(len(_N_BINS), n_rows)).astype(np.uint16)
     codes[rng.random(codes.shape) < 0.1] = MISSING
     statistics = rng.integers([1, -(2**44)], [4, 2**44], (n_rows, 2))
     limits, categorical = np.array([n_rows, 2, 1], np.int64), np.array([False, False, True])
-    return cuda.with_bands(Rows(codes, statistics, categorical, limits, (), "xla", 0), _N_BINS)
+    return cuda.with_bands(
+        PackedRows(codes, statistics, categorical, limits, (), "xla", 0), _N_BINS
+    )
 
 
 def edits() -> tuple[Tree, Tree, np.ndarray]:
@@ -49,11 +51,11 @@ def edits() -> tuple[Tree, Tree, np.ndarray]:
     return from_splits(first, 16, 1), proposals, np.array(list(changes), np.uint32)
 
 
-def _all_match(tables: list[Rows], first: Tree, proposals: Tree, nodes: Array) -> Array:
+def _all_match(tables: list[PackedRows], first: Tree, proposals: Tree, nodes: Array) -> Array:
     # XLA takes the first tree and the proposals together, so that its pass compiles once.
     trees = jax.tree.map(lambda one, many: jnp.concatenate([one[None], many]), first, proposals)
 
-    def matches(rows: Rows) -> Array:
+    def matches(rows: PackedRows) -> Array:
         right = jax.vmap(xla.propose, (None, 0, None))(rows, trees, jnp.uint32(1))
         state = RowState(take(right, 0), first.n_leaves, ())
 

@@ -8,7 +8,7 @@ import jax
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Rows:
+class PackedRows:
     """Padded rows have no weight, and padded columns no rules."""
 
     codes: Any  # uint16[columns, rows]

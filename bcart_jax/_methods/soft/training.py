@@ -25,7 +25,7 @@ _WARM_UP = 0.3  # The share of the steps over which the cost of coefficients is 
 _LEAST_NOISE = 1e-3
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     features: Float32[AnyArray, "1+features rows"]
     y: Float[AnyArray, "rows"]  # a standardised response, or the index of a class
     weights: Float[AnyArray, "rows"]
@@ -52,7 +52,7 @@ class Fit(NamedTuple):
 
 
 def fit_mixture(
-    rows: Rows, start: Gates, n_classes: int | None, restarts: int, steps: int, seed: int
+    rows: FeatureRows, start: Gates, n_classes: int | None, restarts: int, steps: int, seed: int
 ) -> Fit:
     """The restart with the highest bound, less the coefficients that it cannot tell from zero."""
     nodes = sorted({1} | {2 * position + side for position in start for side in (0, 1)})
@@ -92,7 +92,7 @@ def _assemble(paths: Paths, coefficients: Any, sharpness: Any) -> tuple[Any, Any
 
 @partial(jax.jit, static_argnames=("n_classes", "steps"))
 def _train(
-    rows: Rows, paths: Paths, starts: Array, seed: int, n_classes: int | None, steps: int
+    rows: FeatureRows, paths: Paths, starts: Array, seed: int, n_classes: int | None, steps: int
 ) -> tuple[Parameters, Array]:
     optimiser = optax.flatten(
         optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps, 0.02), b2=0.99)
@@ -121,18 +121,18 @@ def _train(
     return jax.vmap(restart)(starts, jnp.arange(len(starts)) % 2 == 0)
 
 
-def _batch(rows: Rows, cumulative: Array, key: Array) -> Rows:
+def _batch(rows: FeatureRows, cumulative: Array, key: Array) -> FeatureRows:
     if len(rows.y) <= _BATCH:
         return rows
     total = cumulative[-1]
     index = jnp.searchsorted(cumulative, total * jax.random.uniform(key, (_BATCH,)))
-    return Rows(rows.features[:, index], rows.y[index], jnp.full(_BATCH, total / _BATCH))
+    return FeatureRows(rows.features[:, index], rows.y[index], jnp.full(_BATCH, total / _BATCH))
 
 
 def _loss(
     parameters: Parameters,
     noise: Array,
-    rows: Rows,
+    rows: FeatureRows,
     paths: Paths,
     share: Array,
     blends: Array,

@@ -11,7 +11,7 @@ from bcart_jax._data import n_rows, take_rows
 from bcart_jax._fitted.conditions import plain
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._methods.soft.design import Design
-from bcart_jax._methods.soft.training import Fit, Rows
+from bcart_jax._methods.soft.training import FeatureRows, Fit
 from bcart_jax._model.leaves.formula import Formula
 
 _BLOCK_CELLS = 1 << 22
@@ -29,7 +29,7 @@ class Gate(NamedTuple):
     right: "Gate | Expert"
 
 
-def link_nodes(fit: Fit, rows: Rows, position: int = 1) -> Gate | Expert:
+def link_nodes(fit: Fit, rows: FeatureRows, position: int = 1) -> Gate | Expert:
     """The subtree at a position, less any gate that shuts a side off or parts equal experts."""
     if position in fit.experts:
         return Expert(fit.experts[position], float(rows.weights.sum()))

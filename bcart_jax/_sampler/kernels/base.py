@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float64, Int32, Int64, UInt64
 from bcart_jax._arrays import AnyArray
 from bcart_jax._model.leaves.base import static
 from bcart_jax._model.problem import Model
-from bcart_jax._native import Rows
+from bcart_jax._native import PackedRows
 from bcart_jax._sampler.kernels.metropolis import Chain, StepInfo, start_chain
 from bcart_jax._tree.arrays import Tree
 from bcart_jax._tree.streams import Randoms, step_randoms
@@ -23,7 +23,7 @@ SWEEP = 8  # steps between swaps, and between records of the cold chain
 
 class Target(NamedTuple):
     model: Model
-    rows: Rows
+    rows: PackedRows
 
 
 class Ladders(NamedTuple):

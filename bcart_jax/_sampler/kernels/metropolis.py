@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float64
 
 from bcart_jax import _native as row_pass
 from bcart_jax._model.problem import Model, log_likelihood, log_prior
-from bcart_jax._native import Rows, RowState
+from bcart_jax._native import PackedRows, RowState
 from bcart_jax._native.monotone import is_monotone
 from bcart_jax._sampler.moves.proposal import Proposal
 from bcart_jax._tree.arrays import Tree
@@ -29,7 +29,7 @@ class StepInfo(NamedTuple):
     lacked_room: Bool[Array, "*chain"]  # so the step must be redone with a larger padding
 
 
-def start_chain(model: Model, rows: Rows, tree: Tree) -> Chain:
+def start_chain(model: Model, rows: PackedRows, tree: Tree) -> Chain:
     state = row_pass.start(rows, tree)
     prior = log_prior(model, tree)
     if model.constraints:
@@ -38,13 +38,13 @@ def start_chain(model: Model, rows: Rows, tree: Tree) -> Chain:
     return Chain(tree, state, prior, log_likelihood(model, state.sums))
 
 
-def _is_monotone(model: Model, rows: Rows, tree: Tree, sums: Array, wanted: Array) -> Array:
+def _is_monotone(model: Model, rows: PackedRows, tree: Tree, sums: Array, wanted: Array) -> Array:
     """It counts as a part of the prior, and so holds at every beta."""
     return is_monotone(model, tree, sums, wanted, on_kernel=rows.is_on_cpp)
 
 
 def accept_or_reject(
-    model: Model, rows: Rows, chain: Chain, proposal: Proposal, beta: Array, word: Array
+    model: Model, rows: PackedRows, chain: Chain, proposal: Proposal, beta: Array, word: Array
 ) -> tuple[Chain, StepInfo]:
     """Targets prior x likelihood^beta."""
     tree = proposal.tree

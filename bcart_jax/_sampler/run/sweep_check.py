@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from bcart_jax._model.problem import Problem
-from bcart_jax._native import Rows, compiler_options, load_rows
+from bcart_jax._native import PackedRows, compiler_options, load_rows
 from bcart_jax._sampler.kernels.base import SWEEP, Ladders, Target
 from bcart_jax._sampler.kernels.compiled_moves import has_compiled_moves
 from bcart_jax._sampler.kernels.local_moves import LocalMoves
@@ -22,7 +22,7 @@ _CHAINS = 8
 _SWEEPS = 8
 
 
-def with_checked_sweeps(problem: Problem, rows: Rows, device: Any) -> Rows:
+def with_checked_sweeps(problem: Problem, rows: PackedRows, device: Any) -> PackedRows:
     whole = replace(rows, whole_sweeps=True)
     if rows.form != "cuda" or not has_compiled_moves(Target(problem.model, whole)):
         return rows
@@ -33,7 +33,7 @@ def with_checked_sweeps(problem: Problem, rows: Rows, device: Any) -> Rows:
     streams = chain_streams(0, np.arange(1), _CHAINS)[0]
     ladders = Ladders(trees, streams == 0, np.linspace(1, 0, _CHAINS), streams, trees.n_leaves)
 
-    def swept(rows: Rows, device: Any) -> Any:
+    def swept(rows: PackedRows, device: Any) -> Any:
         with jax.enable_x64(), jax.default_device(device):
             program = jax.jit(_swept, compiler_options=dict(compiler_options(rows)))
             return jax.device_get(program(moves, Target(problem.model, rows), ladders, _SWEEPS))
