@@ -8,15 +8,20 @@ import pandas as pd
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
 
+_EXACTLY_POISSON = {"kind": "poisson", "dispersion": 1, "shrink": True}
 # By name: the leaf setting, the target, and the column that the leaf needs besides the predictors.
 CASES = {
     "linear": ({"kind": "linear", "columns": ["dose"]}, "level", []),
-    "poisson": ({"kind": "poisson", "exposure": "years"}, "count", ["years"]),
+    "poisson": (_EXACTLY_POISSON | {"exposure": "years"}, "count", ["years"]),
+    "dispersed": ({"kind": "poisson", "exposure": "years"}, "visits", ["years"]),
+    "gamma": ({"kind": "gamma", "exposure": "years"}, "cost", ["years"]),
+    "tweedie": ({"kind": "tweedie", "exposure": "years"}, "loss", ["years"]),
     "survival": ({"kind": "survival", "event": "died", "breaks": [0.5]}, "time", ["died"]),
     "logistic": ({"kind": "glm", "columns": ["dose"]}, "cured", []),
     "log-linear": ({"kind": "glm", "columns": ["dose"], "exposure": "years"}, "count", ["years"]),
     "gp": ({"kind": "gp", "columns": ["dose"]}, "level", []),
 }
+QUASI = "dispersed", "gamma", "tweedie"  # whose evidence is no integral of their density
 
 
 def table(n_rows=24, seed=0):
@@ -38,6 +43,9 @@ def table(n_rows=24, seed=0):
             "count": rng.poisson(years * np.exp(signal / 2)),
             "time": rng.exponential(np.exp(-signal)),
             "cured": np.where(signal + rng.logistic(size=n_rows) > 0, "yes", "no"),
+            "visits": rng.poisson(years * np.exp(signal / 2) * rng.gamma(2, 1, n_rows)),
+            "cost": rng.gamma(years, 100 * np.exp(signal / 2)),
+            "loss": rng.gamma(rng.poisson(years / 2 * np.exp(signal / 2)), 100),
         }
     )
 

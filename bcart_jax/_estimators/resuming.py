@@ -12,11 +12,10 @@ from bcart_jax._data import Schema, TrainingData
 from bcart_jax._data.schema import column_position
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import SETTINGS, Checkpoint, Digests, Fingerprint
-from bcart_jax._io.leaves import LEAF
+from bcart_jax._io.leaves import LEAF, as_first_fitted
 from bcart_jax._io.posteriors import PRIOR_AND_LIMITS
 from bcart_jax._io.v1.columns import with_old_columns
 from bcart_jax._io.v1.digests import digests_of, old_problem
-from bcart_jax._model.leaves.survival import SurvivalLeaf
 from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem, make_problem
 from bcart_jax._model.top_splits import read_top
 from bcart_jax._sampler.run import Run, Settings
@@ -94,7 +93,7 @@ def problem_for(
         return make_problem(data, **settings)
     table = earlier.table
     if isinstance(table, Digests):
-        settings["leaf"] = _with_continuous_times(settings["leaf"])
+        settings["leaf"] = as_first_fitted(settings["leaf"], None)
         problem = old_problem(with_old_columns(data, parameters), settings)
         _require(problem.model.constraints is None, "no monotonic_cst or top_splits")
         digests = digests_of(problem)
@@ -105,8 +104,7 @@ def problem_for(
         if not _same_columns(data.schema, parameters, schema, earlier.settings):
             columns = with_old_columns(data, parameters).schema
             _require(_same_columns(columns, parameters, schema, earlier.settings), _OTHER_DATA)
-        if type(table.domain.leaf) is SurvivalLeaf:
-            settings["leaf"] = _with_continuous_times(settings["leaf"])
+        settings["leaf"] = as_first_fitted(settings["leaf"], table.domain.leaf)
         data = replace(data, schema=schema, codes=schema.encode(data.X))
         # The schema holds any combinations already.
         settings["splits"] = "axis"
@@ -143,12 +141,6 @@ def _same_constraints(problem: Problem, earlier: TrainingData, given: Mapping[st
     """`earlier` has the run's own columns, and so its directions and cuts."""
     top, tree = read_top(given["top_splits"], earlier)[1], problem.top
     return problem.data.schema.columns == earlier.schema.columns and _close(top, tree)
-
-
-def _with_continuous_times(leaf: Any) -> Any:
-    """A run that began without discrete times goes on so."""
-    is_survival = isinstance(leaf, Mapping) and leaf.get("kind") == SurvivalLeaf.kind
-    return {"discrete": False, **leaf} if is_survival else leaf
 
 
 def _same_columns(

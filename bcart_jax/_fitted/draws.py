@@ -56,5 +56,4 @@ class Draws(NamedTuple):
     ) -> Iterator[np.ndarray]:
         for rows, found in self.trees.at_rows(self.parameters, codes, missing):
             own = None if features is None else features[..., rows]
-            probability = self.rng.random(found.shape[1:])
-            yield self.trees.domain.leaf.outcome_quantile(found, own, probability)[None]
+            yield self.trees.domain.leaf.draw_outcomes(found, own, self.rng)[None]

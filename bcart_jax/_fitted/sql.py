@@ -1,5 +1,6 @@
 """A tree, or a weighted sum of trees, as SQL: one CASE expression, or a whole query."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +100,8 @@ class Scorer:
 
     def _probability(self, index: int) -> str:
         def result(_: "FittedTree", leaf: Node) -> str:
+            if leaf.formula and leaf.formula.baseline is not None:
+                return _corrected_probability(self.sql, leaf.formula, index)
             if leaf.formula:
                 return f"1 / (1 + EXP({'-' * index}({_linear(self.sql, leaf.formula)})))"
             return double((leaf.value or ())[index])
@@ -155,7 +158,7 @@ def _columns_read(domain: Domain, nodes: Sequence[Node]) -> list[Column]:
         if node.condition:
             names |= set(dict(node.condition.column.terms)) or {node.condition.column.name}
         if node.formula and node.is_leaf:
-            names |= {*node.formula.slopes, node.formula.exposure}
+            names |= {*node.formula.slopes, node.formula.exposure, node.formula.baseline}
     return [column for column in domain.schema.own_columns if column.name in names]
 
 
@@ -179,8 +182,17 @@ def _mean(sql: Standard, leaf: Node) -> str:
     return mean if formula.exposure is None else f"{mean} * {sql.number(formula.exposure)}"
 
 
+def _corrected_probability(sql: Standard, formula: Formula, index: int) -> str:
+    given = sql.number(formula.baseline or "")
+    own, other = (given, f"(1 - {given})")[:: 1 if index == formula.baseline_class else -1]
+    odds = f"{double(math.exp(formula.intercept if index else -formula.intercept))} * {own}"
+    return f"{odds} / ({odds} + {other})"
+
+
 def _linear(sql: Standard, formula: Formula) -> str:
     terms = [double(formula.intercept)]
+    if formula.baseline is not None:
+        terms.append(sql.number(formula.baseline))
     for name, slope in formula.slopes.items():
         value = f"COALESCE({sql.number(name)}, {double(formula.if_missing[name])})"
         terms.append(f"{double(slope)} * {value}")

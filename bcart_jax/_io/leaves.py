@@ -27,15 +27,20 @@ from bcart_jax._io.records import (
     require,
 )
 from bcart_jax._model.leaves import LEAF_MODELS, CategoricalLeaf, LeafModel, NormalLeaf
-from bcart_jax._model.leaves.columns import Regressors
+from bcart_jax._model.leaves.columns import Baseline, Exposure, Regressors
 from bcart_jax._model.leaves.discrete_survival import DiscreteSurvivalLeaf
 from bcart_jax._model.leaves.effect import EffectLeaf
+from bcart_jax._model.leaves.gamma import GammaLeaf
 from bcart_jax._model.leaves.glm import GLMLeaf
 from bcart_jax._model.leaves.gp import GaussianProcessLeaf
 from bcart_jax._model.leaves.linear import LinearLeaf
 from bcart_jax._model.leaves.lognormal import LogNormalLeaf
-from bcart_jax._model.leaves.poisson import Exposure, PoissonLeaf
+from bcart_jax._model.leaves.odds import OddsLeaf
+from bcart_jax._model.leaves.poisson import PoissonLeaf
+from bcart_jax._model.leaves.shift import ShiftLeaf
 from bcart_jax._model.leaves.survival import SurvivalLeaf
+from bcart_jax._model.leaves.tweedie import TweedieLeaf
+from bcart_jax._model.settings import kind_and_settings
 from bcart_jax._tree.rules import subset_words
 
 COLUMN = Record(
@@ -77,6 +82,9 @@ _EXPOSURE = Record(
     Key("positions", List(INTEGER), "its column, if there is one"),
     Key("name", Maybe(TEXT)),
 )
+_BASELINE = Record(
+    "baseline", Baseline, Key("position", INTEGER, "among the columns"), Key("name", TEXT)
+)
 _STANDARDISED = (
     Key("mean", NUMBER, "subtracted from the target"),
     Key("scale", NUMBER, "divides the target"),
@@ -92,6 +100,20 @@ _CONJUGATE_NORMAL = (
 )
 _PLUG_IN = Key("plug_in", FLAG, "whether a leaf predicts with no prior")
 _LOG_CONSTANT = Key("log_constant", NUMBER, "the part of the log likelihood that all trees share")
+_RATE = (
+    Key("shape", NUMBER, "of the rate's prior"),
+    Key("rate", NUMBER, "of the rate's prior"),
+    Key("unit", NUMBER, "the overall rate"),
+    Key("dispersion", NUMBER, "a row's variance over its mean, at that rate", default=1.0),
+    Key("floor", NUMBER, "what a leaf of zeros counts as, over the dispersion", default=0.0),
+    Key("saturated", NUMBER, "half the deviance of the overall rate"),
+    Key("exposure", _EXPOSURE),
+    Key("is_baseline", FLAG, "whether the exposure is another model's prediction", default=False),
+    Key("unused", List(INTEGER), "the column of an exposure that this includes", default=()),
+    Key("shrinks", FLAG, "whether a leaf predicts its posterior mean", default=True),
+    Key("has_spread", FLAG, "whether the sums include squares", default=False),
+    _LOG_CONSTANT,
+)
 _SURVIVAL = (
     Key("starts", Array("float64", "interval")),
     Key("horizon", NUMBER, "the longest training time"),
@@ -111,6 +133,7 @@ _BUILT_IN = {
         *_CONJUGATE_NORMAL,
         _PLUG_IN,
         Key("mean_log", NUMBER, "of the training rows; the other keys are of logarithms too"),
+        Key("keeps_totals", FLAG, "whether the last sum is of the target", default=False),
     ),
     "linear": Record("linear leaf", LinearLeaf, *_CONJUGATE_NORMAL, Key("regressors", _REGRESSORS)),
     "categorical": Record(
@@ -121,15 +144,20 @@ _BUILT_IN = {
         Key("concentration", NUMBER, "of the Dirichlet prior, for each class", default=1.0),
         _PLUG_IN,
     ),
-    "poisson": Record(
-        "poisson leaf",
-        PoissonLeaf,
-        Key("shape", NUMBER, "of the rate's prior"),
-        Key("rate", NUMBER, "of the rate's prior"),
-        Key("unit", NUMBER, "of exposure"),
-        Key("saturated", NUMBER, "the sum of y log(y / exposure)"),
-        Key("exposure", _EXPOSURE),
-        _LOG_CONSTANT,
+    "poisson": Record("poisson leaf", PoissonLeaf, *_RATE),
+    "gamma": Record("gamma leaf", GammaLeaf, *_RATE),
+    "tweedie": Record("tweedie leaf", TweedieLeaf, *_RATE, Key("power", NUMBER)),
+    "shift": Record(
+        "shift leaf", ShiftLeaf, *_CONJUGATE_NORMAL, _PLUG_IN, Key("baseline", _BASELINE)
+    ),
+    "odds": Record(
+        "odds leaf",
+        OddsLeaf,
+        Key("shift", NUMBER, "of the baseline's log odds, in the whole table"),
+        Key("precision", NUMBER, "of the prior on a leaf's shift"),
+        Key("deviance", NUMBER, "at the whole table's shift"),
+        Key("baseline", _BASELINE),
+        Key("event", INTEGER, "the class whose probability the baseline is"),
     ),
     "glm": Record(
         "glm leaf",
@@ -205,6 +233,22 @@ def _custom_leaf(name: str, fields: dict[str, Any]) -> LeafModel:
         raise Invalid(f"does not fit today's class of the kind {name!r} ({error})") from error
 
 
+def as_first_fitted(given: Any, earlier: LeafModel | None) -> Any:
+    """The `leaf` setting under which a run goes on, though the defaults have changed since.
+
+    `earlier` is the run's own leaf model, which a checkpoint of format 1 does not hold.
+    """
+    kind, settings = kind_and_settings(given, "", "leaf")
+    old: dict[str, Any] = {}
+    if kind == "survival" and not isinstance(earlier, DiscreteSurvivalLeaf):
+        old = {"discrete": False}
+    if kind == "poisson" and not getattr(earlier, "has_spread", False):
+        old = {"dispersion": 1, "shrink": getattr(earlier, "shrinks", True)}
+    if kind == "lognormal":
+        old = {"totals": getattr(earlier, "keeps_totals", True)}
+    return {"kind": kind, **old, **settings} if old else given
+
+
 def _leaf_kind(leaf: LeafModel) -> str:
     return next((kind for kind, record in _BUILT_IN.items() if record.build is type(leaf)), CUSTOM)
 
@@ -249,7 +293,7 @@ def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, **rest: Any) 
     scope.shared["output"] = 1 if classes is None else len(classes) - 1
     # The classic methods keep no rows whose statistics could say how many there are.
     if type(leaf) in (NormalLeaf, LogNormalLeaf):
-        scope.shared["statistic"] = 2 if leaf.shared_variance else 3
+        scope.shared["statistic"] = 3 - leaf.shared_variance + getattr(leaf, "keeps_totals", 0)
     if type(leaf) is EffectLeaf:
         scope.shared["statistic"] = 6
     if type(leaf) is CategoricalLeaf:

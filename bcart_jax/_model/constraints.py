@@ -15,8 +15,7 @@ from bcart_jax._data import Column, TrainingData
 from bcart_jax._data.schema import column_position
 from bcart_jax._errors import suggest
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel, NormalLeaf
-from bcart_jax._model.leaves.lognormal import LogNormalLeaf
-from bcart_jax._model.leaves.poisson import PoissonLeaf
+from bcart_jax._model.leaves.rates import RateLeaf
 from bcart_jax._tree.arrays import Tree, from_splits, padding_for, resize_axis
 from bcart_jax._tree.padding import column_bucket
 from bcart_jax._tree.rules import Rule, same_rule
@@ -99,10 +98,10 @@ def _check_leaf(leaf: LeafModel) -> None:
             f"monotonic_cst needs a number or two classes, and the target has {leaf.n_classes}. "
             "Merge them into two, or leave it out."
         )
-    if type(leaf) not in (NormalLeaf, LogNormalLeaf, CategoricalLeaf, PoissonLeaf):
+    if not isinstance(leaf, NormalLeaf | CategoricalLeaf | RateLeaf):
         raise ValueError(
-            f"{leaf.kind} leaves cannot honour monotonic_cst. Use normal, lognormal, categorical "
-            "or poisson leaves, or leave it out."
+            f"{leaf.kind} leaves cannot honour monotonic_cst. Use normal, lognormal, categorical, "
+            "poisson, gamma or tweedie leaves, or leave it out."
         )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 from scipy.special import expit, logit, logsumexp
+from sklearn.metrics import mean_tweedie_deviance
 
 from bcart_jax._model.leaves.gp_kernel import NUGGETS
 from bcart_jax._model.problem import in_units, log_likelihood, loss
@@ -110,10 +111,46 @@ def test_poisson_evidence_is_an_integral_over_the_rate():
     ]
     assert scored(log_likelihood, problem) == pytest.approx(sum(map(logsumexp, joints)), abs=1e-8)
     mean, draws = first_leaf(problem)
-    assert mean.item() == pytest.approx(assert_draws_match(draws, rates, joints[0]))
+    assert mean.item() == pytest.approx(assert_draws_match(draws[0], rates, joints[0]))
 
     best = sum(rows * years * y[rows].sum() / years[rows].sum() for rows in LEAVES)
     deviance = 2 * (stats.poisson.logpmf(y, y) - stats.poisson.logpmf(y, best)).sum()
+    assert scored(loss, problem) == pytest.approx(deviance)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "power", "error"),
+    [("dispersed", "visits", 1, 1e-6), ("gamma", "cost", 2, 1e-6), ("tweedie", "loss", 1.5, 0.1)],
+)
+def test_a_rates_evidence_is_an_integral_of_its_quasi_likelihood(name, target, power, error):
+    """Up to a constant, so it is compared between two trees. The prior is worth two events."""
+    problem = tiny(name, dispersion=3.0, shape=2.0)
+    y, years = FRAME[target].to_numpy(), FRAME["years"].to_numpy()
+    overall = y.sum() / years.sum()
+    rates = overall * np.exp(np.linspace(-9, 9, 3601))
+
+    def quasi(total, exposure):
+        """With the Jacobian of the canonical parameter."""
+        canonical = np.log(rates) if power == 1 else rates ** (1 - power) / (1 - power)
+        cumulant = np.log(rates) if power == 2 else rates ** (2 - power) / (2 - power)
+        return logsumexp(
+            (total * canonical - exposure * cumulant) / 3 + (1 - power) * np.log(rates)
+        )
+
+    def evidence(rows):
+        more = 2 * 3 * overall ** (power - 2)
+        return quasi(y[rows].sum() + more * overall, years[rows].sum() + more) - quasi(
+            more * overall, more
+        )
+
+    whole = np.ones(24, bool)
+    gain = scored(log_likelihood, problem) - scored(log_likelihood, problem, [whole])
+    assert gain == pytest.approx(sum(map(evidence, LEAVES)) - evidence(whole), abs=error)
+
+    best = sum(rows * y[rows].sum() / years[rows].sum() for rows in LEAVES)
+    deviance = (
+        mean_tweedie_deviance(y / years, best, sample_weight=years, power=power) * years.sum()
+    )
     assert scored(loss, problem) == pytest.approx(deviance)
 
 
@@ -240,7 +277,7 @@ def test_gp_loss_is_the_rss_of_its_fit():
     assert scored(loss, problem) == pytest.approx(rss, rel=0.1)
 
 
-@pytest.mark.parametrize("name", ["linear", "poisson", "survival"])
+@pytest.mark.parametrize("name", ["linear", "poisson", "dispersed", "gamma", "tweedie", "survival"])
 def test_a_weight_counts_repeats_of_a_row(name):
     weights = np.arange(24) % 3 + 1
     repeated = FRAME.loc[FRAME.index.repeat(weights)]

@@ -19,7 +19,7 @@ from bcart_jax._cli import main
 from bcart_jax._model.problem import in_units
 from bcart_jax._sampler.diagnostics.evidence import stepping_stones
 from tests import listing
-from tests.leaf_problems import CASES, LIMITS, arguments, table
+from tests.leaf_problems import CASES, LIMITS, QUASI, arguments, table
 
 FRAME = table()
 every_leaf = pytest.mark.parametrize("name", CASES)
@@ -110,7 +110,9 @@ def test_the_command_line_predicts_what_the_estimator_does(fit, name):
     assert ("Laplace approximation" in fitted.printed) == (CASES[name][0]["kind"] == "glm")
 
 
-@pytest.mark.parametrize("name", ["linear", "poisson", "log-linear", "gp"])
+@pytest.mark.parametrize(
+    "name", ["linear", "poisson", "dispersed", "gamma", "tweedie", "log-linear", "gp"]
+)
 def test_predictive_intervals_are_wider_and_hold_most_outcomes(fit, name):
     model, X, _, _ = fit(name)
     credible, predictive = (model.predict_interval(X, 0.9, k) for k in ("credible", "predictive"))
@@ -119,7 +121,7 @@ def test_predictive_intervals_are_wider_and_hold_most_outcomes(fit, name):
     assert np.mean((predictive[:, 0] <= y) & (y <= predictive[:, 1])) > 0.8
 
 
-@every_leaf
+@pytest.mark.parametrize("name", [name for name in CASES if name not in QUASI])
 def test_densities_agree_with_the_evidence_of_one_more_row(fit, name):
     """Averaged over draws given the other rows, a row's density is a ratio of two evidences."""
     problem = fit(name).model.posterior_.problem
@@ -175,7 +177,7 @@ def test_a_missing_regressor_stands_at_its_training_mean(fit, name):
     )
 
 
-@pytest.mark.parametrize("name", ["poisson", "log-linear"])
+@pytest.mark.parametrize("name", ["poisson", "tweedie", "log-linear"])
 def test_a_mean_count_is_proportional_to_the_exposure(fit, name):
     model, X, _, _ = fit(name)
     np.testing.assert_allclose(model.predict(X), model.predict(X.assign(years=1)) * X["years"])

@@ -80,6 +80,11 @@ class LeafModel(ABC):
         return ()
 
     @property
+    def baseline_name(self) -> str | None:
+        """The column of another model's predictions, if the leaves correct those."""
+        return None
+
+    @property
     def is_portable(self) -> bool:
         """Whether a program compiled for it serves another process."""
         return self.traced and type(self).__module__.startswith("bcart_jax.")
@@ -212,6 +217,10 @@ class LeafModel(ABC):
         """What multiplies each row's prediction."""
         return 1.0
 
+    def baseline_outputs(self, features: Any) -> np.ndarray:
+        """`[output, rows]`: what that other model predicts."""
+        raise NotImplementedError
+
     @abstractmethod
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         """`[output, ..., rows]`, the mean or class probabilities, from `[parameter, ..., rows]`."""
@@ -221,6 +230,12 @@ class LeafModel(ABC):
     ) -> np.ndarray:
         """`[..., rows]`: a quantile of a new outcome, given drawn parameters."""
         raise ValueError(f"{self.kind} leaves have no predictive interval: ask for a credible one.")
+
+    def draw_outcomes(
+        self, parameters: np.ndarray, features: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`[..., rows]`: a new outcome, given drawn parameters."""
+        return self.outcome_quantile(parameters, features, rng.random(parameters.shape[1:]))
 
     @abstractmethod
     def log_density(

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import jax
 import numpy as np
 
-from bcart_jax._data import Schema, TrainingData
+from bcart_jax._data import Schema, TrainingData, n_rows
 from bcart_jax._data.schema import column_position
 from bcart_jax._errors import suggest
 from bcart_jax._model.leaves.base import require, static
@@ -23,6 +24,70 @@ def find_column(schema: Schema, key: Any, setting: str) -> int:
             f"The leaf's {setting} names {key!r}, which is not a column of the predictors' table."
             f"{suggest(key, schema.names)}"
         )
+    return position
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Exposure:
+    """The column that multiplies a rate into a mean. With none, every row has 1."""
+
+    positions: tuple[int, ...]
+    name: str | None
+
+    @classmethod
+    def choose(cls, key: Any, schema: Schema, role: str = "exposure") -> Self:
+        if key is None:
+            return cls((), None)
+        position = _number_column(schema, key, role)
+        return cls((position,), schema.names[position])
+
+    def read(self, schema: Schema, X: Any, role: str = "exposure") -> np.ndarray:
+        if self.name is None:
+            return np.ones(n_rows(X))
+        values = schema.numeric(X, self.positions)[:, 0]
+        usable = np.isfinite(values) & (values >= 0)
+        require(usable, f"The {role} {self.name!r}", "a number of 0 or more", "Fill it in")
+        return values
+
+    def with_rate(self, data: TrainingData, role: str = "exposure") -> tuple[np.ndarray, float]:
+        """The training rows' exposures, and their overall rate."""
+        values = self.read(data.schema, data.X, role)
+        require(values > 0, f"The {role} {self.name!r}", "positive", "Drop such rows")
+        # With no outcome at all, half of one keeps the prior proper.
+        return values, float((data.weights @ data.y or 0.5) / (data.weights @ values))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Baseline:
+    """The column that holds another model's predictions."""
+
+    position: int
+    name: str
+
+    @classmethod
+    def choose(cls, key: Any, schema: Schema) -> Self:
+        position = _number_column(schema, key, "baseline")
+        return cls(position, schema.names[position])
+
+    def read(self, schema: Schema, X: Any) -> np.ndarray:
+        values = schema.numeric(X, [self.position])[:, 0]
+        require(np.isfinite(values), f"The baseline {self.name!r}", "a number", "Fill it in")
+        return values
+
+
+def _number_column(schema: Schema, key: Any, role: str) -> int:
+    if not isinstance(key, str | Integral):
+        raise ValueError(f"The {role} must be the name of a column. Add its values to X as one.")
+    position = column_position(key, schema.names)
+    if position is None:
+        raise ValueError(
+            f"The {role} {key!r} is not a column of the predictors' table."
+            f"{suggest(str(key), schema.names)}"
+        )
+    if schema.columns[position].categorical:
+        raise ValueError(f"The {role} {schema.names[position]!r} holds labels. Make it numbers.")
     return position
 
 

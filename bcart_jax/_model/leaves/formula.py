@@ -1,5 +1,6 @@
 """A leaf's prediction as a formula in the user's columns and units."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,8 @@ def _as_term(name: str) -> str:
 class Formula(NamedTuple):
     """`exposure x inverse link(intercept + sum of slope x column)`.
 
-    With the logit link it is the probability of the second class.
+    With the logit link it is the probability of the second class. A `baseline` column goes
+    through the link, and is added to the intercept.
     """
 
     link: Literal["identity", "log", "logit"]
@@ -24,6 +26,8 @@ class Formula(NamedTuple):
     slopes: dict[str, float]  # by column name
     if_missing: dict[str, float]  # what stands in for each of those columns where it is missing
     exposure: str | None = None
+    baseline: str | None = None
+    baseline_class: int = 1  # the class whose probability that is, under the logit link
 
     def rounded(self, scales: Mapping[str, float]) -> "Formula":
         """With as few digits as keep its value, for columns of those standard deviations.
@@ -39,6 +43,12 @@ class Formula(NamedTuple):
         return self._replace(intercept=rounded_within(self.intercept, error), slopes=slopes)
 
     def __str__(self) -> str:
+        if self.baseline is not None and self.link == "logit":
+            factor = math.exp(self.intercept if self.baseline_class else -self.intercept)
+            return f"{factor:.3g} * the odds of {as_variable(self.baseline)}"
+        if self.baseline is not None:
+            sign = "-" if self.intercept < 0 else "+"
+            return f"{as_variable(self.baseline)} {sign} {in_full(abs(self.intercept))}"
         text = in_full(self.intercept) + "".join(
             f" {'-' if slope < 0 else '+'} {in_full(abs(slope))} * {_as_term(name)}"
             for name, slope in self.slopes.items()

@@ -10,10 +10,10 @@ import scipy
 from scipy.special import expit, gammaln, log_expit, logit, xlogy
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._model.leaves.columns import Regressors, linear_predictor
+from bcart_jax._model.leaves.columns import Exposure, Regressors, linear_predictor
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.linear import MAX_REGRESSORS, normal_errors
-from bcart_jax._model.leaves.poisson import Exposure
+from bcart_jax._model.leaves.poisson import require_counts
 from bcart_jax._model.leaves.row_sets import RowSetLeaf
 from bcart_jax._model.settings import number, one_of, with_defaults
 
@@ -47,7 +47,9 @@ class GLMLeaf(RowSetLeaf):
         logistic = family == "logistic"
         cls.check_rows(data, instead="categorical" if logistic else "poisson")
         exposure = Exposure.choose(settings["exposure"], data.schema)
-        intercept = logit(data.y.mean()) if logistic else math.log(exposure.of_counts(data)[1])
+        if not logistic:
+            require_counts(data)
+        intercept = logit(data.y.mean()) if logistic else math.log(exposure.with_rate(data)[1])
         regressors = Regressors.choose(
             settings["columns"], data, MAX_REGRESSORS, exposure.positions
         )

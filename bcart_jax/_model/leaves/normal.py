@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -35,6 +35,7 @@ class ConjugateNormal(LeafModel):
 
     tasks = ("regression",)
     loss_name = "rss"
+    squares_at: ClassVar[int] = -1  # among the sums, if each leaf has its own variance
 
     mean: float
     scale: float
@@ -51,10 +52,10 @@ class ConjugateNormal(LeafModel):
         return self.scale
 
     def _terms(self, sums: Array, occam: Array, explained: Array) -> tuple[Array, ...]:
-        """From the shrinkage factors and the sum of squares explained. The last sum is of z^2."""
+        """From the shrinkage factors and the sum of squares explained."""
         if self.shared_variance:
             return occam, explained
-        return (occam + self._integrate_variance(sums[0], sums[-1] - explained),)
+        return (occam + self._integrate_variance(sums[0], sums[self.squares_at] - explained),)
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         if not self.shared_variance:
@@ -86,7 +87,7 @@ class ConjugateNormal(LeafModel):
         if self.shared_variance:
             n_rows, residual = self.n_rows, self.sum_of_squares - explained.sum(-1, keepdims=True)
         else:
-            n_rows, residual = sums[0], sums[-1] - explained
+            n_rows, residual = sums[0], sums[self.squares_at] - explained
         gammas = rng.gamma(self.shape + n_rows / 2, size=residual.shape)
         variance = (self.rate + residual.clip(0) / 2) / np.maximum(gammas, 1e-300)
         return np.broadcast_to(self.scale * np.sqrt(variance), explained.shape)
