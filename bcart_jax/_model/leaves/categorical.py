@@ -11,6 +11,7 @@ from scipy.special import gammaln
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import CLASSES, LeafModel, static
+from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.rule_prior import lookup
 from bcart_jax._model.settings import flag, number, with_defaults
@@ -72,6 +73,12 @@ class CategoricalLeaf(LeafModel):
 
     def plugged_in(self) -> Self:
         return dataclasses.replace(self, plug_in=True)
+
+    def search_form(self, rows: np.ndarray) -> SearchForm:
+        each = 0.0 if self.plug_in else self.concentration
+        value = Ratio(rows[0], list(rows[1:]), self.n_classes * each, each)
+        first = [Ratio(rows[0], [self.class_counts(rows)[0]])] if self.n_classes > 2 else []
+        return SearchForm(Score("classes", list(rows), [each]), value, other_contrasts=first)
 
     def loss(self, sums: Array) -> Array:
         return 2 * (_x_log_x(sums[0]) - _x_log_x(self.class_counts(sums)).sum(axis=0))

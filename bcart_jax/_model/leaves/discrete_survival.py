@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import exprel, gammaln
 
 from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves.families import Score, SearchForm
 from bcart_jax._model.leaves.survival import (
     SurvivalLeaf,
     events_in,
@@ -120,6 +121,14 @@ class DiscreteSurvivalLeaf(SurvivalLeaf):
     def _log_evidences(self, sums: Any) -> tuple[Any, Any]:
         one, each = (found.log_evidence.sum(axis=0) for found in self._posteriors(sums))
         return one + self.log_priors[0], each + self.log_priors[1]
+
+    def search_form(self, rows: np.ndarray) -> SearchForm:
+        constants = [self.shape, *self.log_priors, *self.baseline]
+        seen, outlived = self._seen_and_expected(rows)
+        # An event's own period counts for what puts a leaf like the whole table at a factor of 1.
+        expected = outlived + seen * (1 - 1 / exprel(self.baseline))[:, None]
+        score = Score("tied hazards", list(rows[1:]), constants)
+        return self._by_halves(score, seen, expected)
 
     def loss(self, sums: Array) -> Array:
         seen, outlived = self._seen_and_expected(sums)

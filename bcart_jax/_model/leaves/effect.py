@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.normal import NormalLeaf
 from bcart_jax._model.logarithm import vector_log
 
@@ -29,6 +30,10 @@ class EffectLeaf(NormalLeaf):
     @property
     def compiled_likelihood(self) -> None:
         return None
+
+    def search_form(self, rows: Any) -> SearchForm:
+        sums = [rows[at] for at in (INFORMATION, DEPARTURE, ROWS, TREATED)]
+        return SearchForm(Score("effect", sums, [self.min_samples_arm]), Ratio(sums[0], sums[1:2]))
 
     def holds_both_arms(self, sums: Any) -> Any:
         least = self.min_samples_arm

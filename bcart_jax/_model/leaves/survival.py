@@ -13,12 +13,14 @@ from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.base import LeafModel, require, static
 from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.concordance import concordance
+from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.measures import restricted_mean
 from bcart_jax._model.leaves.poisson import integrate_rate
 from bcart_jax._model.settings import flag, number, whole_number, with_defaults
 
 MAX_INTERVALS = 50
 _MOST_DEFAULT_INTERVALS = 8
+_LOG_ODDS_OF_HALVES = -2.0  # which allows for the factors that a scan leaves out
 _DEFAULTS = {
     "event": None,
     "intervals": None,
@@ -131,6 +133,21 @@ class SurvivalLeaf(LeafModel):
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] + self.log_constant
+
+    def search_form(self, rows: np.ndarray) -> SearchForm:
+        score = Score("hazards", list(rows[1:]), [self.shape, *self.log_priors])
+        return self._by_halves(score, *self._seen_and_expected(rows))
+
+    def _by_halves(
+        self, score: Score, seen: np.ndarray, expected: np.ndarray
+    ) -> SearchForm:
+        """One factor for the early intervals and one for the late stand for one for each."""
+        half, sums = len(seen) // 2, [expected.sum(axis=0), seen.sum(axis=0)]
+        parts = (slice(half), slice(half, None)) if half and self.log_priors[1] > -np.inf else ()
+        halves = [Ratio(expected[part].sum(axis=0), [seen[part].sum(axis=0)]) for part in parts]
+        early = [halves[0].base, *halves[0].amounts] if halves else []
+        rough = Score("rate", sums + early, [self.shape, self.shape, _LOG_ODDS_OF_HALVES])
+        return SearchForm(score, Ratio(sums[0], sums[1:]), rough, halves)
 
     def loss(self, sums: Array) -> Array:
         seen, expected = self._seen_and_expected(sums)
