@@ -13,6 +13,7 @@ from jax import Array
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._data.weights import which_rows
 from bcart_jax._model.leaves import measures
+from bcart_jax._model.leaves.families import SearchForm
 from bcart_jax._model.leaves.formula import Formula
 
 # (kind, class) for every leaf model that has been defined.
@@ -172,6 +173,13 @@ class LeafModel(ABC):
     @property
     def compiled_likelihood(self) -> tuple[int, tuple[Any, ...]] | None:
         """Its kind and constants in cpp/sampler/sweep/likelihood.h, if it is among those."""
+        return None
+
+    def search_form(self, rows: np.ndarray) -> SearchForm | None:
+        """How the short tree's search scores it in C++, from `[statistic, row]`, the weight first.
+
+        With None, the search calls `terms`.
+        """
         return None
 
     def plugged_in(self) -> Self | None:

@@ -10,6 +10,7 @@ from scipy.special import gammaincinv, gammaln, xlogy
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import require
+from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.measures import deviance
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, TOTAL, RateLeaf, integrate_rate
 from bcart_jax._model.settings import with_defaults
@@ -37,6 +38,9 @@ class GammaLeaf(RateLeaf):
 
     def terms(self, sums: Array) -> tuple[Array, ...]:
         return (integrate_rate(self.shape + 1, self.rate, sums[EXPECTED], sums[TOTAL]),)
+
+    def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
+        return Score("rate", [total, expected], [self.shape + 1, self.rate])
 
     def _half_deviance(self, total: Array, expected: Array) -> Array:
         return total - expected - expected * jnp.log(jnp.maximum(total / expected, 1e-300))

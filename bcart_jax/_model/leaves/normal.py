@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import LEAF_VARIANCE, SHARED_VARIANCE, LeafModel, static
+from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.outliers import warn_of_outliers
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
 from bcart_jax._model.settings import flag, number, one_of, with_defaults
@@ -138,6 +139,13 @@ class NormalLeaf(ConjugateNormal):
 
     def plugged_in(self) -> Self:
         return dataclasses.replace(self, plug_in=True, shrinkage=0.0)
+
+    def search_form(self, rows: np.ndarray) -> SearchForm:
+        value = Ratio(rows[0], [rows[1]], self.shrinkage)
+        if self.shared_variance:
+            return SearchForm(Score("mean", list(rows[:2]), [self.shrinkage]), value)
+        score = Score("mean and spread", list(rows[:3]), [self.shrinkage, self.shape, self.rate])
+        return SearchForm(score, value, other_contrasts=[Ratio(rows[0], [rows[2]])])
 
     def loss(self, sums: Array) -> Array:
         return -(sums[1] ** 2) / sums[0]

@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.base import LeafModel, require, static
 from bcart_jax._model.leaves.columns import Baseline
+from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.logarithm import vector_log
 from bcart_jax._model.settings import number, with_defaults
@@ -79,6 +80,12 @@ class OddsLeaf(LeafModel):
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] - self.deviance / 2
+
+    def search_form(self, rows: np.ndarray) -> SearchForm:
+        """As an effect with a standard normal prior, and no least size of an arm."""
+        sums = [rows[INFORMATION] / self.precision, rows[DEPARTURE] / self.precision**0.5]
+        score = Score("effect", [*sums, rows[ROWS], rows[ROWS] / 2], [0])
+        return SearchForm(score, Ratio(sums[0], sums[1:]))
 
     def loss(self, sums: Array) -> Array:
         """Exact where the baseline is the same throughout a leaf, and otherwise to second order."""

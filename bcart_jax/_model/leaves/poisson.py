@@ -11,6 +11,7 @@ from scipy.special import exprel, gammaincinv, gammaln, xlogy
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import require
+from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, TOTAL, RateLeaf, integrate_rate
 from bcart_jax._model.settings import number, with_defaults
 
@@ -53,6 +54,9 @@ class PoissonLeaf(RateLeaf):
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] + self.log_constant
+
+    def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
+        return Score("rate", [expected, total], [self.shape, self.rate])
 
     def _half_deviance(self, total: Array, expected: Array) -> Array:
         return special.xlogy(total, total / expected)  # The other terms cancel over a tree.

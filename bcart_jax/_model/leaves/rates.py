@@ -17,6 +17,7 @@ from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.base import LeafModel, static
 from bcart_jax._model.leaves.columns import Exposure
 from bcart_jax._model.leaves.dispersion import estimate_dispersion
+from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.settings import flag, number
 
@@ -131,6 +132,15 @@ class RateLeaf(LeafModel):
         spread = [y * y] if self.is_constant else [y * y, y * x, x * x]
         return np.column_stack([y, x, *spread * self.has_spread])
 
+    def search_form(self, rows: np.ndarray) -> SearchForm:
+        prior = (self.rate, self.shape) if self.shrinks else ()
+        value = Ratio(rows[EXPECTED], [rows[TOTAL]], *prior)
+        return SearchForm(self._score(rows[TOTAL], rows[EXPECTED]), value)
+
+    @abstractmethod
+    def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
+        """`terms`, as the search knows them."""
+
     @abstractmethod
     def _half_deviance(self, total: Array, expected: Array) -> Array:
         """In JAX: of that total, from what was expected of it."""
@@ -142,7 +152,7 @@ class RateLeaf(LeafModel):
         in_units = self.dispersion * self.unit ** (1 - self.variance_power)
         return (total * in_units + 2 * self.saturated).clip(0)
 
-    def _pair(self, sums: Any, floor: Any) -> tuple[Any, Any]:
+    def _pair(self, sums: Any) -> tuple[Any, Any]:
         """In NumPy or JAX: the total and the expected total whose ratio is the leaf's value.
 
         Without shrinking, the predictions add up to the training total, whatever the tree.
@@ -150,16 +160,20 @@ class RateLeaf(LeafModel):
         if self.shrinks:
             return self.shape + sums[TOTAL], self.rate + sums[EXPECTED]
         expected = sums[EXPECTED].clip(_TINY)
-        return sums[TOTAL].clip(floor * expected / (floor + expected)), expected
+        return sums[TOTAL].clip(self.floor * expected / (self.floor + expected)), expected
 
     def parameters(self, sums: np.ndarray) -> np.ndarray:
-        total, expected = self._pair(sums, self.floor)
+        total, expected = self._pair(sums)
         return (self.unit * total / expected)[None]
 
     def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The rate, and the variance of a row whose mean and expected outcome are both 1."""
-        power, (total, expected) = self.variance_power, self._pair(sums, 0.5)
+        power, (total, expected) = self.variance_power, self._pair(sums)
         ratio = total / expected
+        for _ in range(
+            0 if self.shrinks else 4
+        ):  # As Jeffreys adds half an event, of its own size.
+            ratio = (sums[TOTAL] + ratio ** (power - 1) * expected / (2 * expected + 1)) / expected
         events = expected * ratio ** (2 - power)
         spread = self._draw_spread(sums, ratio, events, rng)
         count = events / spread

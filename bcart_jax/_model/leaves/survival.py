@@ -15,7 +15,7 @@ from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.concordance import concordance
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.measures import restricted_mean
-from bcart_jax._model.leaves.poisson import integrate_rate
+from bcart_jax._model.leaves.rates import integrate_rate
 from bcart_jax._model.settings import flag, number, whole_number, with_defaults
 
 MAX_INTERVALS = 50
@@ -138,9 +138,7 @@ class SurvivalLeaf(LeafModel):
         score = Score("hazards", list(rows[1:]), [self.shape, *self.log_priors])
         return self._by_halves(score, *self._seen_and_expected(rows))
 
-    def _by_halves(
-        self, score: Score, seen: np.ndarray, expected: np.ndarray
-    ) -> SearchForm:
+    def _by_halves(self, score: Score, seen: np.ndarray, expected: np.ndarray) -> SearchForm:
         """One factor for the early intervals and one for the late stand for one for each."""
         half, sums = len(seen) // 2, [expected.sum(axis=0), seen.sum(axis=0)]
         parts = (slice(half), slice(half, None)) if half and self.log_priors[1] > -np.inf else ()

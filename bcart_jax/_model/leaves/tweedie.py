@@ -10,6 +10,7 @@ from scipy.special import gammaincinv
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves.base import require, static
+from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.gamma import gamma_log_density
 from bcart_jax._model.leaves.measures import deviance
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, ROWS, TOTAL, RateLeaf
@@ -56,6 +57,9 @@ class TweedieLeaf(RateLeaf):
         power, log_ratio = self.power, vector_log(total / expected)
         peak = expected * jnp.exp((2 - power) * log_ratio) / ((1 - power) * (2 - power))
         return peak - (vector_log(expected) + power * log_ratio) / 2
+
+    def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
+        return Score("power", [expected, total], [self.rate, self.shape, self.power])
 
     def _half_deviance(self, total: Array, expected: Array) -> Array:
         power, ratio = self.power, total / expected
