@@ -29,7 +29,7 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
 
     def start_search() -> None:
         with warnings.catch_warnings(action="ignore"):  # The table's warnings have been given.
-            problem, ranks = short._problem(*rows)
+            problem, ranks = short._problem(*rows, **training.labels)
         if bayesian.max_time is None and _leaves_cores_idle(problem):
             searches.append(beside.submit(search, problem, ranks))
         else:
@@ -38,7 +38,9 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
     # Not through `fit`, which cannot tell a flag given as its default from none.
     earlier = earlier or resuming.read_checkpoint(None, bayesian.checkpoint)
     with ThreadPoolExecutor(1) as beside:
-        bayesian._fit_after(earlier, *rows, start_search if short else lambda: None)
+        bayesian._fit_after(
+            earlier, *rows, start_search if short else lambda: None, **training.labels
+        )
     for each in searches:
         each.result()
     bayesian._short_ = short

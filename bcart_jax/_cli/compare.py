@@ -82,6 +82,7 @@ def compare(
     }
 
     options = {"folds": folds, "random_state": model["random_state"], "verbose": not quiet}
+    options |= {"weight_kind": model.get("weight_kind", "auto"), **training.labels}
     result = comparison.compare(estimators, training.X, training.y, training.weights, **options)
     loss = comparison.loss_name(result)
     if as_json:

@@ -102,7 +102,7 @@ def _thinned(model: Any, n_trees: int | None, path: str | None, table: TableOpti
         raise ValueError(f"A {type(model).__name__} has no posterior average. Leave out --tree.")
     options: dict[str, Any] = {} if n_trees is None else {"n_trees": n_trees}
     if path:
-        test = read_test(path, table, model._domain, model._settings_["weights"])
+        test = read_test(path, table, model._domain, model._settings_)
         options |= {"X": test.X, "y": test.y, "sample_weight": test.weights}
     return model.thinned_average(**options)
 

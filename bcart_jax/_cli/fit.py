@@ -15,13 +15,14 @@ from bcart_jax._cli.fit_settings import (
     SHORT,
     configured,
     estimators_for,
+    for_short_tree_alone,
     settings_for,
     short_tree_for,
 )
 from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
-from bcart_jax._notices import collecting
+from bcart_jax._notices import collecting, note
 
 
 @click.command()
@@ -59,6 +60,11 @@ from bcart_jax._notices import collecting
     metavar="FRACTION",
     help="Keep this share of the rows out of the fit, to validate and to calibrate intervals.",
 )
+@click.option(
+    "--holdout-latest",
+    metavar="COLUMN",
+    help="Keep out the latest rows by this date or number: a fifth, or --holdout's share.",
+)
 @click.option("--test", "test_file", metavar="FILE", help="Validate on this table of new rows.")
 @constraint_options
 @click.option("--score-tree", metavar="TREE.json", help="Score your splits beside the short tree.")
@@ -83,6 +89,7 @@ def fit(
     no_short_tree: bool,
     drop: tuple[str, ...],
     holdout: float | None,
+    holdout_latest: str | None,
     test_file: str | None,
     score_tree: str | None,
     resume: str | None,
@@ -102,6 +109,7 @@ def fit(
     from bcart_jax._cli.own_tree import read_tree
     from bcart_jax._cli.training_input import read_training_input
     from bcart_jax._estimators import resuming
+    from bcart_jax._estimators.bayesian import NO_MODEL_OF_GROUPS
     from bcart_jax._io.files import check_writable
 
     # A run may be continued in its own file. `--checkpoint` replaces nothing but a checkpoint.
@@ -115,12 +123,17 @@ def fit(
     adds_short = method == BAYESIAN and not no_short_tree
     if no_short_tree and method != BAYESIAN:
         raise ValueError(f"--no-short-tree does not apply to --method {method}.")
-    if (holdout or test_file) and method not in (BAYESIAN, SHORT):
+    if (holdout or holdout_latest or test_file) and method not in (BAYESIAN, SHORT):
         remedy = "--cost cross-validates the tree" if method == EFFECT else "Use `bcart compare`"
         raise ValueError(f"Held-out rows do not apply to --method {method}. {remedy}.")
     if score_tree and not (adds_short or method == SHORT):
         raise ValueError("--score-tree compares with the short tree, and this fit has none.")
     model = settings_for(method, model_file, flags, adds_short, resume is not None)
+    groups_rule_out_posterior = method == BAYESIAN and "groups" in model
+    if groups_rule_out_posterior:
+        method, model = SHORT, for_short_tree_alone(model, no_short_tree or resume is not None)
+    if holdout_latest:
+        model["holdout_latest"] = holdout_latest
     if out is not None:
         check_writable(out)
     earlier = None if resume is None else resuming.read_checkpoint(resume, flags["checkpoint"])
@@ -130,14 +143,16 @@ def fit(
         model["task"] = "regression"  # It tells numbers from labels itself.
     with collecting() as of_the_file:
         training = read_training_input(data, table, model, drop_missing_target, drop)
+        if groups_rule_out_posterior:
+            note(f"{NO_MODEL_OF_GROUPS} So this fit gives the short tree alone.")
 
     model.setdefault("random_state", 0)
     for name in "event", "costs", "class_weight":
         if name in model and training.task == "regression" and method != EFFECT:
             raise ValueError(f"--{name.replace('_', '-')} needs classes, and this is a regression.")
     held_out = None
-    if holdout:
-        training, held_out = hold_out(training, holdout, model["random_state"])
+    if holdout or holdout_latest:
+        training, held_out = hold_out(training, holdout, model)
     test = held_out
     if test_file:
         test = read_test_for(training, test_file, table, model, drop_missing_target)
@@ -150,7 +165,7 @@ def fit(
         short = short_tree_for(training.task, model) if adds_short else None
         fit_both(estimator, short, training, earlier, shows_short=not as_json)
     else:
-        estimator.fit(training.X, training.y, training.weights)
+        estimator.fit(training.X, training.y, training.weights, **training.labels)
     estimator._notices_ = [*of_the_file, *estimator._notices_]
     try:
         try:
@@ -163,7 +178,7 @@ def fit(
                     )
                 if test:
                     with_short = getattr(estimator, "_short_", None) is not None
-                    estimator._validate(test.X, test.y, test.weights, with_short)
+                    estimator._validate(test.X, test.y, test.weights, with_short, **test.labels)
         finally:
             if out is not None:
                 estimator.save(out)

@@ -1,5 +1,6 @@
 """From a method's name, the model file and the flags to an estimator."""
 
+from inspect import signature
 from typing import Any
 
 import click
@@ -35,12 +36,28 @@ def settings_for(
     else:
         model |= {name: value for name, value in constraints.items() if value}
     model |= {name: value for name, value in flags.items() if value is not None}
+    known, fit = {*parameters, *TABLE_KEYS}, estimators_for(method)[0].fit
+    known -= {
+        key for key in {"groups", "strata"} & model.keys() if key not in signature(fit).parameters
+    }
     for name in [*model, *["resume"] * (resumes and method != BAYESIAN)]:
-        if name not in (*parameters, *TABLE_KEYS):
+        if name not in known:
             flag = name.replace("higher_is", "lower_is").replace("_", "-")
             raise ValueError(f"--{flag} does not apply to --method {method}.")
     check_resamples(model.get("resamples"))
     return model
+
+
+def for_short_tree_alone(model: dict[str, Any], needs_posterior: bool) -> dict[str, Any]:
+    """The settings of a default fit, where groups rule out the posterior."""
+    from bcart_jax._estimators.bayesian import NO_MODEL_OF_GROUPS
+
+    if needs_posterior or "checkpoint" in model:
+        raise ValueError(
+            f"{NO_MODEL_OF_GROUPS} With --groups, leave out --no-short-tree, --checkpoint and "
+            "--resume."
+        )
+    return _within_short_limit(model)
 
 
 def configured(method: str, task: str, model: dict[str, Any]) -> Any:
@@ -49,11 +66,14 @@ def configured(method: str, task: str, model: dict[str, Any]) -> Any:
 
 
 def short_tree_for(task: str, model: dict[str, Any]) -> Any:
+    return configured(SHORT, task, _within_short_limit(model))
+
+
+def _within_short_limit(model: dict[str, Any]) -> dict[str, Any]:
     from bcart_jax._search.short import MOST_LEAVES
 
-    if model.get("max_leaves", 0) > MOST_LEAVES:
-        model = {name: value for name, value in model.items() if name != "max_leaves"}
-    return configured(SHORT, task, model)
+    is_over = model.get("max_leaves", 0) > MOST_LEAVES
+    return {name: value for name, value in model.items() if not (is_over and name == "max_leaves")}
 
 
 def estimators_for(method: str) -> tuple[Any, Any]:

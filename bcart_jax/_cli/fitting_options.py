@@ -11,7 +11,16 @@ target_options = together(
         type=click.Choice(["regression", "classification"]),
         help="By default, chosen from the target's values.",
     ),
-    click.option("--weights", metavar="COLUMN", help="A column that counts repeats of each row."),
+    click.option("--weights", metavar="COLUMN", help="How many each row stands for."),
+    click.option(
+        "--weight-kind",
+        type=click.Choice(["auto", "repeats", "sampling"]),
+        help="Whether the weights count observations, or a survey's population. By default, auto.",
+    ),
+    click.option(
+        "--groups", metavar="COLUMN", help="Rows that share its value are not independent."
+    ),
+    click.option("--strata", metavar="COLUMN", help="The parts that were sampled apart."),
     click.option(
         "--drop-missing-target",
         is_flag=True,

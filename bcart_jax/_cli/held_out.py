@@ -11,26 +11,58 @@ import pandas as pd
 
 from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import TableOptions
-from bcart_jax._cli.training_input import TrainingInput
-from bcart_jax._data import Schema, prepare, select_columns, unusable_targets
+from bcart_jax._cli.training_input import BY_ROW, TrainingInput
+from bcart_jax._data import Schema, holdout, learn_schema, select_columns, unusable_targets
+from bcart_jax._data.vectors import read_vector
+from bcart_jax._data.weights import read_weights, which_rows
+from bcart_jax._errors import listing
 from bcart_jax._fitted.calibration import can_calibrate
 from bcart_jax._summaries.validation.rows import read_outcomes
 
+_LATEST_SHARE = 0.2
 
-def hold_out(whole: TrainingInput, share: float, seed: int) -> tuple[TrainingInput, TrainingInput]:
-    """The rows to fit, and the rest. Each class gives its share, and keeps at least one row."""
-    order = np.random.default_rng(seed).permutation(len(whole.y))
-    strata = pd.factorize(whole.y)[0] if whole.task == "classification" else np.zeros(len(order))
-    is_held = np.zeros(len(order), bool)
-    for _, rows in pd.Series(order).groupby(strata[order]):
-        is_held[rows[: min(len(rows) - 1, round(share * len(rows)))]] = True
-    if is_held.sum() < 2:
+
+def hold_out(
+    whole: TrainingInput, share: float | None, model: Mapping[str, Any]
+) -> tuple[TrainingInput, TrainingInput]:
+    """The rows to fit, and the rest. Groups and copies stay whole, and repeats are divided."""
+    data = whole.prepared(model)
+    design, share = data.design, share or _LATEST_SHARE
+    if whole.weights is not None:
+        whole = whole.part(read_weights(whole.weights, len(whole.y)) > 0)
+    if (times := whole.by_row.get("holdout_latest")) is None:
+        held = holdout.at_random(data, share, np.random.default_rng(model["random_state"]))
+        noun = "rows" if design.groups is None else "groups"
+    else:
+        held, noun = holdout.latest(_in_time(times), design.rows, share), "rows"
+    taken, total = float(design.rows @ held), float(design.rows.sum())
+    if noun == "groups":
+        taken, total = len(np.unique(np.asarray(design.groups)[held > 0])), design.n_units
+    amount = f"{taken:,.0f} of {total:,.0f} {noun}"
+    if taken < 2:
+        raise ValueError(f"--holdout {share:g} takes {amount}, and needs at least 2. Raise it.")
+    if data.classes is not None and len(lost := np.setdiff1d(data.y, data.y[held < 1])):
         raise ValueError(
-            f"--holdout {share:g} takes {is_held.sum()} of {len(order):,} rows, and needs at least "
-            "2. Raise it."
+            f"The rows that are held out are the only ones of {listing(data.classes[lost])}. Hold "
+            "out fewer, or merge that class with another."
         )
-    click.echo(f"Holding out {is_held.sum():,} of {len(order):,} rows.", err=True)
-    return _rows_of(whole, ~is_held), _rows_of(whole, is_held)
+    since = "" if times is None else f", the latest by {times.name!r}"
+    click.echo(f"Holding out {amount}{since}.", err=True)
+    return whole.part(1 - held), whole.part(held)
+
+
+def _in_time(times: pd.Series) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"):
+        (column,) = learn_schema(times.to_frame()).columns
+    if column.kind in ("category", "unused", "boolean"):
+        raise ValueError(f"--holdout-latest needs dates or numbers, and {column.name!r} has none.")
+    vector = column.conform(read_vector(column.name, times))
+    if vector.missing.any():
+        raise ValueError(
+            f"{column.name!r} is missing {which_rows(vector.missing)}, so --holdout-latest cannot "
+            "place those rows. Fill it, or drop them."
+        )
+    return vector.values
 
 
 def calibrate(estimator: Any, held: TrainingInput) -> None:
@@ -38,23 +70,23 @@ def calibrate(estimator: Any, held: TrainingInput) -> None:
     if can_calibrate(estimator._domain):
         with warnings.catch_warnings(action="ignore"):  # Validation warns of these rows.
             for model in filter(None, (estimator, getattr(estimator, "_short_", None))):
-                model.calibrate(held.X, held.y, held.weights)
+                model.calibrate(held.X, held.y, held.weights, **held.labels)
 
 
 def read_test_for(
     training: TrainingInput, path: str, table: TableOptions, model: Mapping[str, Any], drop: bool
 ) -> TrainingInput:
     """Before the fit, so that a file that does not suit it costs no time."""
-    with warnings.catch_warnings(action="ignore"):  # The fit gives these itself.
-        given = training.task, training.weights, model.get("cuts"), training.categorical or None
-        data = prepare(training.X, training.y, *given)
-    return read_test(path, table, data, model.get("weights"), drop)
+    return read_test(path, table, training.prepared(model), model, drop)
 
 
 def read_test(
-    path: str, table: TableOptions, fitted: Any, weights: str | None, drop_missing: bool = False
+    path: str, table: TableOptions, fitted: Any, named: Mapping[str, Any], drop: bool = False
 ) -> TrainingInput:
-    """`fitted` has the schema, the classes and the target's name. Weights may be absent."""
+    """`fitted` has the schema, the classes and the target's name.
+
+    The file may lack the columns that are `named` for the weights, the groups and the strata.
+    """
     schema: Schema = fitted.schema
     labels = [fitted.target_name] * (fitted.classes is not None and fitted.classes.dtype == object)
     frame = replace(table, categorical=(*table.categorical, *labels)).read(path, schema)
@@ -62,16 +94,12 @@ def read_test(
         y = select_columns(frame, [fitted.target_name]).iloc[:, 0]
         task = "regression" if fitted.classes is None else "classification"
         X = matching_columns(frame, schema, has_header=True)
-        test = TrainingInput(X, y, frame.get(weights), task, [])
-        test = _rows_of(test, ~unusable_targets(y)) if drop_missing else test
+        by_row = {key: frame[named[key]] for key in BY_ROW if named.get(key) in frame}
+        test = TrainingInput(X, y, by_row, task, [])
+        test = test.part(~unusable_targets(y)) if drop else test
         read_outcomes(test.y, fitted.classes, np.ones(len(test.y), bool))
         with warnings.catch_warnings(action="ignore"):
             schema.encode(test.X)
     except ValueError as error:
         raise ValueError(f"In the --test file {path!r}: {error}") from error
     return test
-
-
-def _rows_of(whole: TrainingInput, rows: np.ndarray) -> TrainingInput:
-    weights = None if whole.weights is None else whole.weights[rows]
-    return replace(whole, X=whole.X[rows], y=whole.y[rows], weights=weights)

@@ -1,17 +1,20 @@
 """From a table file and a `--model` file to the arguments of `fit`."""
 
 import json
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import click
+import numpy as np
 import pandas as pd
 
 from bcart_jax._cli.table_options import TableOptions
-from bcart_jax._data import select_columns, unusable_targets
-from bcart_jax._data.weights import which_rows
+from bcart_jax._data import Sampling, TrainingData, prepare, select_columns, unusable_targets
+from bcart_jax._data.design import share_of
+from bcart_jax._data.weights import read_weights, which_rows
 from bcart_jax._errors import listing, suggest
 from bcart_jax._model.leaves import LEAF_MODELS
 from bcart_jax._model.settings import kind_and_settings, one_of
@@ -19,7 +22,8 @@ from bcart_jax._notices import notify
 
 TASKS = ("regression", "classification")
 # The keys that describe the table. The others are parameters of the estimator.
-TABLE_KEYS = ("target", "predictors", "weights", "task")
+BY_ROW = ("weights", "groups", "strata", "holdout_latest")  # columns that are no predictors
+TABLE_KEYS = ("target", "predictors", "task", *BY_ROW[:3])
 _MOST_NUMBERED_CLASSES = 10
 
 
@@ -27,9 +31,34 @@ _MOST_NUMBERED_CLASSES = 10
 class TrainingInput:
     X: pd.DataFrame
     y: pd.Series
-    weights: pd.Series | None
+    by_row: dict[str, pd.Series]  # those of `BY_ROW` that were named
     task: str
     categorical: list[str]
+
+    @property
+    def weights(self) -> pd.Series | None:
+        return self.by_row.get("weights")
+
+    @property
+    def labels(self) -> dict[str, pd.Series]:
+        """The groups and the strata, as keywords."""
+        return {key: self.by_row[key] for key in ("groups", "strata") if key in self.by_row}
+
+    def part(self, shares: np.ndarray) -> Self:
+        """That share of each row's weight. A row with none is left out."""
+        kept = shares > 0
+        by_row = {key: column[kept] for key, column in self.by_row.items()}
+        if (shares[kept] < 1).any():
+            weights = share_of(read_weights(self.weights, len(kept)), shares)[kept]
+            by_row["weights"] = pd.Series(weights, name=by_row["weights"].name)
+        return replace(self, X=self.X[kept], y=self.y[kept], by_row=by_row)
+
+    def prepared(self, model: Mapping[str, Any]) -> TrainingData:
+        """Before the fit, which gives the warnings itself."""
+        sampling = Sampling(model.get("weight_kind", "auto"), **self.labels)
+        given = self.task, self.weights, model.get("cuts"), self.categorical or None, sampling
+        with warnings.catch_warnings(action="ignore"):
+            return prepare(self.X, self.y, *given)
 
 
 def read_model_file(path: str | None, parameters: Collection[str]) -> dict[str, Any]:
@@ -58,39 +87,42 @@ def read_training_input(
 ) -> TrainingInput:
     """Read the columns that `model` names, and print the task."""
     labels = (*table.categorical, *_names(model, "categorical"))
-    non_predictors = None if "predictors" in model else 1 + ("weights" in model) + len(set(dropped))
+    roles = [key for key in BY_ROW if key in model]
+    non_predictors = None if "predictors" in model else 1 + len(roles) + len(set(dropped))
     frame = replace(table, categorical=labels).read(path, non_predictors=non_predictors)
     if "target" not in model:
         raise ValueError(
             f"Name the column to predict with --target. The table has {listing(frame.columns)}."
         )
     y = _column(frame, model, "target")
-    weights = _column(frame, model, "weights") if "weights" in model else None
-    others = [name for name in frame if name not in (y.name, model.get("weights"))]
+    by_row = {key: _column(frame, model, key) for key in roles}
+    others = [name for name in frame if name not in (y.name, *map(model.get, roles))]
     predictors = _names(model, "predictors") if "predictors" in model else others
     select_columns(frame, list(dict.fromkeys(dropped)))  # A misspelt name must not pass unseen.
     predictors = [name for name in predictors if name not in dropped]
     if y.name in predictors:
         raise ValueError(f"The target {y.name!r} cannot be among the predictors. Remove it.")
+    for key in "groups", "strata":
+        if model.get(key) in predictors:
+            raise ValueError(f"The column of {key}, {model[key]!r}, is never split on. Remove it.")
     if not predictors:
         raise ValueError(f"There is no column to predict {y.name!r} from. Add a predictor.")
     extra = [name for name in _role_columns(model, others) if name not in predictors]
     X = select_columns(frame, predictors + extra)
 
-    unusable = unusable_targets(y)
+    whole, unusable = TrainingInput(X, y, by_row, "", []), unusable_targets(y)
     if unusable.any():
         problem = f"The target {y.name!r} is missing or infinite {which_rows(unusable)}."
         if unusable.all() or not drop_missing_target:
             remedy = "Choose another" if unusable.all() else "Add --drop-missing-target to go on"
             raise ValueError(f"{problem} {remedy}.")
         notify(f"{problem} Those rows are left out.")
-        X, y = X[~unusable], y[~unusable]
-        weights = None if weights is None else weights[~unusable]
+        whole = whole.part(~unusable)
 
-    task = _choose_task(y, model)
+    y, task = whole.y, _choose_task(whole.y, model)
     if task == "classification" and _is_whole(y):
         y = y.astype("int64")  # A gap had made them floats, which would print as 1.0.
-    return TrainingInput(X, y, weights, task, [name for name in labels if name in X])
+    return replace(whole, y=y, task=task, categorical=[name for name in labels if name in X])
 
 
 def _names(model: Mapping[str, Any], key: str) -> list[str]:

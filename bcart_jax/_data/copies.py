@@ -19,6 +19,7 @@ from bcart_jax._data.design import Floats, Labels
 from bcart_jax._data.limits import MISSING
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import Table
+from bcart_jax._data.vectors import Vector
 
 Keys = NDArray[np.uint64]
 
@@ -35,10 +36,9 @@ _FEW_LINES = range(5, 31)  # too few to have neighbours; with fewer still, nothi
 class Lines:
     """The distinct rows of a table and its target, in an order that follows from their content."""
 
-    schema: Schema
     X: Any
-    codes: NDArray[np.uint16]
     y: np.ndarray
+    binned: tuple[Schema, NDArray[np.uint16]] | None = None  # if the columns have been learnt
     within: Labels | None = None  # Rows with different labels are different lines.
 
     @property
@@ -50,40 +50,23 @@ class Lines:
 
         A line stands as often as its rows' `repeats` sum to, so a weight can copy it too.
         """
-        if repeats.max() <= 1 and self._has_only_strays():
+        if repeats.max() <= 1 and self.binned and _has_only_strays(self.binned[1], self.y):
             return None
         line = self._lines[2]
         stands = np.bincount(line, repeats)
         bands = np.searchsorted(_BANDS, stands, "right")
-        is_copied = ~self._could_coincide(stands, bands)[bands] & (bands > 0)
-        if (stands[is_copied & (bands == 1)] - 1).sum() < _STRAY_SHARE * len(stands):
+        chances = self._chances(stands, bands)[bands]
+        is_copied = (chances < _PLAUSIBLE) & (bands > 0)
+        extra = (stands[is_copied & (bands == 1)] - 1).sum()
+        if extra < _STRAY_SHARE * len(stands) + chances.sum():
             is_copied &= bands > 1
         return np.where(is_copied[line], line, -1) if is_copied.any() else None
 
-    def _has_only_strays(self) -> bool:
-        """From the bins alone, which is quick, and settles most large tables."""
-        keys = pd.util.hash_array(self.y)
-        for column in self.codes:
-            keys *= np.uint64(_ODD)
-            keys += column
-        keys.sort()
-        if (keys[_BANDS[1] - 1 :] == keys[: 1 - _BANDS[1]]).any():
-            return False
-        return bool((keys[1:] == keys[:-1]).mean() < _STRAY_SHARE / 2) if len(keys) > 1 else True
-
     def _columns(self) -> Iterator[np.ndarray]:
-        """The values as they were given, the target first. A missing one is a value too."""
         yield self.y
         if self.within is not None:
             yield self.within
-        table = Table(self.X)
-        for position, column in enumerate(self.schema.own_columns):
-            codes = self.codes[position]
-            if column.levels or column.kind == "unused" or (codes == MISSING).all():
-                yield codes
-            else:
-                vector = column.conform(table.vector(position, column.name))
-                yield np.where(vector.missing, np.nan, vector.values + 0.0)
+        yield from raw_columns(self.X, *self.binned) if self.binned else _unread_columns(self.X)
 
     @cached_property
     def _lines(self) -> tuple[Keys, NDArray[np.intp], NDArray[np.intp]]:
@@ -96,13 +79,13 @@ class Lines:
         firsts[line] = np.arange(len(line))
         return distinct, firsts, line
 
-    def _could_coincide(self, stands: Floats, bands: NDArray[np.intp]) -> NDArray[np.bool_]:
-        """By band."""
+    def _chances(self, stands: Floats, bands: NDArray[np.intp]) -> Floats:
+        """By band: roughly, that an independent row would coincide with one of its lines."""
         (keys, firsts, _), sizes = self._lines, np.bincount(bands)
-        everywhere = np.ones(len(sizes), bool)
+        everywhere = np.ones(len(sizes))
         if len(keys) < _FEW_LINES.stop:
             continuous = sum(_is_continuous(values[firsts]) for values in self._columns())
-            return everywhere & (continuous < 2 or len(keys) not in _FEW_LINES)
+            return everywhere * (continuous < 2 or len(keys) not in _FEW_LINES)
         probes = np.concatenate([np.flatnonzero(bands == b)[:_PROBES] for b in range(len(sizes))])
         band, own, best = bands[probes], stands[probes], np.zeros(len(sizes))
         for position, values in enumerate(self._columns()):
@@ -114,7 +97,43 @@ class Lines:
             best = np.maximum(best, np.bincount(band, chances) / np.bincount(band).clip(1))
             if best @ sizes >= _DENSE * len(keys):
                 return everywhere
-        return best >= _PLAUSIBLE
+        return best
+
+
+def raw_columns(X: Any, schema: Schema, codes: NDArray[np.uint16]) -> Iterator[np.ndarray]:
+    """Numbers that are equal where the table's own values are, or where both are missing."""
+    table = Table(X)
+    for position, column in enumerate(schema.own_columns):
+        if column.levels or column.kind == "unused" or (codes[position] == MISSING).all():
+            yield codes[position]
+        else:
+            yield _numbers(column.conform(table.vector(position, column.name)))
+
+
+def _unread_columns(X: Any) -> Iterator[np.ndarray]:
+    table = Table(X)
+    return (_numbers(table.vector(at, str(at))) for at in range(table.n_columns))
+
+
+def _numbers(vector: Vector) -> Floats:
+    return np.where(vector.missing, np.nan, vector.values + 0.0)
+
+
+def binned_keys(codes: NDArray[np.uint16], y: np.ndarray) -> Keys:
+    """A quick hash of each row's bins and target."""
+    keys = pd.util.hash_array(y + 0.0)
+    for column in codes:
+        keys *= np.uint64(_ODD)
+        keys += column
+    return keys
+
+
+def _has_only_strays(codes: NDArray[np.uint16], y: np.ndarray) -> bool:
+    """From the bins alone, which is quick, and settles most large tables."""
+    keys, beyond = np.sort(binned_keys(codes, y)), _BANDS[1] - 1
+    if (keys[beyond:] == keys[:-beyond]).any():
+        return False
+    return bool(np.count_nonzero(keys[1:] == keys[:-1]) < _STRAY_SHARE / 2 * len(keys))
 
 
 def _term(values: np.ndarray, position: int) -> Keys:

@@ -58,6 +58,12 @@ class Design:
         """How many of the table's rows each is, as its owner would count them."""
         return self.weights if self.kind == "repeats" else np.broadcast_to(1.0, len(self.weights))
 
+    @cached_property
+    def draws(self) -> Floats:
+        """For each cluster, or else each row: how many independent draws it is, rounded."""
+        draws = self._units.draws
+        return np.rint(draws).clip(1) if (draws % 1).any() else draws
+
     @property
     def n_units(self) -> float:
         """The independent draws: clusters, or observations."""
@@ -81,18 +87,30 @@ class Design:
             weights = rounded(weights / np.sort(weights).mean(), _WEIGHT_BITS)
         return weights * self.scale_of(weights)
 
+    @cached_property
+    def row_weight(self) -> float:
+        """The effective weight of one of the table's rows, on average."""
+        if self.effective_weights is self.weights:
+            return 1.0
+        return float(np.sort(self.effective_weights).sum() / self.rows.sum())
+
     def scale_of(self, weights: Floats) -> float:
         """The factor that makes these rows' weights sum to Kish's effective sample size."""
         total, squares = (np.sort(each).sum() for each in (weights, weights**2 / self.counts))
         return float(rounded(total / squares, _SCALE_BITS))
 
-    def take(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
+    def take(
+        self, rows: NDArray[np.intp] | NDArray[np.bool_], shares: Floats | None = None
+    ) -> Self:
+        """Those rows or, for each of them, that share of its observations."""
         groups, strata, copies = (
             None if labels is None else np.unique(labels[rows], return_inverse=True)[1].astype("i4")
             for labels in (self.groups, self.strata, self.copies)
         )
         weights = self.weights[rows]
         counts = weights if self.counts is self.weights else self.counts[rows]
+        if shares is not None:
+            weights, counts = share_of(weights, shares), share_of(counts, shares)
         return type(self)(self.kind, weights, counts, groups, strata, copies)
 
     def resample(self, rng: np.random.Generator) -> Floats:
@@ -101,7 +119,7 @@ class Design:
         With groups or strata it is Rao and Wu's: each stratum draws one unit fewer than it has,
         and scales them up, which keeps the variance right however few those are.
         """
-        draws, fewer = self._whole_draws, int(self.groups is not None or self.strata is not None)
+        draws, fewer = self.draws, int(self.groups is not None or self.strata is not None)
         multipliers = np.empty(len(draws))
         for own in self._by_stratum:
             total, n_units = int(draws[own].sum()), len(draws[own])
@@ -118,11 +136,11 @@ class Design:
 
         Whole clusters are dealt out, stratum by stratum. Observations that share a row are parted.
         """
-        draws, strata = self._whole_draws, self._units.strata
-        places = rng.permutation(len(draws))
+        draws, strata = self.draws, self._units.strata
+        order, places = rng.permutation(len(draws)), np.empty(len(draws), np.int32)
         if strata is not None:
-            places[np.lexsort((places, strata))] = np.arange(len(draws))
-        places %= n_folds
+            order = order[strata[order].argsort(kind="stable")]
+        places[order] = np.arange(len(draws)) % n_folds
         repeated = np.flatnonzero(draws > 1)
         parted = rng.multinomial(draws[repeated].astype(np.int64), np.ones(n_folds) / n_folds)
 
@@ -186,11 +204,6 @@ class Design:
         return _Units(draws, strata, np.bincount(strata, draws))
 
     @cached_property
-    def _whole_draws(self) -> Floats:
-        draws = self._units.draws
-        return np.rint(draws).clip(1) if (draws % 1).any() else draws
-
-    @cached_property
     def _by_stratum(self) -> list[NDArray[np.intp]] | list[slice]:
         if (strata := self._units.strata) is None:
             return [slice(None)]
@@ -207,6 +220,14 @@ def _without_lone_units(sizes: Floats) -> Labels:
         pooled[np.where(pooled, np.inf, sizes).argmin()] = True
     labels = np.where(pooled, -1, np.arange(len(sizes)))
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
+def share_of(weights: Floats, shares: Floats) -> Floats:
+    """Whole weights stay whole, where they are divided between their observations."""
+    parts = weights * shares
+    return np.where(
+        (shares < 1) & np.isclose(parts, np.rint(parts), 1e-9, 0), np.rint(parts), parts
+    )
 
 
 def rounded(values: Floats, bits: int) -> Floats:

@@ -1,7 +1,9 @@
 """What the user is told of how the weights were read, and of rows that are not independent."""
 
 from bcart_jax._data.design import Design, Floats
+from bcart_jax._data.hidden_groups import find_hidden_groups
 from bcart_jax._data.training import TrainingData
+from bcart_jax._errors import listing
 from bcart_jax._notices import note, notify
 
 FEWEST_GROUPS = 5  # one for each fold
@@ -31,6 +33,17 @@ def tell_of_design(data: TrainingData, min_samples_leaf: object) -> None:
         )
     if design.groups is not None:
         _tell_of_groups(design)
+
+
+def tell_of_hidden_groups(data: TrainingData) -> None:
+    if data.design.groups is None and (found := find_hidden_groups(data)):
+        notify(
+            f"The rows seem to come in about {found.n_groups:,} groups: within each, "
+            f"{listing(found.columns)} stay{'s' * (len(found.columns) == 1)} the same, and the "
+            "outcomes are alike. The rows are taken as independent, so a split on such a column "
+            "may look sure and hold for these groups only. To allow for that, give the short tree "
+            "each row's group: groups= in Python, or --groups COLUMN."
+        )
 
 
 def _tell_of_groups(design: Design) -> None:

@@ -22,6 +22,7 @@ class Sampling(NamedTuple):
     weight_kind: str = "repeats"
     groups: Any = None
     strata: Any = None
+    are_counts: bool = False  # whether large whole weights are known to be, from other rows
 
     def kind_of(self, weights: Floats) -> str:
         """Still "auto" if the weights are whole, since then the rows must decide."""
@@ -48,7 +49,8 @@ def read_design(
         return design
     if kind == "sampling":
         design = replace(design, kind=kind, counts=np.broadcast_to(1.0, len(weights)))
-    are_large = kind == "auto" and (weights > _SMALL_WEIGHT).mean() > 1 / 4
+    are_large = kind == "auto" and not sampling.are_counts
+    are_large = are_large and (weights > _SMALL_WEIGHT).mean() > 1 / 4
     if groups is not None and not are_large:
         return design
     lines = replace(lines, within=strata if groups is None else groups)

@@ -61,14 +61,18 @@ class TrainingData:
         if self.classes is None:
             return self
         decision = Decision.read(settings, self.classes, np.bincount(self.y, self.weights))
+        if (by_class := decision.class_weights) is None or not scaled:
+            return self.with_same(decision)
+        by_class = by_class / by_class.max()
+        by_class = by_class * self.design.scale_of(self.weights * by_class[self.y])
+        return self.with_same(replace(decision, class_weights=by_class))._with_row_weight()
+
+    def with_same(self, decision: Decision) -> "TrainingData":
+        """Under a decision that was read before."""
         if (by_class := decision.class_weights) is None:
             return replace(self, decision=decision)
-        if scaled:
-            by_class = by_class / by_class.max()
-            by_class = by_class * self.design.scale_of(self.weights * by_class[self.y])
         weights = read_weights(self.weights * by_class[self.y], self.n_rows)
-        data = replace(self, weights=weights, decision=replace(decision, class_weights=by_class))
-        return data._with_row_weight() if scaled else data
+        return replace(self, weights=weights, decision=decision)
 
     def _with_row_weight(self) -> "TrainingData":
         if self.weights is self.design.weights:
@@ -105,6 +109,6 @@ def prepare(
     if task == "classification":
         values, classes = target.as_classes(name, values)
     codes = schema.encode(X)
-    design = read_design(sampling, weights, kept, Lines(schema, X, codes, values))
+    design = read_design(sampling, weights, kept, Lines(X, values, (schema, codes)))
     data = TrainingData(schema, codes, design.effective_weights, values, classes, name, X, design)
     return data._with_row_weight()

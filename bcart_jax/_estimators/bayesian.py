@@ -4,13 +4,13 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from bcart_jax._data import Sampling, TrainingData, n_rows, prepare, target
-from bcart_jax._data.design_notices import tell_of_design
+from bcart_jax._data.design_notices import tell_of_design, tell_of_hidden_groups
 from bcart_jax._data.sampling import WEIGHT_KINDS
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
@@ -133,6 +133,9 @@ class _BayesianCART(_Sampled):
     verbose: bool = False
     random_state: int | np.random.RandomState | None = None
 
+    # With metadata routing, groups are for the splitter alone.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     def fit(
         self,
         X: Any,
@@ -180,6 +183,7 @@ class _BayesianCART(_Sampled):
         problem = resuming.problem_for(data, given, earlier)
         check_strategy(self.missing, problem.data.schema.columns)
         tell_of_design(data, problem.min_samples_leaf)
+        tell_of_hidden_groups(data)
         kept = resuming.settings_to_keep(problem, given, weights)
         self._sample(problem, kept, settings, earlier.run if earlier else None, once_checked)
         self._remember_table(problem.data)
@@ -238,7 +242,9 @@ class _BayesianCART(_Sampled):
         posterior, n_trees = self._posterior, whole_number(n_trees, "n_trees", 1, MOST_TREES)
         if (X is None) != (y is None):
             raise ValueError("To measure the cost on new rows, give both X and y.")
-        rows = None if X is None else Rows.read(self._domain, self._checked(X), y, sample_weight)
+        rows, sampling = None, Sampling(self.weight_kind)
+        if X is not None:
+            rows = Rows.read(self._domain, self._checked(X), y, sample_weight, sampling)
         return thin(posterior.ensemble, posterior.problem, n_trees, rows)
 
     @property
@@ -314,7 +320,7 @@ class _BayesianCART(_Sampled):
             entries = self._short_._entries(with_short)
         for name in "modal", "nearest":
             tree = getattr(self.posterior_, f"{name}_tree")
-            entries[f"{name} tree"] = Entry(tree.as_ensemble, leaves=training_values(tree, problem))
+            entries[f"{name} tree"] = Entry.of(tree, training_values(tree, problem))
         average = Entry(self._ensemble, self.missing, calibration=self._calibration_)
         return entries | {AVERAGE: average}
 

@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bcart_jax._data import TrainingData
+from bcart_jax._data import Sampling, TrainingData, prepare
+from bcart_jax._data.design_notices import tell_of_hidden_groups
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
@@ -155,6 +156,9 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
 
+    # With metadata routing, groups that a splitter gets reach the fit too.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     @keeps_notices
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
@@ -171,6 +175,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     ) -> tuple[Problem, Ranks]:
         self._check_settings()
         data = self._prepare(X, y, sample_weight, groups, strata)
+        tell_of_hidden_groups(data)
         names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
         given = {name: getattr(self, name) for name in (*names, "monotonic_cst", "top_splits")}
         problem = make_problem(data, **given)
@@ -182,8 +187,12 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
 
         `tree` is a mapping like `top_splits`, a fitted scikit-learn tree, or one of this package's.
         """
+        domain, (kind, row_weight, _) = self._domain, self._domain.weighting
+        kind = "auto" if kind != "sampling" and row_weight != 1 else kind or "repeats"
+        given = self._task, sample_weight, self.cuts, self.categorical, Sampling(kind)
         with warnings.catch_warnings(action="ignore"):  # The fit gave these.
-            return ToldScore.of(score_tree(self._fitted, tree, self._prepare(X, y, sample_weight)))
+            data = prepare(X, y, *given).with_same(domain.decision)
+            return ToldScore.of(score_tree(self._fitted, tree, data))
 
     def _fit_binned(self, problem: Problem) -> Self:
         """From the problem of a Bayesian model, which lacks the raw values."""
@@ -244,7 +253,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         from bcart_jax._summaries.validation.judging import Entry
 
         leaves = self._fitted.shown_values
-        return {SHORT: Entry(self._ensemble, leaves=leaves, calibration=self._calibration_)}
+        return {SHORT: Entry.of(self.tree_, leaves, self._calibration_)}
 
     def _account(self) -> FitAccount:
         results, trust = self._results(self._result_)

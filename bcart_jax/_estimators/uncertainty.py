@@ -4,12 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from bcart_jax._data import Sampling
 from bcart_jax._estimators.base import TreeEstimator, TreeRegressor
 from bcart_jax._estimators.contract import check_is_fitted
+from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.calibration import Calibration, Floats, can_calibrate
 from bcart_jax._fitted.draws import KINDS, Draws
 from bcart_jax._model.settings import one_of, whole_number
+from bcart_jax._summaries.validation.overlap import check_new_rows
+from bcart_jax._summaries.validation.rows import Rows
 
 
 class Uncertain(TreeEstimator):
@@ -67,16 +71,20 @@ class Uncertain(TreeEstimator):
         raise NotImplementedError
 
 
-class CalibratedRegressor(TreeRegressor, Uncertain):
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+class CalibratedRegressor(TreeRegressor, Validated, Uncertain):
+    def calibrate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> Self:
         """Learn `predict_interval(kind="calibrated")` from rows that the fit has not seen."""
-        from bcart_jax._summaries.validation.rows import Rows  # It imports the classic methods.
-
         check_is_fitted(self)
         trees = self._ensemble
         if not can_calibrate(trees.domain):
             raise ValueError("Censored times cannot be calibrated. Use predict_survival_band.")
-        X, y, weights, _ = Rows.read(trees.domain, self._checked(X), y, sample_weight)
+        sampling = Sampling(self.weight_kind, groups, strata)
+        rows = Rows.read(trees.domain, self._checked(X), y, sample_weight, sampling)
+        check_new_rows(self.tree_, self._training, rows)
         errors = self._training_errors()
-        self._calibration_ = Calibration.of(trees, errors, self._missing, X, y, weights)
+        self._calibration_ = Calibration.of(
+            trees, errors, self._missing, rows.X, rows.y, rows.design
+        )
         return self

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bcart_jax._data import Decision, TrainingData
+from bcart_jax._data import Decision, Sampling, TrainingData
 from bcart_jax._estimators.base import ShownInNotebooks
 from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.contract import check_is_fitted
@@ -18,6 +18,7 @@ from bcart_jax._present.tree import Reading
 from bcart_jax._present.validation import ToldValidation
 from bcart_jax._present.wording import Wording
 from bcart_jax._search.short import ShortTree
+from bcart_jax._summaries.validation.overlap import check_new_rows
 from bcart_jax._summaries.validation.result import CART, FOREST
 from bcart_jax._summaries.validation.rows import Rows
 
@@ -28,23 +29,33 @@ if TYPE_CHECKING:
 class Validated(ShownInNotebooks):
     validation_: ToldValidation | None = None
     seed_: int
+    tree_: Any
+    weight_kind: str
 
-    def validate(self, X: Any, y: Any, sample_weight: Any = None) -> ToldValidation:
+    def validate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> ToldValidation:
         """How well it predicts rows that it has not seen, beside pruned CART and a forest.
 
+        The weights, `groups` and `strata` are of these rows, and mean what they do in `fit`.
         The result is kept as `validation_`, which is saved, and shown in the report.
         """
         check_is_fitted(self)
-        return self._validate(self._checked(X), y, sample_weight)
+        return self._validate(self._checked(X), y, sample_weight, groups=groups, strata=strata)
 
-    def _validate(self, X: Any, y: Any, weights: Any, with_short: bool = True) -> ToldValidation:
+    def _validate(
+        self, X: Any, y: Any, weights: Any, with_short: bool = True, **labels: Any
+    ) -> ToldValidation:
         from bcart_jax._summaries.validation.judging import judge  # Slow to import.
 
         with collecting() as cautions:
-            rows = Rows.read(self._domain, X, y, weights)
+            rows = Rows.read(self._domain, X, y, weights, Sampling(self.weight_kind, **labels))
+            seen = check_new_rows(self.tree_, self._training, rows)
         rivals, notes = self._rivals(rows)
         found = judge(self._entries(with_short), rivals, rows, notes)
-        self.validation_ = ToldValidation.of(replace(found, cautions=tuple(cautions)))
+        self.validation_ = ToldValidation.of(
+            replace(found, cautions=tuple(cautions), seen_share=seen)
+        )
         return self.validation_
 
     def _rivals(self, rows: Rows) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -69,6 +80,7 @@ class Validated(ShownInNotebooks):
             y=leaf.modelled(data.y),
             weights=data.repeats if data.decision.class_weights is None else data.repeats.round(9),
             decision=Decision(),
+            row_weight=data.design.row_weight,
         )
         classifies, found = data.classes is not None, {}
         for name, method, settings in (

@@ -5,11 +5,13 @@ scores and a new row's are exchangeable, however good or bad the widths are.
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bcart_jax._data import Design
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import Ensemble
 from bcart_jax._model.problem import Problem
@@ -31,19 +33,21 @@ class Calibration(NamedTuple):
 
     @classmethod
     def of(
-        cls, trees: Ensemble, errors: Floats, missing: str, X: Any, y: Floats, weights: Floats
+        cls, trees: Ensemble, errors: Floats, missing: str, X: Any, y: Floats, design: Design
     ) -> Self:
         y = trees.domain.leaf.steadying()[0](y)
         centres, spreads = _centres_and_spreads(trees, errors, X, missing)
         scores = np.abs(y - centres) / spreads
-        order = np.argsort(scores)
+        order, weights = np.argsort(scores), design.effective_weights
+        if design.groups is not None:
+            weights = weights / _design_effect(scores, design)
         return cls(errors, scores[order], weights[order], missing)
 
-    def has_seen(self, trees: Ensemble, X: Any, y: Floats, weights: Floats) -> bool:
+    def has_seen(self, trees: Ensemble, X: Any, y: Floats, design: Design) -> bool:
         """Whether these are its own rows, on which it is bound to cover."""
         if len(y) != len(self.scores):
             return False
-        return np.allclose(self.of(trees, self.errors, self.missing, X, y, weights)[1], self.scores)
+        return np.allclose(self.of(trees, self.errors, self.missing, X, y, design)[1], self.scores)
 
     def reaches(self, level: float) -> bool:
         """Whether there are enough rows for that level."""
@@ -55,7 +59,7 @@ class Calibration(NamedTuple):
         if not self.reaches(level):
             raise ValueError(
                 f"A level of {level:g} needs {math.ceil(level / (1 - level) - 1e-9):,} held-out "
-                f"rows, and there were {self.weights.sum():,g}. Calibrate on more, or lower it."
+                f"rows, and there were {self.weights.sum():,.0f}. Calibrate on more, or lower it."
             )
         centres, spreads = _centres_and_spreads(trees, self.errors, X, self.missing)
         reach = self.scores[self._place(level)] * (1 + 1e-9)  # so that rounding loses no tie
@@ -66,6 +70,13 @@ class Calibration(NamedTuple):
     def _place(self, level: float) -> int:
         below = np.cumsum(self.weights)
         return int(np.searchsorted(below, level * (below[-1] + 1) - 1e-9))
+
+
+def _design_effect(scores: Floats, design: Design) -> float:
+    """How many times fewer rows the groups are worth, for telling a large score from a small."""
+    ranks = np.searchsorted(np.sort(scores), scores)
+    grouped, apart = design.mean(ranks)[1], replace(design, groups=None).mean(ranks)[1]
+    return max(1.0, (grouped / apart) ** 2) if apart else 1.0
 
 
 def can_calibrate(domain: Domain) -> bool:

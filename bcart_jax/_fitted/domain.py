@@ -2,13 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bcart_jax._data import Decision, Schema
+from bcart_jax._data import Decision, Design, Schema, TrainingData
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.problem import Problem
+
+
+class Weighting(NamedTuple):
+    """What is kept of the training rows' design."""
+
+    kind: str | None = None  # of the weights, if there were any
+    row_weight: float = 1.0  # what one row added to the sums on average, without its class's weight
+    has_groups: bool = False
+
+    @classmethod
+    def of(cls, design: Design) -> "Weighting":
+        kind = None if design.kind == "repeats" and (design.weights == 1).all() else design.kind
+        return cls(kind, design.row_weight, design.groups is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +31,16 @@ class Domain:
     classes: np.ndarray | None
     target_name: str
     decision: Decision = field(default_factory=Decision)
+    weighting: Weighting = field(default_factory=Weighting)
+    # Sums of sampling weights do not say how many rows a leaf has. No file keeps this.
+    sample: TrainingData | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> "Domain":
         data = problem.data
-        return cls(data.schema, problem.model.leaf, data.classes, data.target_name, data.decision)
+        target, weighting = (data.classes, data.target_name), Weighting.of(data.design)
+        sample = data if weighting.kind == "sampling" else None
+        return cls(data.schema, problem.model.leaf, *target, data.decision, weighting, sample)
 
     @property
     def directions_in_words(self) -> str:

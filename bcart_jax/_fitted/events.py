@@ -20,11 +20,15 @@ _YES, _NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
 
 
 def class_rows(domain: Domain, sums: np.ndarray) -> np.ndarray | None:
-    """`[class, node]`: the rows as they were observed, without any class weights."""
+    """`[class, node]`: what the rows are worth as evidence, without any class weights."""
     counts, weights = domain.leaf.class_counts(sums), domain.decision.class_weights
     if counts is None or weights is None:
         return counts
-    counts = counts / weights[:, None]  # Sums of fractional weights hold about eight digits.
+    return nearly_whole(counts / weights[:, None])
+
+
+def nearly_whole(counts: np.ndarray) -> np.ndarray:
+    """Sums of fractional weights hold about eight digits."""
     return np.where(
         np.isclose(counts, counts.round(), 0, 1e-7 * counts.max()), counts.round(), counts
     )
@@ -54,11 +58,13 @@ def leaf_table(tree: "FittedTree", bounds: Any = None) -> pd.DataFrame:
         raise ValueError(f"A table of events needs categorical leaves, and these are {leaf.kind}.")
     if tree.event is None:
         raise ValueError("Name the class whose rate you want: fit with event=CLASS, or --event.")
-    rows, events = np.array([(node.rows, node.events) for node in leaves]).T
-    rates, others = events / rows, rows - events + (leaf.n_classes - 1) * leaf.concentration
+    rows, events, rates = np.array([(node.rows, node.events, node.rate) for node in leaves]).T
     if bounds is None:
+        counts = np.asarray(class_rows(tree.domain, tree.sums[:, : tree.n_leaves]))
+        own = counts[tree.event]
+        others = counts.sum(axis=0) - own + (leaf.n_classes - 1) * leaf.concentration
         tails = np.array([[0.5 - LEVEL / 2], [0.5 + LEVEL / 2]])
-        bounds = betaincinv(events + leaf.concentration, others, tails)
+        bounds = betaincinv(own + leaf.concentration, others, tails)
     table = {
         "rule": [tree.rule_of(node.id) for node in leaves],
         "rows": rows,
@@ -66,7 +72,7 @@ def leaf_table(tree: "FittedTree", bounds: Any = None) -> pd.DataFrame:
         "rate": rates,
         "lower": np.minimum(bounds[0], rates),
         "upper": np.maximum(bounds[1], rates),
-        "lift": rates * rows.sum() / events.sum(),
+        "lift": rates / tree.nodes[0].rate,
         "prediction": [node.prediction for node in leaves],
     }
     return pd.DataFrame(table, pd.Index([node.id for node in leaves], name="node"))

@@ -33,15 +33,11 @@ class Node:
     label: str  # the prediction in words
     events: float | None = None  # the training rows of the event, if the tree has one
     event_name: str = ""
+    rate: float | None = None  # the event's share of those rows, by any weights but the classes'
 
     @property
     def is_leaf(self) -> bool:
         return not self.children
-
-    @property
-    def rate(self) -> float | None:
-        """The event's share of its training rows."""
-        return None if self.events is None else self.events / (self.rows or 1)
 
     @property
     def tally(self) -> str:
@@ -65,12 +61,15 @@ def list_nodes(
     splits: Mapping[int, Rule],
     merged: Collection[int],
     sums: Mapping[int, np.ndarray],
+    rows_by_class: np.ndarray,
 ) -> list[Node]:
-    """From the rules, and the sums under every node, by position."""
+    """From the rules and the sums under every node, by position, and its rows, in that order."""
     columns = domain.schema.columns
     table = np.column_stack(list(sums.values()))
     predictions = dict(zip(sums, _predictions(domain, table), strict=True))
-    tallies = dict(zip(sums, _tallies(domain, table, list(sums).index(1)), strict=True))
+    tallies = dict(
+        zip(sums, _tallies(domain, table, rows_by_class, list(sums).index(1)), strict=True)
+    )
     nodes: list[Node] = []
 
     def branches(position: int, takes: Any = True) -> Iterator[tuple[int, np.ndarray]]:
@@ -85,9 +84,9 @@ def list_nodes(
         position: int, parent: Node | None, condition: Condition | None, path: dict[int, np.ndarray]
     ) -> int:
         depth, above = (0, None) if parent is None else (parent.depth + 1, parent.id)
-        rows, events, name = tallies[position]
+        rows, *of_event = tallies[position]
         place = len(nodes), position, depth, above, (), condition, None
-        node = Node(*place, rows, *predictions[position], events, name)
+        node = Node(*place, rows, *predictions[position], *of_event)
         nodes.append(node)
         if position in splits:
             index = int(splits[position].column)
@@ -104,15 +103,14 @@ def list_nodes(
     return nodes
 
 
-def _tallies(domain: Domain, sums: np.ndarray, root: int) -> list[tuple[Any, Any, str]]:
-    """The rows, the events and the event's name for each of `sums[statistic, node]`."""
-    counts = class_rows(domain, sums)
-    is_weighted = counts is not None and domain.decision.class_weights is not None
-    rows = (counts.sum(axis=0) if counts is not None and is_weighted else sums[0]).tolist()
+def _tallies(domain: Domain, sums: np.ndarray, by_class: np.ndarray, root: int) -> list[Any]:
+    """For each of `sums[statistic, node]`: the rows, and any event's rows, name and rate."""
+    rows, counts = by_class.sum(axis=0).tolist(), class_rows(domain, sums)
     if counts is None or (event := event_of(domain, counts[:, root])) is None:
-        return [(own, None, "") for own in rows]
-    name = event_name(domain, event)
-    return [(*own, name) for own in zip(rows, counts[event].tolist(), strict=True)]
+        return [(own,) for own in rows]
+    names, totals = [event_name(domain, event)] * len(rows), counts.sum(axis=0)
+    rates = counts[event] / np.where(totals > 0, totals, 1)
+    return [*zip(rows, by_class[event].tolist(), names, rates.tolist(), strict=True)]
 
 
 def _predictions(domain: Domain, sums: np.ndarray) -> Iterator[tuple[Any, Any, Any, str]]:

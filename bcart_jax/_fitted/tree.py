@@ -45,6 +45,7 @@ class FittedTree:
     merged: tuple[int, ...] = ()
     surrogates: Surrogates | None = None
     groups: int | None = None  # how many independent groups of restarts found it
+    counted: np.ndarray | None = None  # [class, leaf]: a file's rows, under sampling weights
 
     @property
     def n_leaves(self) -> int:
@@ -57,11 +58,7 @@ class FittedTree:
     @property
     def leaf_sizes(self) -> list[int | float]:
         """The training rows in each leaf, from left to right."""
-        sums = self.sums[:, : self.n_leaves]
-        counts = events.class_rows(self.domain, sums)
-        is_weighted = self.domain.decision.class_weights is not None
-        rows = counts.sum(axis=0) if counts is not None and is_weighted else sums[0]
-        return list(map(whole_if_possible, rows.tolist()))
+        return list(map(whole_if_possible, self._rows[:, : self.n_leaves].sum(axis=0).tolist()))
 
     @property
     def event(self) -> int | None:
@@ -197,13 +194,31 @@ class FittedTree:
         trees, surrogates = take(jax.tree.map(np.asarray, (self.tree, self.surrogates)), None)
         return Ensemble(self.domain, trees, self.sums[:, None], np.ones(1), surrogates)
 
+    @cached_property
+    def _sampled_rows(self) -> np.ndarray | None:
+        if self.counted is not None or (sample := self.domain.sample) is None:
+            return self.counted
+        leaves, width = self.as_ensemble.leaves_of_codes(sample.codes)[0], self.sums.shape[-1]
+        if (by_class := self.domain.leaf.class_counts(self.sums)) is None:
+            return np.bincount(leaves, minlength=width)[None].astype(float)
+        cells = np.bincount(sample.y * width + leaves, minlength=by_class.size)
+        return cells.reshape(-1, width).astype(float)
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """`[class, leaf]`, or in one line. Sampled rows that no one counted are estimated."""
+        if self._sampled_rows is not None:
+            return self._sampled_rows
+        counts, unit = events.class_rows(self.domain, self.sums), self.domain.weighting.row_weight
+        counts = self.sums[:1] if counts is None else counts
+        return counts if unit == 1 else events.nearly_whole(counts / unit)
+
     def _list_nodes(self, merged: tuple[int, ...]) -> list[Node]:
         layout = self.as_ensemble.layout
-        pooled = layout.pooled(self.as_ensemble.sums).T
-        sums = {
-            at: sums for at, sums in zip(layout.positions[0].tolist(), pooled, strict=True) if at
-        }
-        return list_nodes(self.domain, to_splits(self.tree), merged, sums)
+        used = np.flatnonzero(layout.positions[0])
+        sums, rows = (layout.pooled(own[:, None])[:, used] for own in (self.sums, self._rows))
+        by_position = dict(zip(layout.positions[0, used].tolist(), sums.T, strict=True))
+        return list_nodes(self.domain, to_splits(self.tree), merged, by_position, rows)
 
 
 def together(fitted: Sequence[FittedTree]) -> Ensemble:

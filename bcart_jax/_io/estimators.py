@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from bcart_jax._data import Decision
 from bcart_jax._fitted import Domain
+from bcart_jax._fitted.domain import Weighting
 from bcart_jax._io.checkpoints import SETTINGS
 from bcart_jax._io.effects import EFFECTS
 from bcart_jax._io.leaves import DOMAIN
@@ -47,7 +48,7 @@ class _Method(NamedTuple):
 def _soft_domain(estimator: Any) -> Any:
     tree = estimator.tree_
     names = {"schema": tree.design.schema, "classes": tree.classes, "target_name": tree.target_name}
-    return names | {"leaf": None, "decision": Decision()}
+    return names | {"leaf": None, "decision": Decision(), "weighting": Weighting()}
 
 
 _TREE = Key("tree", FITTED_TREE, at="tree_")

@@ -8,6 +8,7 @@ import numpy as np
 
 from bcart_jax._data import Column, Decision, Schema
 from bcart_jax._fitted import Domain
+from bcart_jax._fitted.domain import Weighting
 from bcart_jax._io.records import (
     FLAG,
     INTEGER,
@@ -283,6 +284,15 @@ _DECISION = Record(
     Key("class_weights", Maybe(Array("float64", "class")), "which the sums include"),
     inline=True,
 )
+_WEIGHTING = Record(
+    "weighting",
+    Weighting,
+    Key("kind", Maybe(TEXT), 'of the training rows\' weights: "repeats" or "sampling"'),
+    Key(
+        "row_weight", NUMBER, "what a row added to the sums on average, without its class's weight"
+    ),
+    Key("has_groups", FLAG),
+)
 
 
 def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, **rest: Any) -> Domain:
@@ -310,5 +320,6 @@ DOMAIN = Record(
     Key("classes", Maybe(Array("any", "class")), "null in a regression"),
     Key("target_name", TEXT),
     Key("decision", _DECISION, default=dict.fromkeys(key.name for key in _DECISION.keys)),
+    Key("weighting", _WEIGHTING, default=Weighting()._asdict()),
     scoped=True,
 )

@@ -100,6 +100,13 @@ FITTED_TREE = Record(
     Key("log_weight", Maybe(NUMBER), "of the prior times the likelihood"),
     Key("merged", List(INTEGER), "positions shown as part of a multiway split"),
     _surrogates_key(""),
+    Key(
+        "counted",
+        Maybe(Array("float64", "_ leaf")),
+        "under sampling weights, each leaf's rows: by class, or in one line",
+        lambda tree: tree._sampled_rows,
+        default=None,
+    ),
     scoped=True,
 )
 ENSEMBLE = Record(

@@ -6,6 +6,7 @@ import pandas as pd
 
 from bcart_jax._io.records import NUMBER, TEXT, Key, List, Map, Maybe, Record, Scope, Type, require
 from bcart_jax._present.validation import ToldValidation
+from bcart_jax._summaries.validation.result import Shift
 
 
 class _Frame(Type):
@@ -24,10 +25,11 @@ class _Frame(Type):
 
 
 _LEAVES = _Frame("rule rows fitted lower upper new_rows new new_lower new_upper agrees")
+_SHIFT = Record("shift", Shift, Key("predicted", NUMBER), Key("observed", NUMBER))
 VALIDATION = Record(
     "validation",
     ToldValidation,
-    Key("rows", NUMBER, "the new rows' weight"),
+    Key("rows", NUMBER, "how many new rows there were"),
     Key("loss_name", TEXT),
     Key("event", Maybe(TEXT), "in words"),
     Key("scores", _Frame("loss error gain gain_error behind behind_error"), "by model"),
@@ -38,4 +40,6 @@ VALIDATION = Record(
     Key("coverage", Maybe(_Frame("model kind level covered lower upper width"))),
     Key("notes", List(TEXT)),
     Key("cautions", List(TEXT), "what was warned of in the new rows", default=()),
+    Key("seen_share", NUMBER, "of the rows, that seemed to be training rows", default=0.0),
+    Key("shift", Maybe(_SHIFT), "of the overall level, if beyond chance", default=None),
 )

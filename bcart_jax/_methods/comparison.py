@@ -14,11 +14,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
-from bcart_jax._data import n_rows, take_rows, target
+from bcart_jax._data import Design, Sampling, n_rows, take_rows, target
+from bcart_jax._data.copies import Lines
+from bcart_jax._data.design import share_of
+from bcart_jax._data.sampling import read_design
 from bcart_jax._data.weights import read_weights
 from bcart_jax._model.leaves.measures import rmse
 from bcart_jax._model.settings import whole_number
-from bcart_jax._summaries.losses import log_loss, mean_and_error
+from bcart_jax._summaries.losses import log_loss
 
 
 @dataclass
@@ -36,6 +39,9 @@ def compare(
     y: Any,
     sample_weight: Any = None,
     *,
+    weight_kind: str = "auto",
+    groups: Any = None,
+    strata: Any = None,
     folds: int = 5,
     random_state: int = 0,
     verbose: bool = False,
@@ -44,16 +50,24 @@ def compare(
 
     A Bayesian estimator gives two rows: its posterior average and its modal tree. `loss` is the
     held-out RMSE or log-loss, and `behind` its distance from the best. Each has a standard error
-    over the rows. `leaves` is the mean size of a tree, and `seconds` the mean time of a fit.
+    over the rows, or the groups. `leaves` is the mean size of a tree, and `seconds` the mean time
+    of a fit. No group, and no set of copied rows, is in more than one fold.
     """
     classifies = _classifies(estimators)
     weights = read_weights(sample_weight, n_rows(X))
     name, y = target.read_target(y, len(weights))
     y = y if classifies else target.as_numbers(name, y)
     target.check_usable(name, target.unusable_targets(y) & (weights > 0))
-    held_out = _folds(np.flatnonzero(weights), folds, random_state)
-    rows = np.concatenate(held_out)
-    truth, classes = target.as_classes(name, y[rows]) if classifies else (y[rows], None)
+    kept = np.flatnonzero(weights)
+    truth, classes = target.as_classes(name, y[kept]) if classifies else (y[kept], None)
+    sampling = Sampling(weight_kind, groups, strata)
+    design = read_design(sampling, weights[kept], weights > 0, Lines(take_rows(X, kept), truth))
+    units = f"{design.n_units:,.0f} {'rows' if groups is None else 'groups'}"
+    whole_number(folds, f"folds, for a table of {units},", 2, int(design.draws.sum()))
+    rng = np.random.default_rng(whole_number(random_state, "random_state", 0))
+    held_out = [shares for shares in design.folds(folds, rng) if shares.any()]
+    # Methods that know only repeats would take a survey's weights for as many rows.
+    weights = design.effective_weights if design.kind == "sampling" else design.weights
 
     records: dict[str, _Record] = defaultdict(_Record)
     unconverged: dict[str, int] = defaultdict(int)
@@ -61,10 +75,11 @@ def compare(
     with warnings.catch_warnings(), tqdm(fits, unit="fit", disable=not verbose) as bar:
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", ".*levels not seen in training")
-        for test, method in bar:
+        for shares, method in bar:
             bar.set_description(method)
-            train = np.setdiff1d(rows, test)
-            options = {} if sample_weight is None else {"sample_weight": weights[train]}
+            test, train = kept[shares > 0], kept[shares < 1]
+            left = share_of(weights, 1 - shares)[shares < 1]
+            options = {} if sample_weight is None else {"sample_weight": left}
             start = time.perf_counter()
             model = clone(estimators[method]).fit(take_rows(X, train), y[train], **options)
             seconds = time.perf_counter() - start
@@ -83,7 +98,10 @@ def compare(
                 ConvergenceWarning,
                 stacklevel=2,
             )
-    return _table(records, truth, weights[rows], classifies)
+    fold, rows = np.nonzero(held_out)
+    return _table(
+        records, truth[rows], design.take(rows, np.array(held_out)[fold, rows]), classifies
+    )
 
 
 def _classifies(estimators: Mapping[str, Any]) -> bool:
@@ -95,12 +113,6 @@ def _classifies(estimators: Mapping[str, Any]) -> bool:
     if len(kinds) > 1:
         raise ValueError("The estimators must be all regressors or all classifiers.")
     return kinds.pop()
-
-
-def _folds(rows: np.ndarray, n_folds: int, seed: int) -> list[np.ndarray]:
-    whole_number(n_folds, f"folds, for a table of {len(rows):,} rows,", 2, len(rows))
-    shuffled = np.random.default_rng(whole_number(seed, "random_state", 0)).permutation(rows)
-    return [np.sort(shuffled[fold::n_folds]) for fold in range(n_folds)]
 
 
 def _predictors(name: str, model: Any) -> Iterator[tuple[str, Any, float]]:
@@ -123,13 +135,14 @@ def _outputs(model: Any, predictor: Any, X: Any, classes: np.ndarray | None) -> 
 
 
 def _table(
-    records: Mapping[str, _Record], y: np.ndarray, weights: np.ndarray, classifies: bool
+    records: Mapping[str, _Record], y: np.ndarray, design: Design, classifies: bool
 ) -> pd.DataFrame:
+    weights = design.weights
     outputs = [np.concatenate(record.outputs) for record in records.values()]
     terms = [log_loss(each, y) if classifies else rmse(each - y, weights) for each in outputs]
     best = min(terms, key=lambda each: weights @ each)
     table = pd.DataFrame(
-        [(*mean_and_error(each, weights), *mean_and_error(each - best, weights)) for each in terms],
+        [(*design.mean(each), *design.mean(each - best)) for each in terms],
         pd.Index(records, name="method"),
         ["loss", "error", "behind", "behind_error"],
     )

@@ -3,16 +3,20 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from bcart_jax._fitted import FittedTree
-from bcart_jax._formatting import rate
-from bcart_jax._present.validation import new_rows
+from bcart_jax._fitted.events import LEVEL
+from bcart_jax._formatting import rate, to_the_width
+from bcart_jax._present.validation import new_rows, shift_in_words
 from bcart_jax._search.short import ShortTree
 from bcart_jax._summaries.validation.result import FOREST, Validation
 
 _FIRM = 0.7  # a split's stability
 _CLEARLY = 2  # standard errors
+_FALSE_ALARM = 0.03  # the chance that so many leaves disagree, though nothing has changed
 _AS_GOOD = 0.9  # of the best method's gain
 
 
@@ -25,13 +29,25 @@ def trust_in(
     tree: FittedTree, name: str, short: ShortTree | None, validation: Validation | None
 ) -> Trust:
     """`name` is the tree's in the validation, and `short` is given if it is the short tree."""
+    if validation is None or name not in validation.leaves_by_tree:
+        validation = None
+    change = validation and _change(validation, name)
     if tree.n_leaves == 1:
-        return Trust(False, "This tree has no split: it treats every row alike.")
+        stale = f", and its value no longer holds: {change}" if change else ""
+        return Trust(False, f"This tree has no split: it treats every row alike{stale}.")
     shares = list(short.stability_by_node.values()) if short else []
     splits = _of_the_splits(tree, shares)
-    if validation is None or name not in validation.leaves_by_tree:
+    if validation is None:
         return Trust(False, _untried(tree, short, splits))
     scores, rows = validation.scores, new_rows(validation)
+    if change:
+        return Trust(False, f"Do not rely on this tree's values, which no longer hold: {change}.")
+    if validation.seen_share:
+        return Trust(
+            False,
+            f"This tree has not had a fair trial: {validation.seen_share:.0%} of the rows that it "
+            "was validated on seem to be its own training rows.",
+        )
     if not scores["gain"][name] > _CLEARLY * scores["gain_error"][name]:
         return Trust(
             False,
@@ -51,6 +67,23 @@ def trust_in(
     if min(shares, default=0) < _FIRM:
         advice = "Trust this tree's predictions more than its exact splits"
     return Trust(True, f"{advice}: on {rows} it {result}, and {splits}.")
+
+
+def _change(validation: Validation, name: str) -> str:
+    """How the new rows differ from the old by more than chance. Empty if they do not."""
+    table, signs = validation.leaves_by_tree[name].dropna(subset="agrees"), []
+    failing = int((table["agrees"] == 0).sum())
+    # One leaf is enough if its two intervals are far apart.
+    gaps = np.maximum(table["lower"] - table["new_upper"], table["new_lower"] - table["upper"])
+    widths = table["upper"] - table["lower"] + table["new_upper"] - table["new_lower"]
+    too_many = failing and bdtrc(failing - 1, len(table), 1 - LEVEL) < _FALSE_ALARM
+    if too_many or (gaps > widths / 2).any():
+        do = "does" if failing == 1 else "do"
+        signs.append(f"{failing} of its {len(table)} leaves {do} not agree with the fit")
+    if validation.shift:
+        number = (lambda value, _: rate(value)) if "class" in table else to_the_width
+        signs.append(f"the level has shifted, since {shift_in_words(validation, number)}")
+    return f"on {new_rows(validation)} {', and '.join(signs)}" if signs else ""
 
 
 def _of_the_splits(tree: FittedTree, shares: list[float]) -> str:

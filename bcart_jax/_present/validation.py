@@ -29,6 +29,8 @@ class ToldValidation(Account, Validation):
         found = self._about(tree := next(iter(self.leaves_by_tree)))
         number: Number = (lambda value, _: rate(value)) if "class" in self.leaves else to_the_width
         yield from (scores(self, to_the_width), leaves(found, tree, number), agreement(found, tree))
+        if self.shift:
+            yield f"The level has shifted: {shift_in_words(self, number)}."
         yield from (lift(found), calibration(found, number), coverage(found, number), *self.notes)
 
     def _values(self) -> dict[str, Any]:
@@ -41,11 +43,24 @@ class ToldValidation(Account, Validation):
             "leaves": self.leaves.reset_index().to_dict("records"),
             **{k: None if v is None else v.to_dict("records") for k, v in tables.items()},
             "notes": self.notes,
+            "seen_share": self.seen_share,
+            "shift": self.shift and self.shift._asdict(),
         }
 
 
 def new_rows(found: Validation) -> str:
     return counted(found.rows).replace(" row", " new row")
+
+
+def shift_in_words(found: Validation, number: Number) -> str:
+    assert found.shift is not None
+    predicted, observed = (
+        number(each, abs(found.shift[1] - found.shift[0])) for each in found.shift
+    )
+    level = (
+        "mean" if "class" not in found.leaves else "rate" if found.event else "share of one class"
+    )
+    return f"the {level} is {observed}, where {predicted} was predicted"
 
 
 def scores(found: Validation, in_units: Number) -> Grid:

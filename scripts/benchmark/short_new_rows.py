@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -38,5 +39,5 @@ def measure(name: str, short: bool) -> cases.Rows:
         "Short tree": own.mean(),
         "Greedy": theirs.mean(),
         "Ratio": own.mean() / theirs.mean(),
-        "Error of the ratio": losses.mean_and_error(own - theirs, ones)[1] / theirs.mean(),
+        "Error of the ratio": stats.sem(own - theirs) / theirs.mean(),
     }

@@ -33,7 +33,7 @@ def test_losses_and_errors_are_those_of_the_held_out_rows():
 
 def test_a_row_without_weight_takes_no_part():
     X, y = line(100)
-    weights = np.r_[np.arange(1.0, 91), np.zeros(10)]
+    weights = np.r_[np.arange(1.5, 91), np.zeros(10)]
     y[-1] = np.nan
     first, second = (
         compare({"line": LinearRegression()}, X[:rows], y[:rows], weights[:rows])

@@ -12,38 +12,47 @@ from bcart_jax._fitted.events import LEVEL
 from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._model.leaves import LeafModel
 from bcart_jax._model.leaves.measures import ratio
+from bcart_jax._summaries.validation.result import Shift
 from bcart_jax._summaries.validation.rows import Floats, Rows
 
 _UPPER = 0.5 + LEVEL / 2
 _Z = float(ndtri(_UPPER))
 _BANDS = 10
+_SHIFT_CHANCE = 0.005  # of a false alarm
+_NOTABLE = 0.05  # of the level, or of the outcome's standard deviation if that is less
 _SHARES = np.arange(1, 21) / 20
 Estimate = tuple[float, float, float]  # a value, and its 90% interval
 
 
-def share(hits: np.ndarray, weights: Floats) -> Estimate:
-    """With Wilson's interval."""
-    rows, value = weights.sum(), np.average(hits, weights=weights)
-    centre = (value * rows + _Z**2 / 2) / (rows + _Z**2)
-    reach = _Z * math.sqrt(max(0, rows * value * (1 - value)) + _Z**2 / 4) / (rows + _Z**2)
+def share(hits: np.ndarray, rows: Rows) -> Estimate:
+    """With Wilson's interval, on as many independent rows as would be as precise."""
+    (value, influence), size = ratio(hits * 1.0, rows.weights), rows.n_rows
+    if not rows.design.is_plain:
+        counts = rows.design.counts if rows.part is None else rows.design.counts[rows.part]
+        size = rows.weights.sum() ** 2 / (rows.weights**2 / counts).sum()
+        variance, degrees = rows.variance(influence)
+        if hits.any() and not hits.all() and variance > 0:
+            size = min(size, value * (1 - value) / variance) * (_Z / stdtrit(degrees, _UPPER)) ** 2
+    centre = (value * size + _Z**2 / 2) / (size + _Z**2)
+    reach = _Z * math.sqrt(max(0, size * value * (1 - value)) + _Z**2 / 4) / (size + _Z**2)
     return value, min(value, max(0.0, centre - reach)), max(value, min(1.0, centre + reach))
 
 
 def observed(leaf: LeafModel, rows: Rows) -> Estimate:
     """The value that these rows show by themselves."""
-    return _bounded(leaf, *leaf.observed_value(rows.y, rows.features, rows.weights), rows.weights)
+    return _bounded(leaf, *leaf.observed_value(rows.y, rows.features, rows.weights), rows)
 
 
-def mean(leaf: LeafModel, y: Floats, weights: Floats) -> Estimate:
+def mean(leaf: LeafModel, y: Floats, rows: Rows) -> Estimate:
     """The kind of mean that such leaves predict for a row."""
-    return _bounded(leaf, *ratio(leaf.modelled(y), weights), weights)
+    return _bounded(leaf, *ratio(leaf.modelled(y), rows.weights), rows)
 
 
-def _bounded(leaf: LeafModel, value: float, influence: Floats, weights: Floats) -> Estimate:
-    rows, reach = weights.sum(), math.nan
-    if rows >= 2:
-        error = math.sqrt(weights @ influence**2 * rows / (rows - 1))
-        reach = float(stdtrit(rows - 1, _UPPER)) * error
+def _bounded(leaf: LeafModel, value: float, influence: Floats, rows: Rows) -> Estimate:
+    reach = math.nan
+    if rows.n_units > 1.5:
+        variance, degrees = rows.variance(influence)
+        reach = float(stdtrit(degrees, _UPPER)) * math.sqrt(variance)
     value, *ends = leaf.unmodelled(value + np.array([0, -reach, reach]))
     lower, upper = np.clip(ends, *leaf.value_range)
     return value, lower, upper
@@ -52,13 +61,13 @@ def _bounded(leaf: LeafModel, value: float, influence: Floats, weights: Floats) 
 def leaf_estimates(domain: Domain, places: np.ndarray, outputs: np.ndarray, rows: Rows) -> Floats:
     """`[4, leaf]`: the rows, the value and its interval. `outputs` is each leaf's class."""
     leaf, found = domain.leaf, np.full((4, len(outputs)), np.nan)
-    found[0] = np.bincount(places, rows.weights, len(outputs))
+    found[0] = np.bincount(places, rows.counts, len(outputs))
     for place in np.flatnonzero(found[0]):
         own = rows.among(places == place)
         if domain.classes is None:
             found[1:, place] = observed(leaf, own)
         else:
-            found[1:, place] = share(own.y == outputs[place], own.weights)
+            found[1:, place] = share(own.y == outputs[place], own)
     return found
 
 
@@ -86,24 +95,53 @@ def leaves_on_new_rows(tree: FittedTree, fitted: LeafValues, rows: Rows) -> pd.D
 
 
 def calibration(
-    predicted: Floats, y: np.ndarray, weights: Floats, estimate: Callable[..., Estimate]
+    predicted: Floats, y: np.ndarray, rows: Rows, estimate: Callable[..., Estimate]
 ) -> pd.DataFrame:
     table = [
-        (np.average(predicted[own], weights=w), w.sum(), *estimate(y[own], w))
-        for own in _bands(predicted, weights)
-        for w in [weights[own]]
+        (np.average(predicted[own], weights=band.weights), band.n_rows, *estimate(y[own], band))
+        for own in _bands(predicted, rows.weights)
+        for band in [rows.among(own)]
     ]
     return pd.DataFrame(table, columns=["predicted", "rows", "observed", "lower", "upper"])
 
 
-def residuals(predicted: Floats, y: Floats, weights: Floats) -> pd.DataFrame:
+def residuals(predicted: Floats, rows: Rows) -> pd.DataFrame:
     """The outcome less the prediction: its mean, and the range that holds nine rows in ten."""
     table = []
-    for own in _bands(predicted, weights):
-        errors, w = y[own] - predicted[own], weights[own]
+    for own in _bands(predicted, rows.weights):
+        errors, w, count = rows.y[own] - predicted[own], rows.weights[own], rows.counts[own].sum()
         ends = np.quantile(errors, [1 - _UPPER, _UPPER], weights=w, method="inverted_cdf")
-        table.append((predicted[own] @ w / w.sum(), w.sum(), errors @ w / w.sum(), *ends))
+        table.append((predicted[own] @ w / w.sum(), count, errors @ w / w.sum(), *ends))
     return pd.DataFrame(table, columns=["predicted", "rows", "mean", "lower", "upper"])
+
+
+def shift(tree: FittedTree, outputs: Floats, rows: Rows) -> Shift | None:
+    """The overall level, if it is further from the predicted one than both samples' noise allows.
+
+    With many classes and no event, it is the share of the class that has moved most surely.
+    """
+    domain, leaf = tree.domain, tree.domain.leaf
+    if domain.classes is None:
+        candidates = [(leaf.modelled(outputs[:, 0]), leaf.modelled(rows.y))] * (
+            not leaf.is_censored
+        )
+    else:
+        classes = range(len(domain.classes)) if tree.event is None else [tree.event]
+        candidates = [(outputs[:, own], (rows.y == own) * 1.0) for own in classes]
+    # The training rows are taken to be as noisy as these, row for row.
+    both = math.sqrt(1 + rows.n_rows / tree.nodes[0].rows)
+    found, most = None, -float(stdtrit(rows.design.degrees, _SHIFT_CHANCE / 2 / len(outputs.T)))
+    for predicted, y in candidates:
+        (level, _), (gap, error) = rows.mean(predicted), rows.mean(y - predicted)
+        spread = math.sqrt(rows.mean((y - level - gap) ** 2)[0])
+        if domain.classes is not None:  # A few events can all be absent, and show no noise.
+            error = max(error, math.sqrt(level * (1 - level) / rows.weights.sum()))
+        elif leaf.variance_power and gap < 0 < level + gap:  # Skewed rows are noisy when high.
+            error *= level / (level + gap)
+        if abs(gap) > max(most * error * both, _NOTABLE * min(abs(level), spread)):
+            most = abs(gap) / (error * both) if error else math.inf
+            found = Shift(*leaf.unmodelled(np.array([level, level + gap])).tolist())
+    return found
 
 
 def lift(predicted: Floats, hits: np.ndarray, weights: Floats) -> pd.DataFrame:

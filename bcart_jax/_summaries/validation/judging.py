@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from bcart_jax._model.leaves.measures import ratio, rmse
 from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.losses import log_loss
 from bcart_jax._summaries.validation import groups
-from bcart_jax._summaries.validation.result import BASELINE, Validation
+from bcart_jax._summaries.validation.result import BASELINE, BY_MODEL, Validation
 from bcart_jax._summaries.validation.rows import (
     Floats,
     Rows,
@@ -40,6 +41,13 @@ class Entry(NamedTuple):
     missing: str = "learned"
     leaves: LeafValues | None = None  # of a single tree
     calibration: Calibration | None = None
+    tree: FittedTree | None = None  # if it is a single tree
+
+    @classmethod
+    def of(
+        cls, tree: FittedTree, leaves: LeafValues, calibration: Calibration | None = None
+    ) -> Self:
+        return cls(tree.as_ensemble, leaves=leaves, calibration=calibration, tree=tree)
 
 
 def training_values(tree: FittedTree, problem: Problem) -> LeafValues:
@@ -50,7 +58,7 @@ def training_values(tree: FittedTree, problem: Problem) -> LeafValues:
         likeliest = tree.domain.leaf.parameters(tree.sums[:, : tree.n_leaves]).argmax(axis=0)
         event = event_of(tree.domain, np.bincount(data.y, data.repeats))
         outputs = likeliest if event is None else outputs + event
-    rows = Rows(None, data.y, data.repeats, problem.features)
+    rows = Rows(None, data.y, data.repeats, problem.features, data.design)
     _, *values = groups.leaf_estimates(tree.domain, places, outputs, rows)
     return LeafValues(outputs, *values)
 
@@ -59,7 +67,7 @@ def judge(
     entries: Mapping[str, Entry], rivals: Mapping[str, Floats], rows: Rows, notes: Sequence[str]
 ) -> Validation:
     """The first entry is a single tree. `rivals` are other models' `[rows, outputs]`."""
-    lead = next(iter(entries.values())).trees
+    first, lead = next((name, entry.tree) for name, entry in entries.items() if entry.tree)
     domain = lead.domain
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*levels not seen in training")  # Reading them did.
@@ -69,12 +77,12 @@ def judge(
         }
         outputs = {**own, **rivals}
         leaves = {
-            name: groups.leaves_on_new_rows(entry.trees.tree(0), entry.leaves, rows)
+            name: groups.leaves_on_new_rows(entry.tree, entry.leaves, rows)
             for name, entry in entries.items()
-            if entry.leaves
+            if entry.tree and entry.leaves
         }
-        tables = dict.fromkeys(("calibration", "lift", "residuals", "coverage"))
-        event = lead.tree(0).event
+        tables: dict[str, Any] = dict.fromkeys(BY_MODEL)
+        event = lead.event
         if domain.classes is None:
             scores = _regression_scores(entries, outputs, rows)
             if not domain.leaf.is_censored:
@@ -84,10 +92,13 @@ def judge(
             event = event_of(domain, counts) if event is None else event
             scores = _class_scores(domain, event, outputs, rows)
             tables |= _class_tables(event, own, outputs, rows)
-            notes = [*notes, *_cautions(domain, event, counts)]
+            notes = [
+                *notes,
+                *_cautions(domain, event, np.bincount(rows.y, rows.counts, len(counts))),
+            ]
     words = None if event is None else event_name(domain, event)
-    total = float(rows.weights.sum())
-    return Validation(total, loss_name(domain), words, scores, leaves, **tables, notes=tuple(notes))
+    found = Validation(rows.n_rows, loss_name(domain), words, scores, leaves, **tables, notes=())
+    return replace(found, notes=tuple(notes), shift=groups.shift(lead, own[first], rows))
 
 
 def _scores(terms: Mapping[str, Floats], rows: Rows) -> pd.DataFrame:
@@ -150,10 +161,10 @@ def _rival_losses(lead: Ensemble, outputs: Floats, rows: Rows, is_baseline: bool
 def _regression_tables(
     domain: Domain, entries: Mapping[str, Entry], own: Mapping[str, Floats], rows: Rows
 ) -> dict[str, pd.DataFrame | None]:
-    y, weights, mean = rows.y, rows.weights, partial(groups.mean, domain.leaf)
+    y, mean = rows.y, partial(groups.mean, domain.leaf)
     return {
-        "calibration": _by_model(own, lambda p: groups.calibration(p[:, 0], y, weights, mean)),
-        "residuals": _by_model(own, lambda p: groups.residuals(p[:, 0], y, weights)),
+        "calibration": _by_model(own, lambda p: groups.calibration(p[:, 0], y, rows, mean)),
+        "residuals": _by_model(own, lambda p: groups.residuals(p[:, 0], rows)),
         "coverage": _coverage(entries, rows) if domain.leaf.has_quantiles else None,
     }
 
@@ -182,7 +193,7 @@ def _class_tables(
     event: int | None, own: Mapping[str, Floats], outputs: Mapping[str, Floats], rows: Rows
 ) -> dict[str, pd.DataFrame | None]:
     """Without an event, calibration is that of each row's likeliest class."""
-    y, bands = rows.y, partial(groups.calibration, weights=rows.weights, estimate=groups.share)
+    y, bands = rows.y, partial(groups.calibration, rows=rows, estimate=groups.share)
     if event is None:
         return {"calibration": _by_model(own, lambda p: bands(p.max(1), p.argmax(1) == y))}
     hits = y == event
@@ -209,12 +220,16 @@ def _coverage(entries: Mapping[str, Entry], rows: Rows) -> pd.DataFrame:
             ("predictive", level): trees.interval(rows.X, level, "predictive", entry.missing)[:, 0]
             for level in _LEVELS
         }
-        if own and own.missing == entry.missing and not own.has_seen(trees, *rows[:3]):
+        if (
+            own
+            and own.missing == entry.missing
+            and not own.has_seen(trees, rows.X, rows.y, rows.design)
+        ):
             for level in filter(own.reaches, _LEVELS):
                 bounds["calibrated", level] = own.interval(trees, rows.X, level)
         for (kind, level), ends in bounds.items():
             lower, upper = ends.T
-            covered = groups.share((lower <= rows.y) & (rows.y <= upper), rows.weights)
+            covered = groups.share((lower <= rows.y) & (rows.y <= upper), rows)
             table.append((name, kind, level, *covered, rows.mean(upper - lower)[0]))
     names = ["model", "kind", "level", "covered", "lower", "upper", "width"]
     return pd.DataFrame(table, columns=names)

@@ -1,13 +1,20 @@
 """What validation finds. It holds summaries, and none of the rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 SHORT, AVERAGE = "short tree", "average"
 CART, FOREST, BASELINE = "pruned CART", "forest", "no predictors"
 BY_MODEL = "calibration", "lift", "residuals", "coverage"
+
+
+class Shift(NamedTuple):
+    """The mean, or the event's rate, over all the new rows."""
+
+    predicted: float
+    observed: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +32,8 @@ class Validation:
     coverage: pd.DataFrame | None
     notes: tuple[str, ...]
     cautions: tuple[str, ...] = ()  # what was warned of in the new rows
+    seen_share: float = 0.0  # of these rows, that seem to be training rows
+    shift: Shift | None = None  # if the level has moved by more than chance
 
     @property
     def leaves(self) -> pd.DataFrame:

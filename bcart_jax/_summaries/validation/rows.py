@@ -1,13 +1,17 @@
 """Rows whose outcomes are known, and what each model loses on them."""
 
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bcart_jax._data import n_rows, take_rows, target
+from bcart_jax._data import Design, Sampling, n_rows, take_rows, target
+from bcart_jax._data.copies import Lines
 from bcart_jax._data.decision import class_positions
+from bcart_jax._data.design import Variance
+from bcart_jax._data.sampling import read_design
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import listing
 from bcart_jax._fitted import Domain, Ensemble
@@ -15,37 +19,75 @@ from bcart_jax._summaries.losses import log_loss
 
 Floats = NDArray[np.float64]
 _MOST_SURPRISE = 50.0  # in log density, below that of the typical row
+_AUTO = Sampling("auto")
 
 
 class Rows(NamedTuple):
     X: Any
     y: np.ndarray  # numbers, or indices into the classes
-    weights: Floats
+    weights: Floats  # which sum to the effective sample size
     features: np.ndarray | None
+    design: Design  # of all the rows
+    part: NDArray[np.bool_] | None = None  # which of those these are
 
     @classmethod
-    def read(cls, domain: Domain, X: Any, y: Any, sample_weight: Any) -> Self:
+    def read(
+        cls, domain: Domain, X: Any, y: Any, sample_weight: Any, sampling: Sampling = _AUTO
+    ) -> Self:
+        """Unless `sampling` names a kind, the weights are of the same kind as in training."""
         weights = read_weights(sample_weight, n_rows(X))
         kept = weights > 0
         y = read_outcomes(y, domain.classes, kept)
-        if len(y) < 2 or weights.sum() < 2:
-            raise ValueError("Judging a model takes at least 2 rows, and a weight counts repeats.")
         domain.leaf.check_outcomes(y, "The target")
         X = X if kept.all() else take_rows(X, kept)
-        return cls(X, y, weights[kept], domain.encode(X)[1])
+        codes, features = domain.encode(X)
+        if sampling.weight_kind == "auto" and domain.weighting.kind == "sampling":
+            sampling = sampling._replace(weight_kind="sampling")
+        sampling = sampling._replace(are_counts=domain.weighting.kind == "repeats")
+        with warnings.catch_warnings(action="ignore"):  # Encoding the rows gave these.
+            design = read_design(sampling, weights[kept], kept, Lines(X, y, (domain.schema, codes)))
+        if len(y) < 2 or design.degrees < 1:
+            units = "rows" if design.groups is None else "groups"
+            raise ValueError(
+                f"Judging a model takes at least 2 {units}, and these count as {design.n_units:g}."
+            )
+        return cls(X, y, design.effective_weights, features, design)
+
+    @property
+    def counts(self) -> Floats:
+        """How many of the table's rows each is."""
+        return self.design.rows if self.part is None else self.design.rows[self.part]
+
+    @property
+    def n_rows(self) -> float:
+        return float(self.counts.sum())
 
     def among(self, chosen: NDArray[np.bool_]) -> Self:
-        """Some of the rows, without their table."""
+        """Some of all the rows, without their table."""
         features = None if self.features is None else self.features[..., chosen]
-        return self._replace(
-            X=None, y=self.y[chosen], weights=self.weights[chosen], features=features
-        )
+        return type(self)(None, self.y[chosen], self.weights[chosen], features, self.design, chosen)
 
     def mean(self, values: Floats) -> tuple[float, float]:
-        """With its standard error."""
-        mean = np.average(values, weights=self.weights)
-        spread = np.average((values - mean) ** 2, weights=self.weights)
-        return float(mean), float(np.sqrt(spread / (self.weights.sum() - 1)))
+        """Over all the rows, with its standard error."""
+        return self.design.mean(values)
+
+    def variance(self, influence: Floats) -> Variance:
+        """Of an estimate that a unit of each row's weight changes by so much."""
+        if self.part is None:
+            return self.design.variance(self.weights * influence)
+        scores = np.zeros(len(self.part))
+        scores[self.part] = self.weights * influence
+        value, degrees = (each[1] for each in self.design.variance(scores, self.part.view("u1")))
+        # The estimate used up a degree of freedom of this part's own, and not just of the whole.
+        return Variance(value * (1 + 1 / degrees) / (1 + 1 / self.design.degrees), degrees)
+
+    @property
+    def n_units(self) -> float:
+        """The independent draws among them."""
+        design, part = self.design, slice(None) if self.part is None else self.part
+        if design.groups is None:
+            return float(design.counts[part].sum())
+        return float(np.count_nonzero(np.bincount(design.groups[part])))
 
 
 def read_outcomes(y: Any, classes: np.ndarray | None, kept: NDArray[np.bool_]) -> np.ndarray:

@@ -130,7 +130,7 @@ def thin(whole: Ensemble, problem: Problem, n_trees: int, rows: Rows | None) -> 
     distance = math.sqrt(np.average(((few - full) ** 2).mean(axis=1), weights=weights))
     cost: dict[str, Any] = {
         "trees": len(whole),
-        "rows": float(weights.sum()),
+        "rows": float(data.design.rows[judging].sum()) if rows is None else rows.n_rows,
         "new": rows is not None,
     }
     cost |= {"distance": distance, "loss": loss_name(domain)}
