@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 class TableOptions:
     """The values of those flags."""
 
-    decimal_comma: bool = False
-    encoding: str = "utf-8"
+    decimal_comma: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
     skip: int = 0
     separator: str | None = None
     no_header: bool = False
@@ -32,16 +33,15 @@ class TableOptions:
     categorical: tuple[str, ...] = ()
 
     def read(
-        self,
-        path: str | os.PathLike[str],
-        schema: Schema | None = None,
-        non_predictors: int | None = None,
+        self, path: str | os.PathLike[str], schema: Schema | None = None, **needs: Any
     ) -> pd.DataFrame:
+        """`needs` are those of `read_table`: the wanted columns, and the limits."""
         from bcart_jax._data.files import read_table  # Late, so that --help answers at once.
 
         return read_table(
             path,
-            decimal="," if self.decimal_comma else ".",
+            decimal={True: ",", False: ".", None: None}[self.decimal_comma],
+            sheet=self.sheet,
             encoding=self.encoding,
             skip=self.skip,
             separator=self.separator,
@@ -51,18 +51,23 @@ class TableOptions:
             date_format=self.date_format,
             text_columns=self.categorical,
             schema=schema,
-            non_predictors=non_predictors,
+            **needs,
         )
 
 
 _options = together(
-    click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
+    click.option(
+        "--sheet", metavar="NAME", help="A workbook's sheet, by name or number, or a zipped file."
+    ),
+    click.option(
+        "--decimal-comma/--decimal-point",
+        default=None,
+        help="Numbers are written as 1.234,5 or as 1,234.5. By default the file shows which.",
+    ),
     click.option(
         "--encoding",
         metavar="NAME",
-        default="utf-8",
-        show_default=True,
-        help="The file's text encoding, such as cp1252 or utf-16.",
+        help="The file's text encoding, if not UTF-8: cp1252 or utf-16, say.",
     ),
     click.option(
         "--skip", type=click.IntRange(min=0), default=0, metavar="N", help="Lines above the header."

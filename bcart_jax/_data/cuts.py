@@ -92,7 +92,7 @@ def _gaps(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, n
         values, weights = values[order], weights[order]
     last = np.flatnonzero(values[1:] != values[:-1])
     if len(last) > MAX_LEARNT_CUTS:
-        below = last + 1.0 if weights is None else np.cumsum(weights, out=weights)[last]
+        below: np.ndarray = last + 1.0 if weights is None else np.cumsum(weights, out=weights)[last]
         total = len(values) if weights is None else weights[-1]
         last = last[thinning.kept_gaps(np.append(values[last], values[-1]), below, total)]
     return values[last], values[last + 1]

@@ -1,9 +1,13 @@
 """Dates that are not in ISO 8601: the formats that they could have."""
 
+import datetime as dt
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
+
+from bcart_jax._data import times
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 _DAY = (
@@ -24,10 +28,39 @@ _SELF_EXPLAINING = {
 }
 
 
-def read_dates(words: Sequence[str], form: str) -> pd.Series | None:
+def read_dates(words: Sequence[str], form: str, in_utc: bool = False) -> pd.Series | None:
     """None unless every word has that format."""
-    dates = pd.to_datetime(words, format=form, errors="coerce", utc="%z" in form)
-    return None if dates.isna().any() else pd.Series(dates)
+    in_utc |= "%z" in form
+    dates = pd.to_datetime(words, format=form, errors="coerce", utc=in_utc)
+    if not dates.isna().any():
+        return pd.Series(dates)
+    try:  # Before version 3, pandas reads no year after 2262, such as the 9999 of an open end.
+        far = [
+            dt.datetime.fromisoformat(word)
+            if form == "ISO8601"
+            else dt.datetime.strptime(word, form)
+            for word in words
+        ]
+    except ValueError:
+        return None
+    return times.as_series(far, in_utc)
+
+
+def with_centuries(dates: pd.Series, middle_year: int | None) -> pd.Series:
+    """Dates that were written with years of two digits, within 50 years of the middle one.
+
+    By default the years run on from the widest gap among them, which keeps their order. Their
+    middle lies in the last 85 years or the next 15, and if they leave no wide gap they end now.
+    """
+    years = dates.dt.year.to_numpy()
+    if middle_year is None:
+        now, seen = dt.date.today().year, np.unique(years % 100)
+        gaps = np.diff(seen, append=seen[0] + 100)
+        middle = int(seen[gaps.argmax()] + gaps.max() // 2 + 50)
+        middle_year = now - 85 + (middle - now + 85) % 100 if gaps.max() > 10 else now - 49
+    shifts = (middle_year + 49 - years) // 100 * 100
+    moved = [dates[shifts == by] + pd.DateOffset(years=int(by)) for by in np.unique(shifts)]
+    return pd.concat(moved).sort_index()
 
 
 def readings(words: Sequence[str]) -> dict[str, pd.Series]:

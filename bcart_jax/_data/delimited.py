@@ -1,220 +1,229 @@
-"""Delimited text to typed columns.
-
-DuckDB finds the dialect and splits the cells. Its own type guesses would turn `T` into true,
-`0x1F` into 31 and 01/02/2024 into one of two dates, so a column is converted here, and only when
-every cell of it is plain.
-"""
+"""Delimited text, split into cells a block at a time, so that a long file is never held whole."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import islice
+from typing import TextIO
 
-import duckdb
-import numpy as np
-import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, csv
 
-from bcart_jax._data import text
-from bcart_jax._data.date_forms import read_dates
-from bcart_jax._data.header import column_names, numbered_names
-from bcart_jax._data.limits import MAX_SHORT_ROWS, check_file_width, check_training_size
-from bcart_jax._data.tables import HOW_READ
-from bcart_jax._notices import notify
+from bcart_jax._data import margins, text
+from bcart_jax._data.header import Line, find_header, numbered_names
+from bcart_jax._data.limits import check_file_width
 
-_TOP_LINES = 200
-_BATCH_COLUMNS = 64
-_SPACE = r"^[\s\x{a0}\x{200b}\x{feff}]+|[\s\x{a0}\x{200b}\x{feff}]+$"
-
-
-@dataclass(frozen=True)
-class CellFormat:
-    """How cells are written."""
-
-    decimal: str
-    missing: tuple[str, ...]
-    date_format: str | None
-    labels: frozenset[str]
-    keep_na: bool  # whether NA is a label, in columns that are not otherwise numbers or dates
-    na_is_a_level: frozenset[str]  # the columns in which a model knows it as one
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (".", ","):
-            raise ValueError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+_BLOCK = 1 << 22  # characters
+_TOP_LINES, _TOP_CELLS, _FEWEST_TOP_LINES = 200, 10_000, 20
+_HEAD, _LONGEST_CELL = 1 << 19, 1 << 22
+_RIVALS = "\t;|,"  # Names and numbers often hold commas, so a comma is the last resort.
+_NO_SEPARATOR = "\x1f"
+_SPACES = " \t\n\r\f\v\xa0\u200b\ufeff"
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_EXCEL_SEPARATOR = re.compile('"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_SPACED_CELL = re.compile(r'(?:"[^"]*"|\S)+')
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How lines are written. With no separator, DuckDB finds it."""
+    """How lines are written. With no separator, it is found."""
 
     skip: int
     separator: str | None
     has_header: bool
 
 
-def read_delimited(
-    database: duckdb.DuckDBPyConnection,
-    pattern: str,
-    layout: Layout,
-    cells: CellFormat,
-    training: bool,
-    non_predictors: int | None,
-) -> pd.DataFrame:
-    separator = layout.separator or _separator(database, pattern, layout.skip)
-    lines = database.sql(f"FROM read_csv({_arguments(pattern, layout.skip, separator)})")
-    check_file_width(len(lines.columns))
-    if non_predictors is not None:
-        check_training_size(0, len(lines.columns) - non_predictors)
-    trimmed = lines.select(f"coalesce(regexp_replace(COLUMNS(*), '{_SPACE}', '', 'g'), '')")
-    fields = [f"#{position + 1}" for position in range(len(lines.columns))]
-    filled = trimmed.filter(f"concat({', '.join(fields)}) <> ''")
-    (filled.limit(MAX_SHORT_ROWS + 2) if training else filled).create("lines")
-    table = database.table("lines")
-    if training:
-        check_training_size(len(table) - layout.has_header, 0)
-    top = table.limit(_TOP_LINES).fetchall()
-    if not top:
-        return pd.DataFrame()
-    header = top[0] if layout.has_header else tuple(numbered_names(len(fields)))
-    if len(header) == 1 and header[0] not in cells.labels:
-        _check_single_column([line for (line,) in top], layout.separator)
-    if training:
-        _warn_of_a_total(table.limit(1, len(table) - 1).fetchall()[0])
-    names, columns = column_names(header, top[1:] if layout.has_header else []), {}
-    for position, values in enumerate(_read_columns(database, names, cells, layout.has_header)):
-        name = names[position]
-        if header[position] or values.notna().any():
-            columns[name] = values
-            if training and not header[position]:
-                notify(
-                    f"Column {position + 1} has no name, and is read as {name!r}. If it only "
-                    "numbers the rows, save the file without it."
-                )
-    frame = pd.DataFrame(columns, copy=False)
-    frame.attrs[HOW_READ] = (
-        f" The file was split at the separator {separator!r}, which --separator changes."
-    )
-    return frame
+class Delimited:
+    """`header` and `top` are the names and the first lines of data. A blank file has neither."""
 
+    def __init__(
+        self,
+        opened: Callable[[], AbstractContextManager[TextIO]],
+        layout: Layout,
+        gaps: Collection[str],
+        labels: Collection[str],
+    ) -> None:
+        self._opened, self._skip, self._spaced_width = opened, layout.skip, 0
+        given = layout.separator
+        with opened() as stream:
+            if stated := _EXCEL_SEPARATOR.fullmatch(stream.readline().removeprefix("\ufeff")):
+                self._skip, given = max(layout.skip, 1), given or stated[1]
+        self.separator = given or ""
+        start = next(self._texts(), "")
+        self.separator = given or _separator(start)
+        top = _top(start, self.separator)
+        self.header: Line = ()
+        self.top: list[Line] = []
+        if not top:
+            return
+        lines, ends = [line for line, _ in top], [0, *(end for _, end in top)]
+        width, first = _usual_width(lines)[0], 0
+        check_file_width(width)
+        self.header = tuple(numbered_names(width))
+        if width == 1 and lines[0][0] not in labels:
+            _check_single_column([line[0] for line in lines], given)
+        if layout.has_header:
+            self.header, first = find_header(lines, width, gaps)
+        self.top, self._start = [line for line in lines[first:] if len(line) == width], ends[first]
 
-def _arguments(pattern: str, skip: int, separator: str | None) -> str:
-    # `skip` is always given: left to guess, DuckDB drops every line above one that is too long.
-    return (
-        f"{duckdb.ConstantExpression(pattern)}, header = false, skip = {skip:d}, "
-        "all_varchar = true, quote = '\"', escape = '\"', comment = '', hive_partitioning = false"
-        + (f", delim = {duckdb.ConstantExpression(separator)}" if separator else "")
-    )
+    @property
+    def how_split(self) -> str:
+        at = "no separator" if len(self.header) == 1 else f"the separator {self.separator!r}"
+        return f" The file was split at {at}, which --separator changes."
 
+    def blocks(self) -> Iterator[tuple[list[pa.Array], bool]]:
+        """The trimmed cells by column, without blank lines, and whether the block is the last."""
+        texts = self._texts()
+        block = next(texts)
+        line, block = 1 + self._skip + block.count("\n", 0, self._start), block[self._start :]
+        for following in texts:
+            yield self._split(block, line), False
+            line, block = line + block.count("\n"), following
+        if len(self.header) > 1:
+            block = margins.without_loose_notes(block, self.separator)
+        yield self._split(block, line), True
 
-def _separator(database: duckdb.DuckDBPyConnection, pattern: str, skip: int) -> str:
-    """DuckDB's choice. But names and numbers often hold commas, so a comma is its last resort."""
+    def _texts(self) -> Iterator[str]:
+        """Blocks of whole lines, that do not end inside quotes."""
+        with self._opened() as stream:
+            for _ in islice(stream, self._skip):
+                pass
+            while block := stream.read(_BLOCK):
+                parts, room = [block.removeprefix("\ufeff"), stream.readline()], _LONGEST_CELL
+                quotes = sum(part.count('"') for part in parts)
+                while quotes % 2 and room > 0 and (line := stream.readline()):
+                    parts.append(line)
+                    quotes, room = quotes + line.count('"'), room - len(line)
+                block = "".join(parts)
+                block += "" if block.endswith("\n") else "\n"
+                yield self._single_spaced(block) if self.separator == " " else block
 
-    def sniffed(separator: str | None) -> tuple[str, int]:
-        query = (
-            f"SELECT Delimiter, len(Columns) FROM sniff_csv({_arguments(pattern, skip, separator)})"
+    def _single_spaced(self, block: str) -> str:
+        """A run of spaces or tabs is one separator, except in a line that needs empty cells."""
+        lines = block.split("\n")
+        for place, line in enumerate(lines):
+            cells = _SPACED_CELL.findall(line)
+            self._spaced_width = self._spaced_width or len(cells)
+            if not 0 < len(cells) < self._spaced_width:
+                lines[place] = " ".join(cells)
+        return "\n".join(lines)
+
+    def _split(self, block: str, first_line: int) -> list[pa.Array]:
+        names, separator = numbered_names(len(self.header)), self.separator
+        if not separator.isascii():  # Arrow splits at one byte.
+            block, separator = block.replace(separator, _NO_SEPARATOR), _NO_SEPARATOR
+        whole = pa.scalar(block or "\n")
+        if '"' in block:
+            end, pad = _ends(separator)
+            # Arrow would let a quote that is never closed swallow the lines below it.
+            cell = f'{pad}{_QUOTED}{pad}|{pad}(?:"[^"{end}]*"|[^" {end}])[^{end}]*|{pad}'
+            if not compute.match_substring_regex(whole, f"^(?:(?:{cell})[{end}])*$").as_py():
+                raise self._fault(block, first_line)
+            if ' "' in block:  # Arrow knows a quote only as a cell's first character.
+                padded = f"(^|[{end}]){pad}({_QUOTED})"
+                whole = compute.replace_substring_regex(whole, padded, r"\1\2")
+
+        def skip_if_blank(row: csv.InvalidRow) -> str:
+            return "error" if row.text.strip(f'{_SPACES}{separator}"') else "skip"
+
+        data = whole.as_buffer()
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(use_threads=False, block_size=data.size + 1, column_names=names),
+                csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                ),
+                csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise self._fault(block, first_line) from error
+        columns = [column.combine_chunks() for column in table.columns]
+        if any(space in block for space in _SPACES.replace(separator, "").replace("\n", "")):
+            columns = [compute.utf8_trim(column, _SPACES) for column in columns]
+        is_blank = True
+        for column in columns:
+            is_blank = compute.and_(is_blank, compute.equal(column, ""))
+            if not is_blank.true_count:  # type: ignore[attr-defined]
+                return columns
+        return [column.filter(compute.invert(is_blank)) for column in columns]
+
+    def _fault(self, block: str, first_line: int) -> ValueError:
+        width, start, problem = len(self.header), 0, "is not well formed"
+        for line, end in _lines(block, self.separator, keeps_quotes=True):
+            if any(cell.startswith('"') and cell.count('"') % 2 for cell in line):
+                problem = "opens a quote that is not closed"
+                break
+            if len(line) != width and any(cell.strip('"') for cell in line):
+                problem = f"has {len(line)} field{'s' * (len(line) > 1)}, and not {width}"
+                break
+            start = end
+        number, shown = first_line + block.count("\n", 0, start), block[start:].split("\n", 1)[0]
+        return ValueError(
+            f"Line {number:,} {problem}: {shown[:200]!r}. Every line must have the same number of "
+            f"fields, with quotes around any that holds the separator {self.separator!r}. Use "
+            "--skip N for lines above the header, or --separator for another separator."
         )
-        return database.execute(query).fetchall()[0]
 
-    found, _ = sniffed(None)
-    if found == ",":
-        first = (
-            database.sql(f"FROM read_csv({_arguments(pattern, skip, found)})").limit(1).fetchall()
-        )
-        for rival in "\t;|":
-            with suppress(duckdb.InvalidInputException):  # It does not suit every line.
-                if (
-                    first
-                    and any(rival in (cell or "") for cell in first[0])
-                    and sniffed(rival)[1] > 1
-                ):
-                    return rival
-    return found
+
+def _ends(separator: str) -> tuple[str, str]:
+    """Patterns for the characters that end a cell, and for the spaces around its quotes."""
+    return re.escape(separator) + r"\n", "" if separator == " " else " *"
+
+
+def _lines(block: str, separator: str, keeps_quotes: bool = False) -> Iterator[tuple[Line, int]]:
+    """Each line's cells, however many, and the place of its end."""
+    (end, pad), cells = _ends(separator), []
+    for found in re.finditer(f"{pad}(?:({_QUOTED}){pad}|([^{end}]*))([{end}])", block):
+        quoted, cell, last = found.groups()
+        if quoted:
+            cell = quoted if keeps_quotes else quoted[1:-1].replace('""', '"')
+        cells.append(cell.strip(_SPACES))
+        if last == "\n":
+            yield tuple(cells), found.end()
+            cells = []
+
+
+def _top(block: str, separator: str) -> list[tuple[Line, int]]:
+    """The first lines that are not blank."""
+    top, cells = [], 0
+    for line, end in _lines(block, separator):
+        top += [(line, end)] * any(line)
+        cells += len(line) * any(line)
+        if len(top) >= (_FEWEST_TOP_LINES if cells > _TOP_CELLS else _TOP_LINES):
+            break
+    return top
+
+
+def _usual_width(lines: list[Line]) -> tuple[int, int]:
+    """The number of fields in the lines that hold most of the cells, and a count of those lines."""
+    counts = Counter(map(len, lines))
+    return max(counts.items(), key=lambda pair: (pair[0] * pair[1], pair[1]), default=(1, 0))
+
+
+def _separator(block: str) -> str:
+    """The one that gives the most lines the same width."""
+    head, suited = re.sub(_QUOTED, "quoted", block[:_HEAD]), dict[str, int]()
+    if re.fullmatch(rf"[^{_RIVALS}\n]+\n(?:\s*[+-]?[0-9]+(?:,[0-9]+)?\n)*\s*[0-9,+-]*", head):
+        return _NO_SEPARATOR  # one column, with decimal commas
+    for rival in _RIVALS:
+        if rival in head:
+            width, count = _usual_width([line for line, _ in _top(head, rival)])
+            suited |= {rival: count} if width > 1 else {}
+    return max(suited, key=suited.__getitem__, default=_NO_SEPARATOR)
 
 
 def _check_single_column(lines: list[str], separator: str | None) -> None:
-    """DuckDB falls back to one column when no separator gives every line the same width."""
     for line in lines:
-        if re.search(r"[,;\t|]", line) and not re.fullmatch(text.NUMBER, line.replace(",", ".")):
+        if re.search(f"[{_RIVALS}]", line) and not re.fullmatch(
+            text.NUMBER, line.replace(",", ".")
+        ):
             cause = f"at the separator {separator!r}" if separator else "whatever the separator"
             raise ValueError(
                 f"The file reads as one column, {lines[0][:80]!r}, {cause}. Give every line the "
-                "same number of fields: remove any notes below the table, and use --skip N for a "
-                "title above the header. --separator names the character between fields."
+                "same number of fields. --separator names the character between them."
             )
-
-
-def _warn_of_a_total(last_line: tuple[str, ...]) -> None:
-    first = next(cell for cell in last_line if cell)
-    if re.fullmatch(r"(grand )?(totals?|sum|average|mean):?", first, re.IGNORECASE):
-        notify(
-            f"The last line starts with {first!r}, and is read as data. If it sums up the other "
-            "lines, remove it."
-        )
-
-
-def _read_columns(
-    database: duckdb.DuckDBPyConnection, names: list[str], cells: CellFormat, has_header: bool
-) -> Iterator[pd.Series]:
-    """In batches: a query for each column is slow, and one for all doubles the memory."""
-    gaps = ", ".join(str(duckdb.ConstantExpression(word)) for word in ("", *cells.missing))
-    for start in range(0, len(names), _BATCH_COLUMNS):
-        places = range(start + 1, min(start + _BATCH_COLUMNS, len(names)) + 1)
-        batch = {f"c{i}": names[i - 1] for i in places}
-        fields = (f"CASE WHEN #{i} NOT IN ({gaps}) THEN #{i} END AS c{i}" for i in places)
-        source = f"(SELECT {', '.join(fields)} FROM lines WHERE rowid >= {has_header:d})"
-        without_na = f"(SELECT nullif(COLUMNS(*), 'NA') FROM {source})"
-        types = _number_types(database, without_na, batch, cells)
-        casts = (
-            f"CAST(nullif({_plain(key, cells)}, 'NA') AS {types[key]}) AS {key}"
-            if key in types
-            else key
-            for key in batch
-        )
-        found = database.execute(f"SELECT {', '.join(casts)} FROM {source}").df()
-        for key, name in batch.items():
-            yield found[key] if key in types else _dates_or_text(found[key], name, cells)
-
-
-def _plain(field: str, cells: CellFormat) -> str:
-    return field if cells.decimal == "." else f"replace({field}, ',', '.')"
-
-
-def _number_types(
-    database: duckdb.DuckDBPyConnection, source: str, names: dict[str, str], cells: CellFormat
-) -> dict[str, str]:
-    """The SQL type of each field whose every cell is a plain number, or missing."""
-    types = {key: "DOUBLE" for key, name in names.items() if name not in cells.labels}
-    facts = database.execute(
-        f"SELECT field, bool_and(regexp_full_match({_plain('cell', cells)}, '{text.NUMBER}')), "
-        f"bool_and(regexp_full_match(cell, '{text.INTEGER}')), "
-        f"bool_or(regexp_full_match(cell, '{text.ZERO_PADDED}')), "
-        "min(cell) FILTER (contains(cell, '.')), bool_or(TRY_CAST(cell AS BIGINT) IS NULL) "
-        f"FROM (UNPIVOT {source} ON COLUMNS(*) INTO NAME field VALUE cell) "
-        "GROUP BY ALL ORDER BY ALL"
-    )
-    for key, numbers, integers, padded, dotted, too_long in facts.fetchall():
-        if key in types and numbers and dotted and cells.decimal == ",":
-            raise ValueError(
-                f"Column {names[key]!r} holds {dotted!r}, which is ambiguous with --decimal-comma. "
-                "Save the file with one decimal mark and no thousands separators."
-            )
-        # Codes such as 007 stay text, as do integers past 64 bits, which a float would merge.
-        if not numbers or (integers and (padded or too_long)):
-            types.pop(key, None)
-        elif integers and key in types:
-            types[key] = "BIGINT"
-    return types
-
-
-def _dates_or_text(written: pd.Series, name: str, cells: CellFormat) -> pd.Series:
-    values = written.mask(written == "NA")
-    labels = written if cells.keep_na or name in cells.na_is_a_level else values
-    if name in cells.labels:
-        return labels.astype("category")
-    index, distinct = values.factorize()
-    words = distinct.tolist()
-    parsed = read_dates(words, cells.date_format) if cells.date_format else None
-    if parsed is None:
-        parsed = text.plain_times(words)
-    if parsed is None:
-        return labels
-    return parsed.iloc[np.maximum(index, 0)].reset_index(drop=True).mask(index < 0)

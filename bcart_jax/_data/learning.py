@@ -12,6 +12,7 @@ from bcart_jax._data.column import Column
 from bcart_jax._data.cuts import Edge, learn_edges
 from bcart_jax._data.limits import MAX_GIVEN_CUTS, MAX_LEVELS, check_training_size
 from bcart_jax._data.schema import Schema, column_position
+from bcart_jax._data.spellings import with_one_accent
 from bcart_jax._data.tables import Table, table_shape, take_rows
 from bcart_jax._data.vectors import Vector, read_vector
 from bcart_jax._data.weights import read_weights
@@ -45,9 +46,11 @@ def learn_schema(
     columns = []
     for position, name in enumerate(names):
         vector = table.vector(position, name)
-        column = _learn_column(vector, weights, position in declared)
-        if column.is_numeric and vector.kind == "number" and width > 1 and position not in given:
-            cautions.warn_of_row_numbers(vector)
+        is_chosen = width == 1 or position in given or position in declared
+        if vector.kind == "number" and not is_chosen and cautions.only_numbers_the_rows(vector):
+            column = Column(name, "unused")
+        else:
+            column = _learn_column(vector, weights, position in declared)
         if position in given and column.kind != "unused":
             column = replace(column, edges=given_edges(column, given[position]))
         columns.append(column)
@@ -110,7 +113,9 @@ def _learn_category(vector: Vector, weights: np.ndarray | None, declared: bool) 
             f"Column {vector.name!r} has {len(seen):,} levels, and the limit is {MAX_LEVELS:,}. "
             "Merge its rare levels, or leave it out."
         )
-    levels = tuple(sorted(set(seen), key=lambda level: (isinstance(level, str), level)))
+    if len(merged := {*with_one_accent(seen)}) < len({*seen}):
+        notify(f"Column {vector.name!r} stores accents in two ways, which are read as one.")
+    levels = tuple(sorted(merged, key=lambda level: (isinstance(level, str), level)))
     cautions.warn_of_two_spellings(vector.name, levels, declared)
     return Column(vector.name, "category", bool(vector.missing.any()), levels=levels)
 

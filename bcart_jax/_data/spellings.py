@@ -1,6 +1,7 @@
-"""The ways in which programs write one level: 10 and 10.0, or True and true."""
+"""The ways in which programs write one level: 10 and 10.0, True and true, and their accents."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -36,6 +37,25 @@ def are_numbers(levels: Sequence[Level]) -> bool:
     return not any(isinstance(level, str | bool) for level in levels)
 
 
+def accent_forms(level: str) -> list[str]:
+    """With its accents joined to their letters, and apart from them as macOS stores them."""
+    return [unicodedata.normalize("NFC", level), unicodedata.normalize("NFD", level)]
+
+
+def with_one_accent(labels: Sequence[Level]) -> list[Level]:
+    """Each label with joined accents. One in neither usual form stays, unless it has a twin."""
+    joined = list(map(_joined, labels))
+    counts = Counter(joined)
+    return [
+        form if form == label or counts[form] > 1 or label in accent_forms(str(label)) else label
+        for label, form in zip(labels, joined, strict=True)
+    ]
+
+
+def _joined(label: Level) -> Level:
+    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
+
+
 def find_levels(levels: Sequence[Level], labels: Sequence[Level]) -> list[int]:
     """Each label's index among the levels, or -1."""
     if are_booleans(levels):
@@ -46,7 +66,9 @@ def find_levels(levels: Sequence[Level], labels: Sequence[Level]) -> list[int]:
     known: dict[Level | None, int] = {str(level): i for i, level in enumerate(levels)}
     known |= {level: i for i, level in enumerate(levels)}
     known = {form: known[level] for form, level in decimal_levels(levels).items()} | known
+    known = {_joined(level): i for i, level in enumerate(levels)} | known
+    forms = (lambda label: label), str, shortest_decimal, _joined
     return [
-        known.get(label, known.get(str(label), known.get(shortest_decimal(label), -1)))
+        next((known[key] for form in forms if (key := form(label)) in known), -1)
         for label in labels
     ]

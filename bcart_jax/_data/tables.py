@@ -12,9 +12,9 @@ import pyarrow as pa
 from bcart_jax._data.vectors import Vector, narwhals, read_vector, without_views
 from bcart_jax._errors import suggest
 
-HOW_READ = (
-    "how_read"  # In the `attrs` of a frame from a file: a sentence for when a column is lacking.
-)
+# In the `attrs` of a frame from a file: a sentence for when a column is lacking, and what to call
+# each column.
+HOW_READ, COLUMN_LABELS = "how_read", "column_labels"
 
 
 class Table:
@@ -55,6 +55,18 @@ def check_distinct_names(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
+
+
+def check_paired(X: Any, **others: Any) -> None:
+    """Rows are paired by position, which is in doubt if an index has them in another order."""
+    for name, other in others.items() if isinstance(X, pd.DataFrame) else ():
+        if isinstance(other, pd.Series | pd.DataFrame) and len(other) == len(X):
+            own, theirs = X.index, other.index
+            if not own.equals(theirs) and own.isin(theirs).all() and theirs.isin(own).all():
+                raise ValueError(
+                    f"X and {name} have the same index in different orders. To pair their rows by "
+                    f"label, pass {name}.loc[X.index], or by position, {name}.to_numpy()."
+                )
 
 
 def table_shape(X: Any) -> tuple[int, int]:

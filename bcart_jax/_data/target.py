@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._data import text
+from bcart_jax._data.spellings import with_one_accent
 from bcart_jax._data.vectors import LABELLED, as_level, narwhals, read_vector
 from bcart_jax._data.weights import which_rows
 from bcart_jax._notices import notify
@@ -86,6 +87,10 @@ def as_classes(name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             "regression, or give the labels as text."
         )
     index, classes = pd.factorize(values)
+    if vector.kind == "text" and len({*(joined := with_one_accent(classes))}) < len(classes):
+        notify(f"The target {name!r} stores accents in two ways, which are read as one.")
+        merged, classes = pd.factorize(np.array(joined, classes.dtype))
+        index = merged[index]
     if vector.kind == "text" and (problem := text.disguise(vector)):
         if len(classes) > _FEW_CLASSES:
             raise ValueError(problem)

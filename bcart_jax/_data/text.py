@@ -9,22 +9,23 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bcart_jax._data.date_forms import DATE_LIKE, readings, unambiguous_dates
+from bcart_jax._data.date_forms import DATE_LIKE, read_dates, readings, unambiguous_dates
 from bcart_jax._data.vectors import Level, Vector, read_vector
 
-# These patterns are also run by DuckDB, so they keep to the syntax that both engines share.
 INTEGER = r"[+-]?[0-9]+"
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
 ZERO_PADDED = r"0[0-9]+"
 _CLOCK = r"[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
+_TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?(?i:[ap]m))?"
 _DATETIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?:[ T]{_CLOCK})?"
 _ZONED = rf"{_DATETIME} ?(?:Z|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)"
 
-_CURRENCY = r"[$\u20ac\u00a3\u00a5\u20b9]"
+CURRENCY = r"[$\u20ac\u00a3\u00a5\u20b9]"
 _DRESSED_NUMBER = re.compile(
-    rf"{NUMBER}|['(+\-\u2212\u2013]?{_CURRENCY}?\s?-?(?:\d+(?:[.,'\u2019\s]\d{{2,3}})*)?[.,]?\d+"
-    rf"(?:[eE][+-]?\d+)?\s?(?:%|{_CURRENCY})?[)-]?"
+    rf"{NUMBER}|['(+\-\u2212\u2013]?{CURRENCY}?\s?-?(?:\d+(?:[.,'\u2019\s]\d{{2,3}})*)?[.,]?\d+"
+    rf"(?:[eE][+-]?\d+)?\s?(?:%|{CURRENCY})?[)-]?"
 )
+_VALUE_LIKE = re.compile(rf"\W*(?:\w{{0,2}}{CURRENCY}\W*|[A-Z]{{3}} )?\d|(?i:true|false|inf|nan)")
 TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _STRAY = "Correct it or, if it marks a gap, use --missing WORD (None or NaN in Python)."
@@ -33,6 +34,12 @@ AS_LABELS = "If its values are labels, name it with --categorical COLUMN (`categ
 
 def all_match(pattern: str, words: Sequence[str]) -> bool:
     return all(map(re.compile(pattern).fullmatch, words))
+
+
+def may_be_values(words: Sequence[str]) -> bool:
+    """False if they can only be labels."""
+    likely = [word for word in words if _VALUE_LIKE.match(word) or DATE_LIKE.search(word)]
+    return 2 * len(likely) >= len(words)
 
 
 def words_of(vector: Vector) -> list[str]:
@@ -56,9 +63,9 @@ def parse_times(vector: Vector) -> Vector | None:
 
 
 def parse_durations(vector: Vector) -> Vector | None:
-    """A labelled column as durations, if every label is one as pandas writes them."""
+    """A labelled column as durations, if each is written as by pandas or a spreadsheet."""
     words = words_of(vector)
-    if not all_match(rf"-?[0-9]+ days(?: \+?{_CLOCK})?", words):
+    if not all_match(rf"-?[0-9]+ days(?: \+?{_CLOCK})?|[0-9]+:[0-5][0-9]:[0-5][0-9]", words):
         return None
     return vector.spread(read_vector(vector.name, pd.Series(pd.to_timedelta(words))))
 
@@ -72,14 +79,20 @@ def plain_times(words: Sequence[str]) -> pd.Series | None:
 def _iso_times(words: Sequence[str]) -> pd.Series | None:
     """A series of dates or times of day, or None unless every word is a real one in ISO 8601."""
     try:
-        if all_match(_CLOCK, words):
-            return pd.Series([dt.time.fromisoformat(word) for word in words])
+        if all_match(_TIME_OF_DAY, words):
+            return pd.Series([_time_of_day(word) for word in words], dtype=object)
         zoned = all_match(_ZONED, words)
         if zoned or all_match(_DATETIME, words):
-            return pd.Series(pd.to_datetime(words, format="ISO8601", utc=zoned))
+            return read_dates(words, "ISO8601", in_utc=zoned)
     except ValueError:
         pass
     return None
+
+
+def _time_of_day(word: str) -> dt.time:
+    hour, rest = word.lower().split(":", 1)
+    hours = int(hour) % 12 + 12 * rest.endswith("pm") if rest.endswith("m") else int(hour)
+    return dt.time.fromisoformat(f"{hours:02}:{rest.rstrip(' apm')}")
 
 
 def parse_booleans(vector: Vector) -> Vector:
@@ -113,11 +126,15 @@ def disguise(vector: Vector) -> str | None:
 def number_problem(vector: Vector) -> str:
     """The first label that is not a plain number, and the remedy."""
     is_plain = re.compile(f"(?:{NUMBER})?").fullmatch
-    word = next(word for word in words_of(vector) if not is_plain(word))
+    odd = [word for word in words_of(vector) if not is_plain(word)]
+    word = next((word for word in odd if not _DRESSED_NUMBER.fullmatch(word)), odd[0])
     if _DECIMAL_COMMA.fullmatch(word):
-        remedy = "If the comma is a decimal mark, use --decimal-comma; if not, remove it."
+        remedy = (
+            "If the comma is a decimal mark, use --decimal-comma, and if it marks thousands, "
+            "--decimal-point (in Python, convert the column)."
+        )
     elif _DRESSED_NUMBER.fullmatch(word):
-        remedy = "Save plain numbers, with no symbols or thousands separators."
+        remedy = "Write them all in one way, best with no symbols or thousands separators."
     else:
         remedy = _STRAY
     return f"{_locate(vector, word)} {remedy}"

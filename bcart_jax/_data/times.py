@@ -26,6 +26,15 @@ def ticks(values: np.ndarray) -> tuple[np.ndarray, int]:
     return values.astype(f"{values.dtype.kind}8[{unit}]").view(np.int64), NANOSECONDS[unit]
 
 
+def as_series(moments: Any, in_utc: bool) -> pd.Series:
+    """Python's dates, in microseconds where nanoseconds cannot hold them."""
+    try:
+        return pd.Series(pd.to_datetime(moments, utc=in_utc))
+    except pd.errors.OutOfBoundsDatetime:
+        found = pd.Series(np.array([pd.Timestamp(each).asm8 for each in moments], "M8[us]"))
+        return found.dt.tz_localize("UTC") if in_utc else found
+
+
 def since_midnight(time: dt.time) -> int:
     seconds = (time.hour * 60 + time.minute) * 60 + time.second
     return seconds * 10**9 + time.microsecond * 10**3

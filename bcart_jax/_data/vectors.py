@@ -144,7 +144,7 @@ def _from_objects(name: str, values: np.ndarray) -> Vector:
         zones = {getattr(value, "tzinfo", None) for value in values}
         if None in zones and len(zones) > 1:
             raise ValueError(f"Column {name!r} mixes times with and without a zone. Use one form.")
-        return _from_pandas(name, pd.Series(pd.to_datetime(values, utc=None not in zones)))
+        return _from_pandas(name, times.as_series(values, None not in zones))
     if all_are(dt.time):
         ticks = np.array([times.since_midnight(value) for value in values])
         return Vector(name, "time", ticks, np.zeros(len(values), bool))
@@ -201,7 +201,9 @@ def _from_narwhals(name: str, series: Any) -> Vector:
     if dtype in (nw.Enum, nw.Categorical):
         index, labels = pd.factorize(np.array(present.to_list(), object))
         vector = _from_labels(name, "category", index, labels)
-        if nw.is_ordered_categorical(series):
+        # Before version 1.32, polars says that any categorical has the order of its first rows.
+        is_polars = series.implementation is nw.Implementation.POLARS
+        if dtype == nw.Enum or (not is_polars and nw.is_ordered_categorical(series)):
             declared = pd.Index(series.cat.get_categories().to_list())
             vector = _from_labels(name, "ordinal", declared.get_indexer(labels)[index], declared)
     elif dtype.is_nested() or dtype in (nw.Int128, nw.UInt128, nw.Decimal, nw.Time, nw.Unknown):

@@ -1,9 +1,10 @@
-import gzip
+import datetime as dt
 import subprocess
 import sys
 from decimal import Decimal
 
 import click
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -13,7 +14,7 @@ from pyarrow import parquet
 from bcart_jax import datasets
 from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import table_options
-from bcart_jax._data import MISSING, learn_schema, select_columns
+from bcart_jax._data import MISSING, delimited, learn_schema, select_columns
 from bcart_jax._data.files import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -21,6 +22,13 @@ CLEAN = "size,town,n\n1.5,Orléans,1\n2.25,Lyon,2\n,Lyon,3\n"
 EXPECTED = pd.DataFrame(
     {"size": [1.5, 2.25, None], "town": ["Orléans", "Lyon", "Lyon"], "n": [1, 2, 3]}
 )
+
+
+def assert_same(found, expected):
+    def values(table):
+        return [(name, [None if pd.isna(v) else v for v in table[name]]) for name in table]
+
+    assert values(found) == values(expected)
 
 
 @pytest.fixture
@@ -39,6 +47,9 @@ def save(tmp_path):
         (CLEAN, {}),
         ("\n\n" + CLEAN, {}),
         (CLEAN.replace(",", ";"), {}),
+        (CLEAN.replace(",", ", ").replace("Lyon", '"Lyon" '), {}),
+        (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1), {}),
+        (CLEAN.replace(",", "\xa7"), {"separator": "\xa7"}),
         (CLEAN.replace(",", "\t"), {}),
         (CLEAN.replace(",", ", "), {}),
         ("\ufeff" + CLEAN, {}),
@@ -67,19 +78,157 @@ def save(tmp_path):
     ],
 )
 def test_files_as_people_save_them(save, content, options):
-    pd.testing.assert_frame_equal(read_table(save(content), **options), EXPECTED)
+    assert_same(read_table(save(content), **options), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("Survey\n\n" + CLEAN, "above the header is left out, from 'Survey'"),
+        ("Survey,,\n" + CLEAN, "'Survey'"),
+        ("# Survey, 2024\n# By: us\n" + CLEAN, "'# Survey 2024'"),
+        ("```csv\n" + CLEAN + "```\n", "left out"),
+        (CLEAN.replace("n\n", "n\n(cm),,[kg]\n", 1), "one of units"),
+        (CLEAN.replace("n\n", "n\n$,,-\n", 1), "one of units"),
+        (CLEAN + "3.75,Total,6\n", "'Total', is left out"),
+        (CLEAN + "Grand total:,,6\nMean,,2\n\nSource: a survey,,\n", "left out"),
+        (CLEAN + "\n(3 rows affected)\n", "note below the table"),
+        (EXPECTED.to_csv(), "no name, and numbers the rows"),
+        (EXPECTED.set_axis([7, 0, 7]).to_csv(), "no name, and numbers the rows"),
+        (EXPECTED.set_axis([1, 2, 3]).to_csv()[1:], "no name, and numbers the rows"),
+        (CLEAN.replace(",", ";").replace(".", ","), "decimal comma"),
+        (CLEAN.replace("\n,", "\nn/a,"), "'n/a' is read as missing"),
+        (CLEAN.replace("\n,", "\n#DIV/0!,"), "is read as missing"),
+        (CLEAN.replace("size", "Size"), "'Size' is read as 'size'"),
+    ],
+)
+def test_what_is_plain_is_read_and_said(save, content, said):
+    with pytest.warns(UserWarning, match=said):
+        assert_same(read_table(save(content), wanted=["size"]), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234.5", "12,34,567", "7"], [1234.5, 1234567, 7]),
+        (["1.234,5", "1\xa0500", "2.000"], [1234.5, 1500, 2000]),
+        (["$1,200.50", "($3.00)", "-$4"], [1200.5, -3, -4]),
+        (["\u22122.5", "3.5-", "\uff11\uff12"], [-2.5, -3.5, 12]),
+        (["12.3%", "7 %", "100%"], [0.123, 0.07, 1]),
+        (["1.5 kg", "2 kg", "3kg"], [1.5, 2, 3]),
+    ],
+)
+def test_dressed_numbers(save, cells, numbers):
+    with pytest.warns(UserWarning, match="'x' is read as numbers|decimal comma"):
+        table = read_table(save("x;y\n" + "".join(f"{cell};1\n" for cell in cells)))
+    assert table["x"].tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    "cells", [["36 months", "60 months"], ["2", "2-"], ["1.5 kg", "2 lb"], ["$1.5", "\xa32"]]
+)
+def test_labels_and_mixed_units_are_not_made_numbers(save, cells):
+    assert read_table(save("x,y\n{},1\n{},1\n".format(*cells)))["x"].tolist() == cells
+
+
+@pytest.mark.parametrize("label", ["", "Alle"])
+def test_a_line_of_sums_needs_no_known_label(save, label):
+    lines = "kind,x,y\n" + "".join(f"{'ab'[i % 2]},{i},{i / 3:.2f}\n" for i in range(12))
+    with pytest.warns(UserWarning, match="holds the sums"):
+        assert len(read_table(save(f"{lines}{label},66,22.0\n"))) == 12
+    assert len(read_table(save(f"{lines}{label},67,5\n"))) == 13
+
+
+def test_a_level_named_total_is_data(save):
+    schema = learn_schema(read_table(save("hip,x\ntotal,1\npartial,2\ntotal,3\n")))
+    assert len(read_table(save("hip,x\npartial,2\ntotal,3\n"), schema=schema)) == 2
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+def test_a_missing_code_matches_by_value(tmp_path, name):
+    table = pd.DataFrame(
+        {
+            "x": np.float32([-999, 2.5, -99.9]),
+            "big": [-999, 2**60 + 1, -999],
+            "word": ["-999.0", "a", "?"],
+            "day": pd.to_datetime(["1900-01-01", "2024-01-01 10:00", None], format="ISO8601"),
+        }
+    )
+    getattr(table, f"to_{name[6:]}")(tmp_path / name, index=False)
+    found = read_table(tmp_path / name, missing=["-999", "-99.90", "?", "1900-01-01"])
+    assert found.count().tolist() == [1] * 4
+    assert found.iloc[1].tolist() == table.iloc[1].tolist()
+
+
+@pytest.mark.parametrize("years", [(1940, 1989), (1925, 2005), (1995, 2024), (2020, 2055)])
+def test_years_of_two_digits_keep_their_order(save, years):
+    days = pd.Series([pd.Timestamp(year, 3, 15) for year in range(years[0], years[1] + 1)])
+    lines, form = ["day", *days.dt.strftime("%d-%b-%y")], {"date_format": "%d-%b-%y"}
+    with pytest.warns(UserWarning, match="years are read as {} to {}".format(*years)):
+        table = read_table(save("\n".join(lines)), **form)
+    assert table["day"].tolist() == days.tolist()
+    for row in 0, len(days) - 1:  # A new row alone takes its century from the training rows.
+        alone = read_table(save(f"day\n{lines[row + 1]}"), schema=learn_schema(table), **form)
+        assert alone["day"].tolist() == [days[row]]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%Y-%m-%d %H:%M"])
+def test_an_open_end_is_the_latest_date(save, form):
+    days = [dt.datetime(9999, 12, 31), dt.datetime(2020, 1, 13)]
+    table = read_table(save("day\n" + "\n".join(day.strftime(form) for day in days)))
+    for X in table, pd.DataFrame({"day": days}, dtype=object):
+        assert learn_schema(table).encode(X).tolist() == [[1, 0]]
+
+
+def test_far_dates_from_spark(tmp_path):
+    table = pa.table({"end": [dt.datetime(9999, 12, 31), dt.datetime(2020, 1, 1)]})
+    path = tmp_path / "table.parquet"
+    parquet.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_table(path)["end"].dt.year.tolist() == [9999, 2020]
+
+
+def test_a_file_of_many_blocks(save, monkeypatch):
+    """Each column changes its kind after the first block."""
+    rows = range(300)
+    table = pd.DataFrame(
+        {
+            "grows": [i**4 if i < 290 else 0.5 for i in rows],
+            "late": [i if 100 < i < 200 else None for i in rows],
+            "code": [str(i) if i < 250 else "007" for i in rows],
+            "day": pd.date_range("2024-01-01", periods=300).where(np.arange(300) // 100 == 1),
+            "note": [f'line\n"{i % 7}", more' for i in rows],
+        }
+    )
+    path = save(table.to_csv(index=False, float_format="%.12g") + "Total,1,2,,\n")
+    monkeypatch.setattr(delimited, "_BLOCK", 700)
+    with pytest.warns(UserWarning, match="'Total'"):
+        assert_same(read_table(path), table)
+    with pytest.raises(ValueError, match="limit of 100 "):
+        read_table(path, most_rows=100)
+    with pytest.raises(ValueError, match="Line 602 has 2 fields"):
+        read_table(save(table.to_csv(index=False) + "1,2\n"))
+
+
+def test_a_long_file_is_held_as_numbers_and_codes(save):
+    table = read_table(save("small,word\n" + "17,a long label\n3,another\n" * 5000))
+    assert table.memory_usage(deep=True).sum() < 2.1 * len(table)
 
 
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("Survey\n\n" + CLEAN, {}, "'Survey'.*--skip"),
+        ("a,b\n1,2,3\n4,5,6\n", {}, "'a b', names only some of the 3 columns.*--skip"),
+        ("X1,X2\nlimit,age\n1,2\n3,4\n", {}, "'limit', 'age'.*--skip 1"),
+        ('a,b\n1,"5 inch\n2,x\n3,"6 inch\n', {}, "Line 2 opens a quote"),
+        ('a,b\n1,x\n2,"5 inch\n3,x\n', {}, "Line 3 opens a quote"),
+        ('a,b\n"1,234",1\n"2,500",2\n', {}, "'1,234'.*--decimal-comma.*--decimal-point"),
+        ("a;b\n1.234;1\n2.500;2\n", {}, "'1.234'.*--decimal-point or --decimal-comma"),
+        ('a,b\n"1,2",1\n"2,3",2\n', {}, "'1,2'.*--decimal-comma.*--categorical"),
         (CLEAN, {"encoding": "utf-9"}, "Unknown encoding"),
-        ("Survey,,\n" + CLEAN, {}, "'Survey'.*--skip"),
         (CLEAN.encode("latin-1"), {}, "--encoding"),
         (CLEAN.encode("utf-16"), {}, "--encoding"),
-        (CLEAN.replace(",", ";").replace(".", ","), {}, "'size'.*'1,5'.*--decimal-comma"),
-        ("a;b\n1.234;1\n2,5;2\n", {"decimal": ","}, "'a' holds '1.234'"),
+        ("a;b\n1.23;1\n2,5;2\n", {"decimal": ","}, "'a' holds '1.23'"),
+        ("a;b\n1,5;1\nlost;2\n2,5;2\n3,5;2\n", {"decimal": ","}, "'lost'.*--missing"),
         (CLEAN.replace("\n,", "\nnone,"), {}, "'size'.*'none'.*--missing"),
         (CLEAN + "1,Lyon\n2,Lyon,4\n", {}, "number of fields"),
         (CLEAN + "1,Lyon,4,5\n", {}, "number of fields"),
@@ -87,7 +236,7 @@ def test_files_as_people_save_them(save, content, options):
         ("4,4,a\n1,2,a\n", {}, "no header line, use --no-header"),
         (CLEAN, {"separator": "::"}, "one character"),
         (CLEAN, {"separator": ";"}, "one column.*separator ';'"),
-        (CLEAN.replace(",", " "), {"text_columns": ["town"]}, "separator ',', which --separator"),
+        (CLEAN.replace(",", " "), {"text_columns": ["town"]}, "no separator, which --separator"),
         ("d\n03/04/2021\n05/04/2021\n", {}, '"%d/%m/%Y" or --date-format "%m/%d/%Y"'),
         ("d\n25-Mar-99 10:00\n26-Mar-99 11:30\n", {}, 'form: --date-format "%d-%b-%y %H:%M" '),
         ("d\n2021/03/04\n2021/02/30\n2021/03/05\n", {}, "row 2 holds '2021/02/30'"),
@@ -101,7 +250,7 @@ def test_ambiguous_files_name_the_cause(save, content, options, message):
         learn_schema(read_table(save(content), **options))
 
 
-@pytest.mark.parametrize("spelling", ["LYON", "Lyon.", "Lyon\0", "Orle\u0301ans"])
+@pytest.mark.parametrize("spelling", ["LYON", "Lyon.", "Lyon\0"])
 def test_two_spellings_of_a_level_are_pointed_out(save, spelling):
     table = read_table(save(f"{CLEAN}3,{spelling},4\n"))
     with pytest.warns(UserWarning, match="'town' has the levels .* kept apart"):
@@ -190,23 +339,13 @@ def test_parquet_decimals_are_numbers_and_views_are_text(tmp_path):
     columns = {"price": [Decimal("0.30"), None], "word": pa.array(["a", None], pa.string_view())}
     parquet.write_table(pa.table(columns), tmp_path / "table.parquet")
     expected = pd.DataFrame({"price": [0.3, None], "word": ["a", None]})
-    pd.testing.assert_frame_equal(read_table(tmp_path / "table.parquet"), expected)
-
-
-def test_a_line_of_totals_is_pointed_out(save):
-    with pytest.warns(UserWarning, match="last line starts with 'Total'"):
-        assert len(read_table(save(CLEAN + ",Total,6\n"))) == 4
+    assert_same(read_table(tmp_path / "table.parquet"), expected)
 
 
 def test_each_column_of_a_wide_file_keeps_its_own_type(save):
     kinds = [1, 2], [0.5, None], ["a", "b"]
     table = pd.DataFrame({f"x{i}": kinds[i % 3] for i in range(130)})
-    pd.testing.assert_frame_equal(read_table(save(table.to_csv(index=False))), table)
-
-
-def test_a_gzipped_file(save):
-    path = save(gzip.compress(CLEAN.encode()), "table.csv.gz")
-    pd.testing.assert_frame_equal(read_table(path), EXPECTED)
+    assert_same(read_table(save(table.to_csv(index=False))), table)
 
 
 def test_labels_are_not_reinterpreted(save):

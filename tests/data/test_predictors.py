@@ -199,20 +199,44 @@ def test_columns_are_named_by_any_labels_but_their_positions(labels):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "is_id"),
+    ("name", "values", "said"),
     [
-        ("PassengerId", np.arange(1, 51), True),
-        ("ticket", np.random.default_rng(0).permutation(50) + 1000, True),
-        ("customer_id", np.arange(50) * 7.0, True),
-        ("Unnamed: 0", np.arange(50) * 3, True),
-        ("store_id", np.arange(50) % 25, False),
-        ("paid", np.arange(50) * 7, False),
+        ("PassengerId", np.arange(1, 51), "left out"),
+        ("customer_id", np.arange(50) * 7.0, "left out"),
+        ("Unnamed: 0", np.arange(50) % 30, "left out"),
+        ("index", np.arange(50), "left out"),
+        ("ticket", np.random.default_rng(0).permutation(50) + 1000, "used as a predictor"),
+        ("price_index", np.arange(50) * 7, "used as a predictor"),
+        ("store_id", np.arange(50) % 25, None),
+        ("paid", np.arange(50) * 7, None),
     ],
 )
-def test_a_column_that_numbers_the_rows_is_pointed_out(name, values, is_id):
+def test_a_column_that_numbers_the_rows(name, values, said):
     X = pd.DataFrame({name: values, "x": 0})
-    with pytest.warns(UserWarning, match="number the rows") if is_id else nullcontext():
-        assert learn_schema(X).columns[0].edges
+    with pytest.warns(UserWarning, match=said) if said else nullcontext():
+        assert bool(learn_schema(X).columns[0].edges) == (said != "left out")
+
+
+def test_two_kinds_of_accent_are_one_level():
+    joined, apart = "Orl\xe9ans", "Orle\u0301ans"
+    with pytest.warns(UserWarning, match="accents in two ways"):
+        schema = learn_schema(frame([apart, "Lyon", joined, "Lyon"]))
+    assert schema == learn_schema(frame([apart, "Lyon", "Lyon"]))
+    assert schema.columns[0].levels == ("Lyon", joined)
+    assert codes(schema, [apart, joined]) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "cut"),
+    [
+        (["9:00:00", "11:00:00", "23:00:00"], "10:00:00"),
+        (["12:00 AM", "12:00 pm", "1:00PM"], "06:00:00"),
+        (["9:00:00", "11:00:00", "125:00:00"], "0 days 10:00:00"),
+    ],
+)
+def test_hours_need_no_leading_zero(words, cut):
+    schema = learn_schema(frame(words))
+    assert codes(schema, words) == [0, 1, 2] and schema.columns[0].cut_text(0) == cut
 
 
 @pytest.mark.parametrize("kind", [pa.string_view(), pa.binary_view()])
