@@ -20,6 +20,8 @@ UNDER_THE_MODEL = (
 STOPS = {
     "converged": "Stopped on converging.",
     "budget": "Stopped at the default budget.",
+    "futility": "Stopped early: it could not converge within the default budget, and its trees "
+    "had stopped improving.",
     "steps": "Stopped at the steps asked for.",
     "time": "Stopped at the time limit.",
     "interrupt": "Interrupted: these are the draws so far.",

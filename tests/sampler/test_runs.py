@@ -16,12 +16,11 @@ from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.adaptation.ladder import respaced
 from bcart_jax._sampler.adaptation.trees import with_independence
 from bcart_jax._sampler.groups import plan
-from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings, engine, stopping
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._tree.arrays import with_padding
 from scripts.benchmark.stepping import each_group
-from tests.problems import reference
+from tests.problems import fit_posterior, reference
 from tests.sampler.seeded_run import SETTINGS, fingerprint, seeded_fit
 
 PROGRAM = Path(__file__).with_name("seeded_run.py")

@@ -21,7 +21,7 @@ from bcart_jax._tree.arrays import concatenate, take
 _EARLIEST_STEP, _STEPS_PER_RESTART = 1 << 13, 256
 _SPENT_BUDGET = 1 / 16
 # With fewer round trips in a round, a group's draws teach too little, unless its trees are small.
-_FEWEST_ROUND_TRIPS, _SMALL_TREE = 4, 16
+_FEWEST_ROUND_TRIPS, SMALL_TREE = 4, 16
 _MOST_SUBSET_WORDS = 2  # 64 levels. The proposal reads every level at every node.
 _MOST_TREES = 1 << 13
 
@@ -47,7 +47,7 @@ class TreeAdaptation(Adaptation):
             group.step >= max(_EARLIEST_STEP, _STEPS_PER_RESTART * restarts)
             and spent >= _SPENT_BUDGET
             and self.problem.model.rules.words <= _MOST_SUBSET_WORDS
-            and (trips >= _FEWEST_ROUND_TRIPS or group.trees.n_leaves[:, 0].max() <= _SMALL_TREE)
+            and (trips >= _FEWEST_ROUND_TRIPS or group.trees.n_leaves[:, 0].max() <= SMALL_TREE)
         )
 
     def is_on(self, group: Group) -> bool:

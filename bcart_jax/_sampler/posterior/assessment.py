@@ -13,6 +13,7 @@ from bcart_jax._sampler.diagnostics.evidence import (
 )
 from bcart_jax._sampler.diagnostics.verdict import MOST_BOUND, Verdict, distributions, judge
 from bcart_jax._sampler.groups import plan
+from bcart_jax._sampler.posterior.futility import is_futile
 from bcart_jax._sampler.posterior.pooling import candidates
 from bcart_jax._sampler.posterior.visited import Visited
 from bcart_jax._sampler.run import Run
@@ -33,16 +34,24 @@ class Assessment:
 
     def awaited(self, budget_spent: float) -> str:
         """What the run lacks, if anything. While steps are cheap it aims at half the bound."""
-        aim, kept = MOST_BOUND * min(1.0, (1 + budget_spent / _CHEAP_SHARE) / 2), self.run.kept
-        if kept is None or len(self.run.groups) < plan.GROUPS:
+        aim = MOST_BOUND * min(1.0, (1 + budget_spent / _CHEAP_SHARE) / 2)
+        if self._bound is None:
             return "draws to compare"
-        bound = max(map(distance_bound, distributions(self._problem.data.schema, kept).values()))
-        if bound > aim:
-            return f"the groups to agree within {aim:.2f} (now {min(bound, 1):.2f})"
+        if self._bound > aim:
+            return f"the groups to agree within {aim:.2f} (now {min(self._bound, 1):.2f})"
         stones = stepping_stones(self.run)
         if stones and stones.error > _EVIDENCE_ERROR and budget_spent < _EVIDENCE_BUDGET:
             return "a sharper evidence"
         return "" if self.verdict.converged else "every restart to mix"
+
+    def is_futile(self, budget_spent: float) -> bool:
+        return is_futile(self._problem, self.run, self._bound or 0.0, budget_spent)
+
+    @cached_property
+    def _bound(self) -> float | None:
+        if (kept := self.run.kept) is None or len(self.run.groups) < plan.GROUPS:
+            return None
+        return max(map(distance_bound, distributions(self._problem.data.schema, kept).values()))
 
     @cached_property
     def verdict(self) -> Verdict:

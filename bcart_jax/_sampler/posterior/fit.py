@@ -44,15 +44,11 @@ def fit_posterior(
             return exact_posterior(problem, settings.seed)
         runner = Runner(problem, settings)
         assess = functools.lru_cache(1)(functools.partial(Assessment, runner))
-
-        def awaited(run: Run, budget_spent: float) -> str:
-            return assess(run).awaited(budget_spent)
-
         run = resume or runner.start()
         with ThreadPoolExecutor(1) as beside:
             if joblib.cpu_count() > 1:  # Pooling's program compiles while the sampler's does.
                 beside.submit(identifier, problem, take(run.groups[0].trees, np.s_[0, :1]))
-            run, stopped_by = run_to_stop(runner, run, awaited, on_progress)
+            run, stopped_by = run_to_stop(runner, run, assess, on_progress)
         return _pooled(runner, assess(run), stopped_by)
 
 

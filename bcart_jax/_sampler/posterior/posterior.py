@@ -26,7 +26,7 @@ class Effort:
     steps: int  # the proposals of all chains
     compile_seconds: float
     sampling_seconds: float
-    stopped_by: str  # "converged", "budget", "steps", "time", "interrupt" or "exact"
+    stopped_by: str  # "converged", "budget", "futility", "steps", "time", "interrupt" or "exact"
     groups: int = 0  # that share nothing; the restarts are divided among them
 
 

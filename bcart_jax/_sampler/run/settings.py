@@ -15,10 +15,11 @@ class Settings:
     sampler: str = "tempered"
     restarts: int | None = None
     steps: int | None = None  # one chain's proposals, warm-up included
-    max_time: float | None = None  # seconds
+    max_time: float | None = None  # seconds, for the whole fit
     device: str | None = None
     seed: int = 0
     back_end: str = "auto"
+    started: float | None = None  # by `time.perf_counter`, if the fit began before the sampling
 
     def __post_init__(self) -> None:
         one_of(self.sampler, [*SAMPLERS, "exact"], "sampler")

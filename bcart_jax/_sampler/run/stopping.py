@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from bcart_jax._native.devices import as_on_first_host
 from bcart_jax._sampler.groups import plan
@@ -17,9 +17,17 @@ _CHUNK_SECONDS = 0.5
 _CHUNKS_PER_LONG_RUN = 40
 _WORTHWHILE_STEPS = 512  # A chunk starts by sorting every chain's rows into its leaves.
 _XLA_SLOWDOWN = 4  # on a CPU, at the least
+_POOLING_SHARE, _POOLING_SECONDS = 0.1, 5.0  # kept back from a time limit, the lesser of them
+_LEAST_SAMPLING = 1 / 3  # of a time limit, however long the start and the compiler take
 
-# What a run that has spent this share of its budget still waits for. With nothing, it stops.
-StoppingRule = Callable[[Run, float], str]
+
+class Look(Protocol):
+    """At a run that has spent some share of its budget."""
+
+    def awaited(self, budget_spent: float) -> str:
+        """What it still waits for. With nothing, it stops."""
+
+    def is_futile(self, budget_spent: float) -> bool: ...
 
 
 class Progress(NamedTuple):
@@ -32,7 +40,7 @@ class Progress(NamedTuple):
 def run_to_stop(
     runner: Runner,
     run: Run,
-    awaited: StoppingRule,
+    look_at: Callable[[Run], Look],
     on_progress: Callable[[Progress], None] | None = None,
 ) -> tuple[Run, str]:
     """The run at its end, and what stopped it. The clock decides only where chunks end."""
@@ -40,14 +48,16 @@ def run_to_stop(
     budget = plan.default_budget(runner.problem, engine.platform)
     if (engine.platform, engine.back_end) == ("cpu", "XLA"):
         budget //= _XLA_SLOWDOWN
-    clock, chunk_steps = _Clock(engine, settings.max_time), SWEEP
+    clock, chunk_steps = _Clock(engine, settings), SWEEP
     waiting = "" if settings.steps else "the first draws"
     try:
         while True:
-            if settings.steps is None and ends_segment(run.step):
-                waiting = awaited(run, run.all_steps / budget)
+            look = look_at(run) if settings.steps is None and ends_segment(run.step) else None
+            waiting = look.awaited(run.all_steps / budget) if look else waiting
             if stop := _reason_to_stop(runner, run, waiting, budget, clock):
                 return run, stop
+            if look and settings.max_time is None and look.is_futile(run.all_steps / budget):
+                return run, "futility"
             before = run
             steps = min(chunk_steps, settings.steps - run.step) if settings.steps else chunk_steps
             run = runner.advance(run, steps)
@@ -60,9 +70,10 @@ def run_to_stop(
 
 
 class _Clock:
-    def __init__(self, engine: Engine, limit: float | None) -> None:
-        self._engine, self._limit, self._started = engine, limit, time.perf_counter()
-        self.left = limit or float("inf")
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self._engine, self._limit, self._sampled = engine, settings.max_time, 0.0
+        self._started = time.perf_counter() if settings.started is None else settings.started
+        self.left = self._limit or float("inf")
 
     def compiling(self) -> float:
         return as_on_first_host(self._engine.compile_seconds)
@@ -70,11 +81,12 @@ class _Clock:
     def next_chunk(self, before: Run, after: Run) -> int:
         """Steps that take a moment, or a small part of a long run, and fit in the time left."""
         spent = time.perf_counter() - self._started
-        if self._limit is not None:
-            # However slow the compiler, half of the time is left for sampling.
-            excused = max(0.0, self._engine.compile_seconds - self._limit / 2)
-            self.left = as_on_first_host(self._limit - spent + excused)
-        speed = (after.step - before.step) / (after.sampling_seconds - before.sampling_seconds)
+        took = after.sampling_seconds - before.sampling_seconds
+        self._sampled += took
+        if limit := self._limit:
+            left = limit - spent - min(_POOLING_SHARE * limit, _POOLING_SECONDS)
+            self.left = as_on_first_host(max(left, _LEAST_SAMPLING * limit - self._sampled))
+        speed = (after.step - before.step) / took
         worthwhile = min(_WORTHWHILE_STEPS / speed, 10 * _CHUNK_SECONDS)
         seconds = min(self.left, max(_CHUNK_SECONDS, worthwhile, spent / _CHUNKS_PER_LONG_RUN))
         return SWEEP * max(1, int(as_on_first_host(speed * seconds) / SWEEP))

@@ -1,0 +1,56 @@
+"""Whether the rest of a default run would be wasted: it cannot converge, and predicts no better."""
+
+import math
+
+import numpy as np
+
+from bcart_jax._model.problem import Problem
+from bcart_jax._sampler.adaptation.trees import SMALL_TREE
+from bcart_jax._sampler.diagnostics.verdict import MOST_BOUND
+from bcart_jax._sampler.groups import plan
+from bcart_jax._sampler.posterior.identity import identify
+from bcart_jax._sampler.run import Run
+from bcart_jax._tree.arrays import Tree, concatenate, take
+
+_FIRST_LOOK = 1024  # steps. Until then the ladders are still finding their length.
+_MARGIN = 3  # times the verdict's limit, for the bound at the end of the budget
+_LEAST_GAIN = 0.003  # of the loss, as the run doubles
+_COMPARED = 64  # draws of each stretch
+
+
+def is_futile(problem: Problem, run: Run, bound: float, budget_spent: float) -> bool:
+    """`bound` is the verdict's, which falls as the root of the steps once chains get about."""
+    return (
+        run.step >= _FIRST_LOOK
+        and bound * math.sqrt(budget_spent) > _MARGIN * MOST_BOUND
+        and _is_trapped(problem, run)
+        and gain(problem, run) < _LEAST_GAIN
+    )
+
+
+def _is_trapped(problem: Problem, run: Run) -> bool:
+    """The verdict needs round trips. Small trees may yet make them, with the independence move."""
+    if run.kept is None or run.n_rungs == 1 or run.kept.round_trips.any():
+        return False
+    most_rungs = plan.most_rungs(problem)
+    falls_short = all(own.n_rungs == most_rungs and own.betas[-1] > 0 for own in run.groups)
+    return falls_short or run.kept.draws.n_leaves.mean() > SMALL_TREE
+
+
+def gain(problem: Problem, run: Run) -> float:
+    """The share of its loss that the mean draw has shed since the run was half as long."""
+    earlier, later = (identify(problem, _draws(run, end)).loss.mean() for end in (0.5, 1.0))
+    return float((earlier - later) / abs(earlier)) if earlier else 0.0
+
+
+def _draws(run: Run, end: float) -> Tree:
+    """Evenly over the restarts, from the second half of the run's first `end`."""
+    found = []
+    for group in run.groups:
+        samples = [segment.sample for segment in group.segments]
+        shares = np.concatenate([sample.draw_steps for sample in samples]) / run.step
+        inside = np.flatnonzero((end / 2 < shares) & (shares <= end))
+        turns = np.arange(_COMPARED // len(run.groups))
+        places = turns % group.restarts, inside[turns * len(inside) // len(turns)]
+        found.append(take(concatenate([sample.draws for sample in samples], axis=1), places))
+    return concatenate(found)
