@@ -106,6 +106,6 @@ def condition_of(column: Column, takes: np.ndarray, arrives: np.ndarray) -> Cond
 def plain(label: Any) -> str:
     """A name or level as it is, or quoted where it would be lost or misread in a rule."""
     text = str(label)
-    if text.isprintable() and not re.search(r'^$|^["\s]|\s$|[,{}]', text):
+    if text.isprintable() and not re.search(r'^$|^["\s]|\s$|[,{}]| (and|or) ', text):
         return text
     return json.dumps(text, ensure_ascii=not text.isprintable())

@@ -64,6 +64,9 @@ def _short_tree(**fields: Any) -> ShortTree:
     return short
 
 
+_FOLLOW_UP = Frame(
+    "entry", {"node": "int64"} | dict.fromkeys(("time", "at_risk", "survival"), "float64")
+)
 SHORT_TREE = Record(
     "short tree",
     _short_tree,
@@ -82,4 +85,5 @@ SHORT_TREE = Record(
     Key("resampled", Maybe(ENSEMBLE), "each resample's tree", default=None),
     Key("errors", Maybe(_ERRORS), "of its leaves, as in a calibration", default=None),
     Key("back_end", Maybe(TEXT), "that passed over the rows in the search", default=None),
+    Key("follow_up", Maybe(_FOLLOW_UP), "of censored times, by leaf", default=None),
 )

@@ -45,6 +45,7 @@ class Grid:
 
     rows: Sequence[Cells]
     title: str = ""
+    is_matrix: bool = False  # whose columns must stay in line, even on a phone
 
     @property
     def headings(self) -> list[str]:

@@ -13,8 +13,8 @@ from bcart_jax._present.account import Rules, render
 from bcart_jax._present.effects import EffectAccount
 from bcart_jax._present.plots import chains, columns, sizes
 from bcart_jax._present.plots.forest_plot import draw_effects
-from bcart_jax._present.plots.pictures import chart, embedded, tree_picture
-from bcart_jax._present.plots.survival import survival
+from bcart_jax._present.plots.pictures import Picture, chart, embedded, tree_picture
+from bcart_jax._present.plots.survival import draw_curves, survival
 from bcart_jax._present.plots.tree_drawing import STABILITY
 from bcart_jax._present.plots.trees import meaning_of_support
 from bcart_jax._present.plots.validation import charts_of
@@ -81,8 +81,15 @@ def _about_model(reading: Reading, sections: Sequence[str]) -> dict[str, Any]:
     return {
         "lead_picture": tree_picture(tree, reading.stabilities, (), STABILITY, reading.wording),
         "tables": tables,
+        "curves": tree.domain.leaf.is_censored and "leaves" in sections and _curves(reading),
         "charts": {c.__name__: chart(c, found, 3.6, 4.4, subject=subject) for c in charts},
     }
+
+
+def _curves(reading: Reading) -> Picture:
+    tree, followed = reading.tree, reading.short and reading.short.follow_up
+    height = 3.6 + 0.2 * min(tree.n_leaves, 8)
+    return chart(draw_curves, tree, height, 5.6, followed=followed, subject=reading.target)
 
 
 def _about_posterior(posterior: Posterior) -> dict[str, Any]:
@@ -101,7 +108,7 @@ def _about_posterior(posterior: Posterior) -> dict[str, Any]:
             for tree, change in rivals_of(posterior, _RIVALS)
         ],
         "importance": used and chart(columns.importance, posterior, 1.1 + 0.36 * used, top=used),
-        "survival": posterior.domain.leaf.kind == "survival" and chart(survival, posterior, 4.6),
+        "survival": posterior.domain.leaf.is_censored and chart(survival, posterior, 6.5),
         "leaf_count": chart(sizes.leaf_count, posterior),
         "fit_by_size": chart(sizes.fit_by_size, posterior),
         "trace": has_draws and chart(chains.trace, posterior, running_mean=True),

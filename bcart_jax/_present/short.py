@@ -37,8 +37,8 @@ class ShortAccount(Account, Reading):
 
     def _parts(self) -> Iterable[Part]:
         yield Rules(self.tree, self.stability_notes)
-        yield from self.settings_in_words
         yield self.leaves
+        yield from (*self._of_the_job(), *self.settings_in_words, *self.job_tables)
         if self.short.resamples:
             chosen = "A leaf's 90% interval allows for the tree's having been chosen on these rows."
             yield from (f"{self.stability} {chosen}".strip(), self.sizes(), self.rivals)
@@ -87,6 +87,7 @@ class ShortAccount(Account, Reading):
             "back_end": short.back_end,
             "leaves": leaves.to_dict("records"),
             **({} if tree.event is None else self._of_the_event()),
+            **self.job_values(),
             "sizes": {
                 size: row | {"tree": short.by_size[size - 1].summary()}
                 for size, row in short.sizes.to_dict("index").items()

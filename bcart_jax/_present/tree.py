@@ -1,7 +1,8 @@
 """What is said of any one tree: its leaves, its splits, and how far to rely on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,16 @@ import pandas as pd
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.conditions import plain
 from bcart_jax._fitted.nodes import Node, counted
-from bcart_jax._formatting import brief, quantity, rate, to_the_width
+from bcart_jax._formatting import brief, percent, quantity, rate, to_the_width
+from bcart_jax._present import jobs
 from bcart_jax._present.account import Cells, Grid, Share
+from bcart_jax._present.nodes import figures_of
 from bcart_jax._present.trust import Trust, trust_in
 from bcart_jax._present.wording import Wording
 from bcart_jax._search.short import ShortTree
 from bcart_jax._summaries.validation import Validation
+
+_MOST_CLASS_COLUMNS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +29,7 @@ class Reading:
     short: ShortTree | None = None  # if the tree is the short one
     wording: Wording = field(default_factory=Wording)
     validation: Validation | None = None
+    times: Any = None  # at which to give survival
 
     @property
     def target(self) -> str:
@@ -46,33 +52,63 @@ class Reading:
         return trust_in(self.tree, self.name, self.short, self.validation)
 
     def number(self, value: float, width: float) -> str:
-        """A share, or else a value in the target's units."""
-        return rate(value) if self.tree.domain.classes is not None else self.in_units(value, width)
+        """A share, or else a leaf's value."""
+        if self.tree.domain.classes is not None:
+            return rate(value)
+        return self.wording.value(self.tree, value, to_the_width(value, width))
 
     def in_units(self, value: float, width: float) -> str:
         return self.wording.number(self.tree.domain.target_name, value, to_the_width(value, width))
+
+    def time(self, value: float) -> str:
+        return self.wording.number(self.tree.domain.target_name, value, quantity(value), exact=True)
 
     def rule(self, node: int) -> str:
         return self.wording.rule(self.tree, node)
 
     @cached_property
     def findings(self) -> list[str]:
-        tree, root = self.tree, self.tree.nodes[0]
-        leaves, found = [node for node in tree.nodes if node.is_leaf], []
-        if root.rate is not None:
-            found.append(
-                f"Over all {counted(root.rows)}, the rate is {rate(root.rate)} {self.event}."
-            )
-        is_number = tree.domain.classes is None and root.value is not None
-        if len(leaves) > 1 and (is_number or root.rate is not None):
-            leaves.sort(key=lambda node: node.prediction if is_number else node.rate or 0)
-            subject = f"The predicted {self.target}" if is_number else "It"
-            for node, end in (leaves[-1], "highest"), (leaves[0], "lowest"):
-                value = self.wording.prediction(tree, node) if is_number else rate(node.rate or 0)
-                where = f"the {counted(node.rows)} where {self.rule(node.id)}"
-                found.append(f"{subject} is {end}, at {value}, in {where}.")
-                subject = "It"
-        return [*found, *self.settings_in_words]
+        return [*self._range(), *self._of_the_job(), *self.settings_in_words]
+
+    def _range(self) -> list[str]:
+        """The value in the whole table, and in the highest and the lowest leaf."""
+        tree, values = self.tree, figures_of(self.tree).values
+        if tree.event is not None:
+            values = np.array([node.rate for node in tree.nodes])
+            subject, shown = f"rate of {self.event}", list(map(rate, values))
+        elif values is not None:
+            name = tree.domain.leaf.value_name
+            subject = f"{name} {self.target}" if name.endswith("mean") else name
+            subject += f" of {self.target}" * (name == "rate")
+            shown = [self.wording.figure(tree, node, values[node.id]) for node in tree.nodes]
+        else:
+            return []
+        found = [f"Over all {counted(tree.nodes[0].rows)}, the {subject} is {shown[0]}."]
+        leaves = sorted((node for node in tree.nodes if node.is_leaf), key=lambda n: values[n.id])
+        for node, end in [(leaves[-1], "highest"), (leaves[0], "lowest")] * (len(leaves) > 1):
+            where = f"the {counted(node.rows)} where {self.rule(node.id)}"
+            found.append(f"It is {end}, at {shown[node.id]}, in {where}.")
+        return found
+
+    def _of_the_job(self) -> list[str]:
+        tree, leaf = self.tree, self.tree.domain.leaf
+        if leaf.is_censored:
+            return [
+                f"A mean is counted up to {self.time(leaf.value_range[1])}, the longest that any "
+                "row was followed. Time after that is unknown, so the whole mean may be far longer."
+            ]
+        if leaf.variance_power and tree.n_leaves > 1:
+            whole = replace(tree, sums=tree.sums.sum(axis=1, keepdims=True)).loss
+            return [
+                f"The deviance of these rows is {quantity(tree.loss, 4)}, against "
+                f"{quantity(whole, 4)} with no split: {rate(1 - tree.loss / (whole or 1))} less."
+            ]
+        if figures_of(tree).class_rows is not None:
+            shares = self.wording.class_shares(tree, tree.nodes[0])
+            chosen = {plain(node.prediction) for node in tree.nodes if node.is_leaf}
+            lost = [f"{k} ({percent(v)} of the rows)" for k, v in shares.items() if k not in chosen]
+            return [f"No leaf predicts {', '.join(lost)}."] * bool(lost)
+        return []
 
     @property
     def settings_in_words(self) -> list[str]:
@@ -107,7 +143,12 @@ class Reading:
         return Grid(
             [
                 {"Rule": self.rule(node.id), "Leaf": str(node.id), "Rows": quantity(node.rows)}
+                | {
+                    _heading(name): shown
+                    for name, shown in self.wording.facts(self.tree, node).items()
+                }
                 | cells
+                | self._class_cells(node)
                 for node, cells in zip(nodes, own, strict=True)
             ]
         )
@@ -126,16 +167,61 @@ class Reading:
         ]
 
     def _value_cells(self, nodes: list[Node]) -> list[dict[str, str]]:
-        cells = [{"Prediction": self.wording.prediction(self.tree, node)} for node in nodes]
-        if self.short:
-            found = self.short.leaf_values
-            for own, *ends, value in zip(
-                cells, found.lower, found.upper, found.values, strict=True
-            ):
-                if not self.tree.domain.leaf.is_constant:
-                    own["Mean"] = self.number(value, ends[1] - ends[0])
-                own["90% interval"] = self._interval(*ends)
+        leaf, figures, cells = self.tree.domain.leaf, figures_of(self.tree), []
+        for place, node in enumerate(nodes):
+            own = {"Prediction": node.label}
+            if figures.values is not None:
+                shown = self.wording.figure(self.tree, node, figures.values[node.id])
+                own = {_heading(leaf.value_name): shown}
+            elif node.value is not None:
+                classes: Any = self.tree.domain.classes
+                likeliest = int(np.argmax(node.value))
+                chance = rate(node.value[likeliest])
+                if classes[likeliest] != node.prediction:  # It costs less.
+                    chance += f" for {plain(classes[likeliest])}"
+                own = {"Predicts": plain(node.prediction), "Probability": chance}
+            if self.short:
+                _, value, lower, upper = (each[place] for each in self.short.leaf_values[:4])
+                if not leaf.has_one_value and not figures.facts:
+                    own["Mean"] = self.number(value, upper - lower)
+                own["90% interval"] = self._interval(lower, upper)
+            if figures.ratios is not None:
+                own["Times the whole"] = f"{figures.ratios[node.id]:.2f}"
+            cells.append(own)
         return cells
+
+    def _class_cells(self, node: Node) -> dict[str, str]:
+        shares = self.wording.class_shares(self.tree, node)
+        if len(shares) > _MOST_CLASS_COLUMNS:
+            return {"Shares": ", ".join(f"{k} {percent(v)}" for k, v in shares.items())}
+        return {f"Share of {name}": percent(share) for name, share in shares.items()}
+
+    @property
+    def job_tables(self) -> list[Grid]:
+        """Those that only survival, or several classes, have."""
+        if self.tree.domain.leaf.is_censored:
+            at_risk = jobs.at_risk(self.tree, self.short and self.short.follow_up)
+            chances = jobs.survival(jobs.survival_table(self.tree, self.times), self.time)
+            return [chances, jobs.numbers_at_risk(at_risk, self.time)]
+        confusion = jobs.training_confusion(self.tree)
+        return [jobs.confusion(confusion, "Each class of the training rows, as it is predicted")]
+
+    def job_values(self) -> dict[str, Any]:
+        """By node, what the boxes show, and then the numbers of `job_tables`."""
+        tree, figures = self.tree, figures_of(self.tree)
+        columns = {"value": figures.values, **figures.facts, "ratio": figures.ratios}
+        nodes = pd.DataFrame({"rows": [node.rows for node in tree.nodes]}).rename_axis("node")
+        nodes = nodes.assign(**{name: own for name, own in columns.items() if own is not None})
+        tables = {"nodes": nodes.reset_index(), "confusion": jobs.training_confusion(tree)}
+        if figures.class_rows is not None:
+            shares = figures.class_rows / figures.class_rows.sum(axis=0)
+            tables["nodes"]["shares"] = shares.T.tolist()
+        if tree.domain.leaf.is_censored:
+            tables["survival"] = jobs.survival_table(tree, self.times)
+            if self.short and self.short.follow_up is not None:
+                at_risk = self.short.follow_up[["node", "time", "at_risk"]]
+                tables["survival"] = tables["survival"].merge(at_risk, how="left")
+        return {name: own.to_dict("records") for name, own in tables.items() if own is not None}
 
     def _interval(self, lower: float, upper: float) -> str:
         ends = () if np.isnan(lower) else (lower, upper)
@@ -180,3 +266,7 @@ class Reading:
 
     def _first_branch(self, node: int) -> Node:
         return self.tree.nodes[self.tree.nodes[node].children[0]]
+
+
+def _heading(name: str) -> str:
+    return name[0].upper() + name[1:]

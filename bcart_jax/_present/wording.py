@@ -11,13 +11,16 @@ from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._fitted.conditions import Condition, all_of, plain
 from bcart_jax._fitted.events import event_name
 from bcart_jax._fitted.nodes import Node, counted, path_to
-from bcart_jax._formatting import rate
+from bcart_jax._formatting import percent, quantity, rate
+from bcart_jax._present.nodes import figures_of
 
-_FORMAT = re.compile(r"(?P<style>\+?,?)(?:\.(?P<digits>\d{1,2}))?(?P<kind>[dfeg%]?)")
+_FORMAT = re.compile(r"(?P<sign>\+?)(?P<commas>,?)(?:\.(?P<digits>\d{1,2}))?(?P<kind>[dfeg%]?)")
 _CURRENCIES = "$€£¥₹₩"
 _LONGEST_LIST = 3  # of levels, on the longer side of a split
 _LONGEST_TEXT = 60  # of a list that is written out in a rule
 _MOST_DIGITS = 18
+_SHARES_TO_A_LINE = 28  # letters
+_MOST_SHARES = 12  # in a node's box. Its table has them all.
 
 
 class Wording:
@@ -44,14 +47,48 @@ class Wording:
     def event(self, tree: FittedTree) -> str:
         return tree.nodes[0].event_name
 
+    def value(self, tree: FittedTree, value: float, usual: str) -> str:
+        """On the scale of the leaves' values."""
+        return usual
+
+    def figure(self, tree: FittedTree, node: Node, value: float) -> str:
+        """The node's value. A label that is a number has the digits that tell the nodes apart."""
+        is_bare = re.fullmatch(text.NUMBER, node.label)
+        shown = quantity(float(node.label), 15) if is_bare else quantity(value, 3)
+        return self.value(tree, value, shown)
+
+    def facts(self, tree: FittedTree, node: Node) -> dict[str, str]:
+        """What the leaf model tallies in it, by name."""
+        target, found = tree.domain.target_name, {}
+        for name, values in figures_of(tree).facts.items():
+            value = values[node.id]
+            shown = quantity(value, 4) if tree.domain.classes is None else rate(value)
+            if name in ("total", "actual", "expected") and tree.domain.classes is None:
+                shown = self.number(target, value, shown)
+            found[f"total {self.name(target)}" if name == "total" else name] = shown
+        return found
+
+    def class_shares(self, tree: FittedTree, node: Node) -> dict[str, float]:
+        """By class in words, if there are more than two."""
+        counts, classes = figures_of(tree).class_rows, tree.domain.classes
+        if counts is None or classes is None:
+            return {}
+        shares = counts[:, node.id] / counts[:, node.id].sum()
+        return dict(zip(map(plain, classes), shares.tolist(), strict=True))
+
     def node(self, tree: FittedTree, node: Node) -> list[str]:
-        """What leads to it, its value if it shows one, and any notes."""
+        """What leads to it, its value if it has one, and any notes."""
         rule = self.condition(tree, node) if node.condition else f"all {counted(node.rows)}"
-        rows = [counted(node.rows)] * bool(node.condition)
-        if node.rate is None:
-            return [rule, self.prediction(tree, node), *rows] if node.is_leaf else [rule, ""]
-        label = [f"predicts {plain(node.prediction)}"] * node.is_leaf
-        return [rule, f"{rate(node.rate)} {self.event(tree)}", *rows, *label]
+        notes, figures = [counted(node.rows)] * bool(node.condition), figures_of(tree)
+        notes += (f"{name} {shown}" for name, shown in self.facts(tree, node).items())
+        notes += _in_lines(self.class_shares(tree, node))
+        if figures.ratios is not None and node.condition:
+            notes.append(f"{figures.ratios[node.id]:.2f} times the whole")
+        if node.rate is not None:
+            label = [f"predicts {plain(node.prediction)}"] * node.is_leaf
+            return [rule, f"{rate(node.rate)} {self.event(tree)}", *notes, *label]
+        has_value = node.is_leaf or tree.domain.leaf.has_one_value
+        return [rule, self.prediction(tree, node) if has_value else "", *notes]
 
 
 @dataclass(frozen=True)
@@ -90,13 +127,17 @@ class ReaderWording(Wording):
         shown = usual
         if found := _FORMAT.fullmatch(self.formats.get(name, "none")):
             kind = {"d": "f", "": "g" if found["digits"] else "f"}.get(found["kind"], found["kind"])
+            sign, commas = found["sign"], found["commas"]
             for digits in range(int(found["digits"] or 0), _MOST_DIGITS):
-                shown = f"{value:{found['style']}.{digits}{kind}}"
+                shown = f"{value:{sign}z{commas}.{digits}{kind}}"
                 read = float(shown.replace(",", "").replace("%", "e-2"))
                 if not exact or read == value:
                     break
             else:
                 shown = usual
+        return self._with_unit(name, shown)
+
+    def _with_unit(self, name: str, shown: str) -> str:
         unit = self.units.get(name, "")
         if unit and unit[-1] in _CURRENCIES:
             return f"-{unit}{shown[1:]}" if shown[0] == "-" else unit + shown
@@ -130,10 +171,19 @@ class ReaderWording(Wording):
         return all_of(parts)
 
     def prediction(self, tree: FittedTree, node: Node) -> str:
-        domain = tree.domain
-        if domain.classes is not None or not re.fullmatch(text.NUMBER, node.label):
-            return node.label
-        return self.number(domain.target_name, node.prediction, node.label)
+        figures, name = figures_of(tree), tree.domain.leaf.value_name
+        if figures.values is None:
+            return (
+                node.label if figures.class_rows is None else f"predicts {plain(node.prediction)}"
+            )
+        return f"{name}: " * (name != "mean") + self.figure(tree, node, figures.values[node.id])
+
+    def value(self, tree: FittedTree, value: float, usual: str) -> str:
+        """A rate has the target's unit but not its size, and a ratio has neither."""
+        leaf, name = tree.domain.leaf, tree.domain.target_name
+        if leaf.variance_power and not leaf.is_constant:
+            return usual if leaf.baseline_name else self._with_unit(name, usual)
+        return self.number(name, value, usual)
 
     def event(self, tree: FittedTree) -> str:
         if tree.event is None:
@@ -158,7 +208,7 @@ class ReaderWording(Wording):
         """A long list gets a number, and the page gives it once."""
         words = ", ".join(map(plain, levels))
         if len(words) <= _LONGEST_TEXT or len(levels) <= _LONGEST_LIST:
-            return words
+            return words if len(levels) == 1 else f"{{{words}}}"
         return f"group {self.groups.setdefault((column.name, words), len(self.groups) + 1)}"
 
     def _is_group(self, column: Column, levels: Sequence[Any]) -> bool:
@@ -170,6 +220,19 @@ class ReaderWording(Wording):
         if column.is_numeric:
             return self.number(column.name, column.edges[cut], column.cut_text(cut), exact=True)
         return plain(column.cut_text(cut))
+
+
+def _in_lines(shares: Mapping[str, float]) -> list[str]:
+    """Several short ones share a line."""
+    largest = sorted(shares, key=shares.__getitem__)[-_MOST_SHARES:]
+    items = [f"{name} {percent(share)}" for name, share in shares.items() if name in largest]
+    lines: list[str] = []
+    for item in items + [f"and {len(shares) - len(items)} more"] * (len(items) < len(shares)):
+        if lines and len(lines[-1]) + len(item) < _SHARES_TO_A_LINE:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return lines
 
 
 def _yes_or_no(condition: Condition) -> str | None:

@@ -43,3 +43,9 @@ def values_given(tree: FittedTree, with_bounds: bool) -> LeafValues:
     if with_bounds:
         bounds = tree.intervals(LEVEL)[["lower", "upper"]].to_numpy().reshape(bounds.shape)
     return LeafValues(outputs, values[outputs, places], *bounds[places, outputs].T)
+
+
+def confusion_table(classes: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
+    """From `rows[actual, predicted]`, with the classes as text."""
+    pairs = pd.MultiIndex.from_product([[*map(str, classes)]] * 2, names=["actual", "predicted"])
+    return pd.DataFrame({"rows": rows.ravel().round(6)}, pairs).reset_index()

@@ -17,6 +17,7 @@ from bcart_jax._present.plots.canvas import (
     percent_ticks,
     posterior_of,
 )
+from bcart_jax._present.plots.fonts import in_any_script
 
 _QUANTITIES = {"leaves": "Number of leaves", "log_weight": "Log weight"}
 _COLOURED_RESTARTS, _MOST_RESTARTS = 4, 64
@@ -24,6 +25,7 @@ _MOST_POINTS = 250
 _NAMED_RUNGS = 8
 
 
+@in_any_script
 def trace(
     source: Any, quantity: str = "leaves", *, running_mean: bool = False, ax: Axes | None = None
 ) -> Axes:

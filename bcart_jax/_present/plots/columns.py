@@ -24,11 +24,13 @@ from bcart_jax._present.plots.canvas import (
     percent_ticks,
     posterior_of,
 )
+from bcart_jax._present.plots.fonts import in_any_script
 
 _INCHES_A_ROW = 0.36
 _MOST_NAMED_LEVELS = 40
 
 
+@in_any_script
 def importance(source: Any, top: int = 15, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
     """Draw the `top` columns' shares of the fall in deviance or RSS, with credible intervals.
 
@@ -48,6 +50,7 @@ def importance(source: Any, top: int = 15, *, level: float = 0.9, ax: Axes | Non
     return open_frame(ax, xlabel="Share of the improvement in fit", **limits)
 
 
+@in_any_script
 def partial_dependence(
     source: Any,
     X: Any,

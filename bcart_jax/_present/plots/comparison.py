@@ -6,10 +6,12 @@ from matplotlib.axes import Axes
 
 from bcart_jax._methods.comparison import loss_name
 from bcart_jax._present.plots.canvas import BLUE, GREY, axes_or_new, label, open_frame
+from bcart_jax._present.plots.fonts import in_any_script
 
 _INCHES_A_ROW = 0.36
 
 
+@in_any_script
 def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw the table from `methods.compare`: each loss with one standard error, the best first."""
     if not isinstance(table, pd.DataFrame) or "behind" not in table:

@@ -17,6 +17,7 @@ from bcart_jax._present.plots.canvas import (
     legend_above,
     open_frame,
 )
+from bcart_jax._present.plots.fonts import in_any_script
 from bcart_jax._present.plots.tree_drawing import POINTS_PER_INCH, STABILITY, TreeDrawing
 from bcart_jax._present.plots.tree_layout import TreeLayout
 from bcart_jax._present.wording import Wording
@@ -25,6 +26,7 @@ _FOREST, _GAP, _ABOVE, _BELOW = 3.4, 0.25, 0.4, 0.75  # in inches
 _BETWEEN_ROWS = 8.0  # in points
 
 
+@in_any_script
 def effects(model: Any) -> np.ndarray:
     """Draw an `EffectTree` beside a forest plot of its leaves, and return the two axes."""
     if not hasattr(type(model), "_effects"):

@@ -22,6 +22,7 @@ from bcart_jax._present.plots.canvas import (
     posterior_of,
     thinned,
 )
+from bcart_jax._present.plots.fonts import in_any_script
 from bcart_jax._sampler.posterior import Posterior
 from bcart_jax._summaries.rows import column_position, value_grid, with_column_from
 
@@ -50,6 +51,7 @@ class _Side(NamedTuple):
         return np.concatenate([[values[0] - margin], middles, [values[-1] + margin]])
 
 
+@in_any_script
 def partition(
     source: Any,
     X: Any,

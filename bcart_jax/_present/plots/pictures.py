@@ -10,6 +10,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from bcart_jax._fitted import FittedTree
+from bcart_jax._present.plots.fonts import give_fonts
 from bcart_jax._present.plots.tree_drawing import SUPPORT, TreeDrawing, leaf_colours
 from bcart_jax._present.plots.trees import fitting_axes
 from bcart_jax._present.wording import Wording
@@ -73,6 +74,7 @@ def tree_picture(
 
 def embedded(figure: Figure) -> Picture:
     file = io.BytesIO()
+    give_fonts(figure)
     with matplotlib.rc_context(_SVG):
         figure.savefig(file, format="svg", metadata=_NO_METADATA)
     source = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"

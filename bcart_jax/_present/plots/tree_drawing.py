@@ -19,7 +19,9 @@ from matplotlib.textpath import text_to_path
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.nodes import Node, counted
 from bcart_jax._formatting import percent
+from bcart_jax._present.nodes import figures_of
 from bcart_jax._present.plots.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of
+from bcart_jax._present.plots.fonts import families_for
 from bcart_jax._present.plots.tree_layout import TreeLayout, lay_out
 from bcart_jax._present.wording import Wording
 
@@ -42,7 +44,7 @@ class _Line(NamedTuple):
 
     @property
     def width(self) -> float:
-        font = FontProperties(size=self.size, weight=self.weight)
+        font = FontProperties(families_for(self.text), size=self.size, weight=self.weight)
         exact, _, _ = text_to_path.get_text_width_height_descent(self.text, font, ismath=False)
         return 1.04 * exact  # Letters grow when they are fitted to pixels.
 
@@ -52,7 +54,7 @@ class _ScaledText(Text):
 
     def __init__(self, x: float, y: float, line: _Line) -> None:
         style: dict[str, Any] = {"ha": "center", "va": "center_baseline", "in_layout": False}
-        style |= {"parse_math": False, "usetex": False}
+        style |= {"parse_math": False, "usetex": False, "family": families_for(line.text)}
         super().__init__(x, y, line.text, color=line.colour, weight=line.weight, **style)
         self.size_in_data = line.size
 
@@ -126,19 +128,15 @@ class TreeDrawing:
 
 
 def leaf_colours(tree: FittedTree) -> list[Any]:
-    """By node, and all pale enough for dark text: the event's rate, the class, or the mean."""
+    """By node, and all pale enough for dark text: the event's rate, the value, or the class."""
     if rates := [node.rate for node in tree.nodes if node.rate is not None]:
         return [colormaps["Blues"](0.02 + 0.53 * rate / (max(rates) or 1)) for rate in rates]
-    means = [node.value[0] for node in tree.nodes if node.is_leaf and node.value]
-    scale = Normalize(min(means, default=0), max(means, default=0))
+    if (values := figures_of(tree).values) is not None:
+        return list(map(tuple, colormaps["Blues"](0.05 + 0.45 * Normalize()(values))))
 
     def colour(node: Node) -> Any:
-        if not node.is_leaf:
-            return "white"
-        if node.value is None or tree.n_leaves == 1:
-            return PALE_BLUE
-        if tree.domain.classes is None:
-            return colormaps["Blues"](0.05 + 0.45 * scale(node.value[0]))
+        if node.value is None:
+            return PALE_BLUE if node.is_leaf else "white"
         chosen = int(tree.domain.decision.choose(np.array(node.value)))
         hue = np.array(to_rgb(PALETTE[chosen % len(PALETTE)]))
         return tuple(1 - (1 - hue) * 0.45 * node.value[chosen] ** 2)

@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bcart_jax._present.plots.canvas import GREY, PALETTE, label, open_frame, percent_ticks
+from bcart_jax._present.plots.fonts import in_any_script
 from bcart_jax._summaries.validation import Validation
 
 
+@in_any_script
 def validation(source: Any, *, axes: Sequence[Axes] | None = None) -> np.ndarray:
     """Draw a validated model's calibration, and beside it its lift or residuals, on two `axes`."""
     found = getattr(source, "validation_", source)

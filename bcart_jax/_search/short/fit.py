@@ -22,6 +22,7 @@ from bcart_jax._search.short.restarts import RESTARTS, Found, search_all
 from bcart_jax._search.short.result import Rival, ShortTree
 from bcart_jax._search.short.samples import Repeats
 from bcart_jax._search.short.space import Space
+from bcart_jax._summaries.follow_up import follow_up
 from bcart_jax._summaries.rivals import difference, group_alike
 from bcart_jax._summaries.support import Support, find_support
 from bcart_jax._summaries.twins import find_twins
@@ -62,6 +63,7 @@ def fit_short_tree(
     errors = None
     if can_calibrate(best.tree.domain):
         errors = training_errors(best.tree.as_ensemble, trees.problem)
+    short = replace(short, follow_up=follow_up(best.tree, trees.problem))
     return replace(short, resampled=together(others) if others else None, errors=errors)
 
 

@@ -43,6 +43,7 @@ class ShortTree:
     resampled: Ensemble | None = None  # each resample's tree
     errors: np.ndarray | None = None  # by leaf, for calibrated intervals
     back_end: str | None = None
+    follow_up: pd.DataFrame | None = None  # of censored times, by leaf
 
     @property
     def tree(self) -> FittedTree:
