@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bcart_jax._data.design import Floats, Labels
+from bcart_jax._data.design import Floats, Labels, totals_by
 from bcart_jax._data.limits import MISSING
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import Table
@@ -53,7 +53,7 @@ class Lines:
         if repeats.max() <= 1 and self.binned and _has_only_strays(self.binned[1], self.y):
             return None
         line = self._lines[2]
-        stands = np.bincount(line, repeats)
+        stands = totals_by(line, repeats)
         bands = np.searchsorted(_BANDS, stands, "right")
         chances = self._chances(stands, bands)[bands]
         is_copied = (chances < _PLAUSIBLE) & (bands > 0)

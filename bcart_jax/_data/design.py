@@ -125,7 +125,7 @@ class Design:
             total, n_units = int(draws[own].sum()), len(draws[own])
             size = max(1, total - fewer)
             if total == n_units:
-                drawn = np.bincount(rng.integers(n_units, size=size), minlength=n_units)
+                drawn = np.bincount(rng.integers(n_units, size=size), minlength=n_units) * 1.0
             else:
                 drawn = rng.multinomial(size, draws[own] / total) / draws[own]
             multipliers[own] = drawn * (total / size)
@@ -164,7 +164,7 @@ class Design:
         n_parts, part = int(by.max()) + 1, by
         if self.clusters is not None:
             cells, at = np.unique(self.clusters * np.int64(n_parts) + by, return_inverse=True)
-            scores, weights = np.bincount(at, scores), np.bincount(at, weights)
+            scores, weights = totals_by(at, scores), totals_by(at, weights)
             unit, part = np.divmod(cells, n_parts)
             draws, strata = draws[unit], None if strata is None else strata[unit]
         cell = part if strata is None else strata * np.int64(n_parts) + part
@@ -200,8 +200,8 @@ class Design:
                 strata[self.clusters] = self.strata
         if strata is None:
             return _Units(draws, None, np.array([draws.sum()]))
-        strata = _without_lone_units(np.bincount(strata, draws))[strata]
-        return _Units(draws, strata, np.bincount(strata, draws))
+        strata = _without_lone_units(totals_by(strata, draws))[strata]
+        return _Units(draws, strata, totals_by(strata, draws))
 
     @cached_property
     def _by_stratum(self) -> list[NDArray[np.intp]] | list[slice]:
@@ -220,6 +220,10 @@ def _without_lone_units(sizes: Floats) -> Labels:
         pooled[np.where(pooled, np.inf, sizes).argmin()] = True
     labels = np.where(pooled, -1, np.arange(len(sizes)))
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
+def totals_by(labels: NDArray[np.integer], values: Floats) -> Floats:
+    return np.asarray(np.bincount(labels, values), np.float64)
 
 
 def share_of(weights: Floats, shares: Floats) -> Floats:

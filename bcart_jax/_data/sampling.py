@@ -29,7 +29,7 @@ class Sampling(NamedTuple):
         if not isinstance(self.weight_kind, str) or self.weight_kind not in WEIGHT_KINDS:
             hint = suggest(self.weight_kind, WEIGHT_KINDS)
             raise ValueError(f"Unknown weight_kind {self.weight_kind!r}.{hint}")
-        has_fractions = self.weight_kind == "auto" and (weights != np.rint(weights)).any()
+        has_fractions = self.weight_kind == "auto" and _has_fractions(weights)
         return "sampling" if has_fractions else self.weight_kind
 
 
@@ -38,6 +38,7 @@ def read_design(
 ) -> Design:
     """`weights` and `lines` are of the rows that were `kept`, and `sampling` is of all."""
     kind = sampling.kind_of(weights)
+    weights = np.rint(weights) if kind == "auto" else weights
     strata, groups = (
         _labels(sampling.strata, "strata", kept),
         _labels(sampling.groups, "groups", kept),
@@ -67,6 +68,12 @@ def read_design(
     copies = _dense(np.where(copied < 0, len(copied) + np.arange(len(copied)), copied))
     shares = weights / np.bincount(copies, weights)[copies]
     return replace(design, counts=np.where(copied < 0, design.counts, shares), copies=copies)
+
+
+def _has_fractions(weights: Floats) -> bool:
+    """A count that was computed from a share may be off in its last digits."""
+    fractions = weights[weights != np.rint(weights)]
+    return not np.allclose(fractions, np.rint(fractions), 1e-12, 0)
 
 
 def _labels(given: Any, name: str, kept: NDArray[np.bool_]) -> Labels | None:

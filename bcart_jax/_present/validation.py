@@ -31,7 +31,8 @@ class ToldValidation(Account, Validation):
         yield from (scores(self, to_the_width), leaves(found, tree, number), agreement(found, tree))
         if self.shift:
             yield f"The level has shifted: {shift_in_words(self, number)}."
-        yield from (lift(found), calibration(found, number), coverage(found, number), *self.notes)
+        yield from (lift(found), calibration(found, number), coverage(found, number))
+        yield from self.notes
 
     def _values(self) -> dict[str, Any]:
         tables = {name: getattr(self, name) for name in BY_MODEL}

@@ -44,6 +44,7 @@ def test_class_weights_add_no_evidence():
 def test_large_whole_weights_are_counts_only_in_a_table_of_counts():
     X, y, counts = counts_table()
     assert read(X, y, counts).design.is_plain
+    assert read(X, y, counts / 7.3 * 7.3).design.is_plain
     whole = SURVEY_WEIGHTS.round()
     for table, target in (NOISE, OUTCOME), (NOISE > 0, OUTCOME > 0):
         with pytest.raises(ValueError, match=r'weight_kind="sampling".*weight_kind="repeats"'):
