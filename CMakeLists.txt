@@ -16,6 +16,10 @@ target_include_directories(_kernel SYSTEM PRIVATE "${XLA_INCLUDE}")
 target_compile_definitions(_kernel PRIVATE "${VERSION_DEFINITION}")
 set_target_properties(_kernel PROPERTIES
   PREFIX "" SUFFIX ".so" CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden)
+# With no fused multiplications, every processor finds the same short tree.
+file(GLOB SEARCH_SOURCES cpp/search/short/*.cc)
+set_source_files_properties(${SEARCH_SOURCES} PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math")
 install(TARGETS _kernel LIBRARY DESTINATION bcart_jax)
 
 # A plain command, so that an nvcc that fails costs only the CUDA kernel. Cards newer than these

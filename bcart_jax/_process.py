@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import sys
 import warnings
 
 from bcart_jax._cache import open_cache
@@ -17,8 +16,6 @@ def take_over(command: str | None, keeps_programs: bool) -> None:
     is_own, needs_scikit_learn = True, command not in ("fit", "predict")
     # Imports make millions of objects that are never garbage, and looking at them takes long.
     gc.set_threshold(1_000_000, 20, 20)
-    # The sampler needs the interpreter briefly and often, while the short tree's search holds it.
-    sys.setswitchinterval(2e-4)
     atexit.register(gc.freeze)
     if keeps_programs:
         os.environ.update({name.upper(): str(value) for name, value in open_cache().items()})

@@ -31,11 +31,9 @@ from bcart_jax._sampler.kernels.base import SWEEP
 from bcart_jax._sampler.kernels.independence import Independence
 from bcart_jax._sampler.run import engine
 from bcart_jax._sampler.tree_proposal import learn_tree_proposal
-from bcart_jax._search.short import Ranks, xla_jobs
-from bcart_jax._search.short.arrays import RULE, Table
-from bcart_jax._search.short.cuda import CUDA_PASSES
-from bcart_jax._search.short.drafts import SUBSET_START
-from bcart_jax._search.short.fit import sample_space
+from bcart_jax._search.short import Ranks
+from bcart_jax._search.short.card import Card, answer
+from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import take
 from scripts.benchmark import cases
 from scripts.gpu.build import CHECKOUT, build_kernels, spilled_bytes
@@ -94,26 +92,17 @@ def compile_chunk(card: Any, name: str, independence: bool) -> Any:
 def compile_jobs(card: Any) -> Iterator[tuple[str, Any]]:
     """The search's programs in turn, for a table with levels."""
     problem = cases.load("five_leaf").problem(max_leaves=8)
-    table = Table.of(sample_space(problem, Ranks.of(problem.data), False, 1, False, 0))
-    packed = np.zeros((64, 33, RULE + SUBSET_START + problem.model.rules.words), np.int32)
-    form = xla_jobs.Form(CUDA_PASSES, n_bins=256, zoom_bits=6, by_error=False)
-    programs = {
-        "evaluate": (xla_jobs.evaluate, form),
-        "refit the cut of a stump": (xla_jobs.refit, form._replace(n_leaves=2), False),
-        "refit a cut": (xla_jobs.refit, form._replace(n_leaves=9), False),
-        "refit a subset": (xla_jobs.refit, form._replace(n_leaves=9), True),
-    }
+    table = Space.of(problem, Ranks.of(problem.data), "robust", 0, False, 0).table
+    rows, packed = Card(table, jax.devices()[0]).rows, np.zeros((64, 64), np.int32)
 
     def on_the_card(array: Any) -> Any:
         own = np.asarray(array)
         return jax.ShapeDtypeStruct(own.shape, own.dtype, sharding=SingleDeviceSharding(card))
 
     with jax.enable_x64():
-        for name, (program, *static) in programs.items():
-            yield (
-                name,
-                program.lower(*static, *jax.tree.map(on_the_card, (table, packed))).compile(),
-            )
+        for name, room in ("divide nodes", 0), ("take histograms", 512):
+            static = 3 + table.fields["words"], room, table.fields["n_binned"]
+            yield name, answer.lower(*jax.tree.map(on_the_card, (rows, packed)), *static).compile()
 
 
 def last_listing(folder: str) -> tuple[str, list[str]]:
@@ -141,7 +130,7 @@ def main(build: bool) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         toolkit = Path(shutil.which("nvcc") or sys.exit("There is no nvcc.")).resolve().parents[1]
-        dump = f"--xla_dump_to={folder} --xla_dump_hlo_module_re=chunk|evaluate|refit"
+        dump = f"--xla_dump_to={folder} --xla_dump_hlo_module_re=chunk|answer"
         os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={toolkit} {dump}"
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_enable_compilation_cache", False)

@@ -12,7 +12,8 @@ from bcart_jax import _process
 from bcart_jax._estimators import resuming
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short import Ranks
-from bcart_jax._search.short.restarts import ROWS_FOR_THREADS
+
+_BRIEF_CELLS = 20_000  # of a table, whose search ends while the sampler compiles
 
 
 def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short: bool) -> None:
@@ -49,5 +50,5 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
 
 def _leaves_cores_idle(problem: Problem) -> bool:
     """Such a search is also brief, so that Ctrl-C need not reach it."""
-    is_brief = problem.data.n_rows < ROWS_FOR_THREADS and problem.model.leaf.step_cost <= 1
+    is_brief = problem.data.codes.size < _BRIEF_CELLS and problem.model.leaf.step_cost <= 1
     return is_brief and _process.is_own and joblib.cpu_count() > 1

@@ -1,7 +1,7 @@
 """Which tree is shown: the modal one of two leaves or more, if the odds of any subgroup suffice."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +11,10 @@ from bcart_jax._effects.cross_fitting import Floats
 from bcart_jax._effects.evidence import LEAST_ODDS, Splits, log_odds_of
 from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION
 from bcart_jax._model.problem import Problem
-from bcart_jax._search.short.conversion import Converted, sums_by_leaf
+from bcart_jax._search.short.conversion import Converted
 from bcart_jax._search.short.drafts import Draft
-from bcart_jax._search.short.jobs import run_together
-from bcart_jax._search.short.restarts import back_end_for
 from bcart_jax._search.short.search import Search
-from bcart_jax._search.short.space import Space
+from bcart_jax._search.short.space import Space, sums_by_leaf
 
 _HANDICAP = 100.0  # in log weight, which puts a single leaf behind the best of any other size
 
@@ -34,11 +32,11 @@ class Choice:
         self._space, self._splits = space, splits
         # Where chance reaches higher odds than the model expects, all odds are marked down.
         self._discount = splits.needed_log_odds(rng) - math.log(LEAST_ODDS)
-        self._statistics = (space.repeats.statistics * space.repeats.units).T.copy()
+        self._statistics = space.repeats.statistics
 
     def log_odds(self, fitted: Converted, sample: int) -> float:
         """That the effect varies in a sample: by the sum over splits, or by its best tree alone."""
-        counts = np.zeros(self._space.problem.data.n_rows, np.int32)
+        counts = np.zeros(self._space.problem.data.n_rows)
         counts[self._space.repeats.rows] = self._space.samples[sample]
         own = self.log_odds_of(fitted, sample)
         return max(self._splits.log_odds(counts), own) - self._discount
@@ -52,17 +50,15 @@ class Choice:
     def would_stand(
         self,
         fitted: Converted,
-        drafts: Iterable[Draft],
+        drafts: Sequence[Draft],
         leaves: NDArray[np.integer],
         shifts: Floats,
-        device: str | None,
     ) -> bool:
         """Whether the tree is still chosen if each of its leaves' rows departs by so much more.
 
-        The first of `drafts` is the tree's, and `leaves` holds each training row's leaf.
+        `drafts` are its rivals, and `leaves` holds each training row's leaf.
         """
-        space, repeats = self._space, self._space.repeats
-        sums = self._sums(fitted, 0)
+        space, sums = self._space, self._sums(fitted, 0)
         common = shifts @ sums[0] / sums[INFORMATION].sum()  # The overall effect moves too.
         sums[DEPARTURE] += shifts * sums[0] - common * sums[INFORMATION]
         needed = math.log(LEAST_ODDS) + self._discount
@@ -72,19 +68,10 @@ class Choice:
         ):
             return False
         moved = shifts[fitted.leaves] - common * self._statistics[INFORMATION]
-        statistics, units = repeats.statistics.copy(), repeats.units.copy()
-        departures = self._statistics[DEPARTURE] + moved
-        units[DEPARTURE] = repeats.counts @ np.abs(departures) * 2.0**-55
-        statistics[:, DEPARTURE] = np.rint(departures / units[DEPARTURE])
-        space = replace(
-            space,
-            repeats=replace(repeats, statistics=statistics, units=units),
-            samples=space.samples[:1],
-        )
-        own, *others = drafts
-        search: Search = Search(space, 0, 0, False, lambda: search.modal.tree.code != own.code)
-        run_together(back_end_for(space, device), [search.adopt([own, *others], 0, always=True)])
-        return search.modal.tree.code == own.code
+        statistics = self._statistics.copy()
+        statistics[DEPARTURE] += moved
+        search = Search(space.with_statistics(statistics).table, space.samples[0])
+        return search.keeps(fitted.draft, drafts)
 
     def _sums(self, fitted: Converted, sample: int) -> Floats:
         counts = self._space.samples[sample]

@@ -22,8 +22,9 @@ from bcart_jax._model.leaves.effect import ROWS, SCORE, EffectLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short import Ranks
 from bcart_jax._search.short.conversion import Converted
-from bcart_jax._search.short.fit import describe_trees, sample_space, search_trees
+from bcart_jax._search.short.fit import describe_trees, search_trees
 from bcart_jax._search.short.intervals import LeafValues
+from bcart_jax._search.short.space import Space
 
 _EFFORT = 0.2  # Few splits stand out of an effect's noise, and restarts that disagree still go on.
 _WARNING_ODDS = 200.0  # which chance reaches once in so many trials, at most
@@ -31,8 +32,8 @@ _WARNING_ODDS = 200.0  # which chance reaches once in so many trials, at most
 
 def pilot_effects(problem: Problem, ranks: Ranks, seed: int, device: str | None) -> Floats:
     """Each row's mean score in its leaf of the modal tree."""
-    space = replace(sample_space(problem, ranks, False, 0, False, seed), effort=_EFFORT)
-    trees = search_trees(space, 0, seed, device, None)
+    space = replace(Space.of(problem, ranks, "posterior", 0, False, seed), effort=_EFFORT)
+    trees = search_trees(space, device, None)
     tree = trees.by_size[trees.found.modal_size - 1].tree
     leaves = tree.as_ensemble.leaves_of_codes(trees.problem.data.codes)[0]
     return space.leaf.parameters(tree.sums)[0, leaves]
@@ -49,11 +50,12 @@ def fit_effects(
     seed: int,
     device: str | None,
     max_time: float | None,
+    verbose: bool,
 ) -> Effects:
     with_folds = resamples > 0 or policy is not None
-    space = sample_space(among_splits(problem), ranks, False, resamples, with_folds, seed)
+    space = Space.of(among_splits(problem), ranks, "posterior", resamples, with_folds, seed)
     space = replace(space, effort=_EFFORT)
-    trees = search_trees(space, resamples, seed, device, max_time)
+    trees = search_trees(space, device, max_time, verbose)
     rng = np.random.default_rng([seed, 3])
     splits = Splits(problem, rng)
     choice = Choice(space, splits, rng)
@@ -64,7 +66,7 @@ def fit_effects(
     modal, single_leaf = trees.by_size[trees.found.modal_size - 1], trees.by_size[0]
     best = shown(modal, 0, single_leaf)
     leaves = best.tree.as_ensemble.leaves_of_codes(trees.problem.data.codes)[0]
-    drafts = [trees.found.by_size[best.tree.n_leaves], *trees.found.by_size.values()]
+    drafts = list(trees.found.by_size.values())
     large = large_square(scores.effect)
 
     def estimate(leaf: int) -> Estimate:
@@ -77,7 +79,7 @@ def fit_effects(
         step = together / rows.sum() ** 2 / mean.error * (np.arange(best.tree.n_leaves) == leaf)
 
         def is_chosen(errors: float) -> bool:
-            return choice.would_stand(best, drafts, leaves, errors * step, device)
+            return choice.would_stand(best, drafts, leaves, errors * step)
 
         if trees.found.is_cut_short and not is_chosen(0):
             return mean.whatever_the_choice()

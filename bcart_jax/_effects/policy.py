@@ -26,10 +26,10 @@ def held_out_gains(space: Space, policy: Policy, folds: Mapping[int, Converted])
     """A row's mean gain over treating all, and none. `folds` holds each training sample's tree."""
     benefit = policy.net_benefit(space.problem.data.y[space.repeats.rows])
     held, treated = np.zeros((2, len(benefit)))
-    for sample, (tree, leaves) in folds.items():
-        treats = policy.net_benefit(space.leaf.parameters(tree.sums)[0]) > 0
+    for sample, fitted in folds.items():
+        treats = policy.net_benefit(space.leaf.parameters(fitted.tree.sums)[0]) > 0
         own = space.samples[0] - space.samples[sample]
-        held, treated = held + own, treated + own * treats[leaves]
+        held, treated = held + own, treated + own * treats[fitted.leaves]
     total, gains = held.sum() or math.nan, []
     for changed, change in (held - treated, -benefit), (treated, benefit):
         gain = changed @ change / total

@@ -111,6 +111,7 @@ class EffectTree(ShortTreeInterface):
             seed=seed,
             device=self.device,
             max_time=self.max_time,
+            verbose=self.verbose,
         )
         for message in self._effects_.cautions:
             notify(message)

@@ -26,7 +26,14 @@ from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._present.fit import FitAccount
 from bcart_jax._present.scored import ToldScore
-from bcart_jax._search.short import MOST_LEAVES, Ranks, ShortTree, default_resamples, fit_short_tree
+from bcart_jax._search.short import (
+    LOSSES,
+    MOST_LEAVES,
+    Ranks,
+    ShortTree,
+    default_resamples,
+    fit_short_tree,
+)
 from bcart_jax._search.short.intervals import matched
 from bcart_jax._search.short.scoring import score_tree
 from bcart_jax._summaries.columns import importance
@@ -42,8 +49,13 @@ _REFERENCE = """
     resamples : int, optional
         Bootstrap resamples, for the stability and the intervals: by default 100, or 25 for leaf
         models that are slow to score. 0 gives the tree alone.
+    loss : {"robust", "posterior", "error"}
+        With "robust", a split must earn its place against its own sampling variance, whatever the
+        noise. "posterior" gives the plain modal tree, which trusts the leaves' likelihood.
     max_time : float, optional
         Seconds after which the searches stop, and what they found is summarised.
+    verbose : bool
+        Show the progress of a fit that takes over two seconds.
     prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, monotonic_cst, top_splits,
     weight_kind, device, random_state
         As for the Bayesian estimators.
@@ -76,6 +88,7 @@ class ShortTreeInterface(ShownInNotebooks, WithMainTree):
     max_time: float | None = None
     device: str | None = None
     random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
 
     @property
     def tree_(self) -> FittedTree:
@@ -155,6 +168,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     splits: str = "axis"
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
+    loss: str = "robust"
 
     # With metadata routing, groups that a splitter gets reach the fit too.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -201,7 +215,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         return self._search(capped, Ranks.of(problem.data))._warn()
 
     def _search(self, problem: Problem, ranks: Ranks) -> Self:
-        loss = one_of(getattr(self, "loss", "posterior"), ("posterior", "error"), "loss")
+        loss = one_of(self.loss, LOSSES, "loss")
         if loss == "error" and not isinstance(problem.model.leaf, CategoricalLeaf):
             raise ValueError('loss="error" needs categorical leaves. Leave `leaf` unset.')
         seed = self._seed()
@@ -209,11 +223,12 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         self._result_ = fit_short_tree(
             problem,
             ranks,
-            by_error=loss == "error",
+            loss=loss,
             resamples=default_resamples(problem) if self.resamples is None else int(self.resamples),
             seed=seed,
             device=self.device,
             max_time=self.max_time,
+            verbose=self.verbose,
         )
         self._rows, self.validation_ = problem.data, None
         return self._finish(seed)
@@ -270,8 +285,6 @@ class ShortTreeClassifier(ShortTreeEstimator, decisions.DecidingClassifier):
 
     With `loss="error"` it is the tree whose mistakes cost least.{_REFERENCE}"""
     __doc__ = decisions.with_parameters(__doc__)
-
-    loss: str = "posterior"
 
     def leaf_table(self) -> pd.DataFrame:
         """By leaf: the rule, rows, events, rate with its 90% interval, lift and predicted class."""

@@ -35,7 +35,7 @@ from bcart_jax._io.validations import VALIDATION
 # What `_remember_table` sets from the domain.
 _REBUILT = ("schema_", "n_features_in_", "feature_names_in_", "classes_")
 # A file that lacks a parameter is older than it, and its fit had the default, or else this value.
-_BEFORE_IT_EXISTED = {"weight_kind": "repeats"}
+_BEFORE_IT_EXISTED = {"weight_kind": "repeats", "loss": "posterior"}
 
 
 class _Method(NamedTuple):

@@ -9,6 +9,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from bcart_jax._search.short.editor import Editor
+from bcart_jax._search.short.xla import Xla
 from click.testing import CliRunner
 from scipy import stats
 from sklearn.base import clone
@@ -26,9 +28,7 @@ from bcart_jax._model.problem import with_max_leaves
 from bcart_jax._sampler.exact import solve
 from bcart_jax._sampler.posterior.identity import identify
 from bcart_jax._search.short import Ranks, restarts
-from bcart_jax._search.short.editor import Editor
 from bcart_jax._search.short.fit import sample_space, search_trees
-from bcart_jax._search.short.xla import Xla
 from bcart_jax._tree.arrays import stack
 
 

@@ -8,6 +8,8 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from bcart_jax._search.short.cuda import CUDA_PASSES
+from bcart_jax._search.short.row_passes import XLA_PASSES
 
 from bcart_jax import ShortTreeRegressor
 from bcart_jax import _native as row_pass
@@ -19,8 +21,6 @@ from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings, engine
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
 from bcart_jax._search.short import cuda_check, restarts
-from bcart_jax._search.short.cuda import CUDA_PASSES
-from bcart_jax._search.short.row_passes import XLA_PASSES
 from bcart_jax._tree.arrays import MAX_DEPTH, take
 from tests import listing
 from tests.native.test_row_pass import check_back_ends

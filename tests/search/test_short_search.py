@@ -6,19 +6,19 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from bcart_jax._search.short.jobs import run_together
+from bcart_jax._search.short.kernel import Kernel, kernel_suits
+from bcart_jax._search.short.xla import Xla
 
 from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.exact import solve
 from bcart_jax._sampler.posterior.identity import identify
-from bcart_jax._search.short.jobs import run_together
-from bcart_jax._search.short.kernel import Kernel, kernel_suits
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.samples import Repeats
 from bcart_jax._search.short.search import Search
 from bcart_jax._search.short.space import Space
-from bcart_jax._search.short.xla import Xla
 from bcart_jax._tree.arrays import stack
 
 

@@ -69,6 +69,10 @@ class ConjugateNormal(LeafModel):
             return None
         return self.shape + self.n_rows / 2, self.rate + self.sum_of_squares / 2
 
+    def row_squares(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's part in `sum_of_squares`, from its sums `[statistic, row]`."""
+        return rows[-1]
+
     def _integrate_variance(self, n_rows: Any, residual: Array) -> Array:
         shape = self.shape + n_rows / 2
         return (
@@ -139,6 +143,9 @@ class NormalLeaf(ConjugateNormal):
 
     def plugged_in(self) -> Self:
         return dataclasses.replace(self, plug_in=True, shrinkage=0.0)
+
+    def row_squares(self, rows: np.ndarray) -> np.ndarray:
+        return rows[1] ** 2 / rows[0]
 
     def search_form(self, rows: np.ndarray) -> SearchForm:
         value = Ratio(rows[0], [rows[1]], self.shrinkage)

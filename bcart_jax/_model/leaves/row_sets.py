@@ -26,6 +26,7 @@ class RowSetLeaf(LeafModel):
     """
 
     traced = False
+    takes_rows_once = True
     max_rows: ClassVar[int]
 
     @abstractmethod

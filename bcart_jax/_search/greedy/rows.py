@@ -1,5 +1,6 @@
 """Randomness that follows from a row's content, and so not from its place in the table."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,11 @@ from bcart_jax._tree.streams import chain_streams, mix
 _MULTIPLIER = np.uint64(0x100000001B3)
 
 
-def row_keys(codes: np.ndarray) -> np.ndarray:
+def row_keys(codes: Iterable[np.ndarray]) -> np.ndarray:
     """`uint64[rows]`: a hash of each row's codes."""
-    keys = np.ones(codes.shape[1], np.uint64)
-    for column in codes:
+    columns = iter(codes)
+    keys = next(columns).astype(np.uint64) + _MULTIPLIER
+    for column in columns:
         keys *= _MULTIPLIER
         keys += column
     return mix(keys)

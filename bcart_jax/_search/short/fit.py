@@ -20,14 +20,13 @@ from bcart_jax._search.short.intervals import LEVEL, LeafValues, leaf_values
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.restarts import RESTARTS, Found, search_all
 from bcart_jax._search.short.result import Rival, ShortTree
-from bcart_jax._search.short.samples import Repeats
 from bcart_jax._search.short.space import Space
+from bcart_jax._search.short.table import excess_costs
 from bcart_jax._summaries.follow_up import follow_up
 from bcart_jax._summaries.rivals import difference, group_alike
 from bcart_jax._summaries.support import Support, find_support
 from bcart_jax._summaries.twins import find_twins
 
-_FOLDS = 5
 _RIVALS = 5
 
 
@@ -42,21 +41,24 @@ class Trees(NamedTuple):
 
 
 def default_resamples(problem: Problem) -> int:
-    return 100 if problem.model.leaf.step_cost <= 2 else 25
+    leaf = problem.model.leaf
+    is_native = leaf.search_form(problem.statistics[:1].T * problem.model.units[:, None])
+    return 100 if is_native or leaf.step_cost <= 2 else 25
 
 
 def fit_short_tree(
     problem: Problem,
     ranks: Ranks,
     *,
-    by_error: bool,
+    loss: str,
     resamples: int,
     seed: int,
     device: str | None,
     max_time: float | None,
+    verbose: bool = False,
 ) -> ShortTree:
-    space = sample_space(problem, ranks, by_error, resamples, resamples > 0, seed)
-    trees = search_trees(space, resamples, seed, device, max_time)
+    space = Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
+    trees = search_trees(space, device, max_time, verbose)
     best = trees.by_size[trees.found.modal_size - 1]
     short = describe_trees(space, trees, best, leaf_values(space, best, trees.resampled))
     others = [each.tree for each in trees.resampled.values()]
@@ -67,22 +69,12 @@ def fit_short_tree(
     return replace(short, resampled=together(others) if others else None, errors=errors)
 
 
-def sample_space(
-    problem: Problem, ranks: Ranks, by_error: bool, resamples: int, with_folds: bool, seed: int
-) -> Space:
-    repeats, rng = Repeats.of(problem, ranks), np.random.default_rng(seed)
-    folds = repeats.counts - repeats.folds(_FOLDS, rng) if with_folds else ()
-    samples = [repeats.counts, *(repeats.resample(rng) for _ in range(resamples)), *folds]
-    return Space(problem, ranks, repeats, np.array(samples), by_error)
-
-
 def search_trees(
-    space: Space, resamples: int, seed: int, device: str | None, max_time: float | None
+    space: Space, device: str | None, max_time: float | None, verbose: bool = False
 ) -> Trees:
-    found = search_all(space, resamples, seed, device, max_time)
-    drafts = [(draft, 0, 0) for draft in found.by_size.values()]
-    drafts += [(draft, sample, 0) for sample, draft in found.resamples.items()]
-    drafts += [(draft, at, at) for at, by_size in found.folds.items() for draft in by_size.values()]
+    found = search_all(space, device, max_time, verbose)
+    drafts = [(draft, 0) for draft in (*found.by_size.values(), *found.resamples.values())]
+    drafts += [(draft, at) for at, by_size in found.folds.items() for draft in by_size.values()]
     problem, in_order = convert(space, drafts)
     converted = iter(in_order)
     by_size = list(itertools.islice(converted, len(found.by_size)))
@@ -115,7 +107,7 @@ def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValu
 def _loss_name(space: Space) -> str:
     if not space.by_error:
         return space.leaf.loss_name
-    return "misclassified" if space.costs is None else "cost"
+    return "misclassified" if excess_costs(space.problem) is None else "cost"
 
 
 def stability_of(
@@ -140,7 +132,7 @@ def _sizes(
             float(tree.summary()[_loss_name(space)]) if space.by_error else tree.loss,
             *held_out_loss(space, folds, tree.n_leaves),
         )
-        for tree, _ in by_size
+        for tree in (each.tree for each in by_size)
     ]
     index = pd.Index(np.arange(len(rows)) + 1, name="leaves")
     return pd.DataFrame(rows, index, ["loss", "held_out_loss", "error"])

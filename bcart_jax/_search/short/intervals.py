@@ -17,9 +17,9 @@ from bcart_jax._fitted.ensemble import equal_tails
 from bcart_jax._fitted.events import LEVEL
 from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._model.leaves import LeafModel, make_leaf
-from bcart_jax._search.short.conversion import Converted, sums_by_leaf
-from bcart_jax._search.short.space import Space
-from bcart_jax._summaries.rivals import overlap
+from bcart_jax._search.short.conversion import Converted
+from bcart_jax._search.short.search import add_up
+from bcart_jax._search.short.space import Space, sums_by_leaf
 
 _LEAST_RESAMPLES = 5
 _MOST_WIDENING = 1.5
@@ -41,13 +41,13 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
     if data.decision.class_weights is not None:  # The population has none.
         tilt = data.decision.class_weights[data.y[space.repeats.rows]]
         statistics, one_repeat = statistics / tilt, one_repeat / tilt
-    weights, own_leaves = table * one_repeat, best.leaves.astype(np.intp)
+    weights, own_leaves = table * one_repeat, best.leaves
 
-    def parameters(fitted: Converted, counts: NDArray[np.int32]) -> NDArray[np.float64]:
-        sums = sums_by_leaf(statistics, counts, fitted.leaves, fitted.tree.n_leaves)
+    def parameters(leaves: np.ndarray, size: int, counts: np.ndarray) -> NDArray[np.float64]:
+        sums = sums_by_leaf(statistics, counts, leaves, size)
         return leaf.modelled(leaf.predict(leaf.parameters(sums), None))
 
-    own, classes = parameters(best, table), data.classes
+    own, classes = parameters(own_leaves, n_leaves, table), data.classes
     outputs = np.zeros(n_leaves, np.intp)
     if classes is not None:
         outputs = own.argmax(axis=0) if len(classes) != 2 else outputs + 1
@@ -60,22 +60,23 @@ def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted
     sizes = np.bincount(own_leaves, weights)
 
     def stray(sample: int) -> tuple[NDArray[np.float64], ...]:
-        fitted, counts = resamples[sample], space.samples[sample]
-        shared = overlap(own_leaves, fitted.leaves, weights)
+        leaves, size = resamples[sample].leaves, resamples[sample].tree.n_leaves
+        shared = add_up(weights, None, own_leaves, leaves)[:n_leaves, :size]
+        counts = space.samples[sample]
         other_sizes = shared.sum(axis=0)
         alike = shared / (sizes[:, None] + other_sizes - shared)
         nearest = alike.argmax(axis=1)
-        apart = parameters(fitted, counts) - parameters(fitted, table)
+        apart = parameters(leaves, size, counts) - parameters(leaves, size, table)
         return (
             apart[outputs, nearest] * np.sqrt(other_sizes[nearest] / sizes),
-            parameters(best, counts)[outputs, np.arange(n_leaves)] - values,
+            parameters(own_leaves, n_leaves, counts)[outputs, np.arange(n_leaves)] - values,
             alike.max(axis=1),
         )
 
     chosen, fixed, likeness = np.stack(space.on_all_cores(stray, resamples), axis=1)
     # The rows that the leaf is worth, if their weights are unequal.
     rows = sizes**2 / np.bincount(own_leaves, weights * one_repeat)
-    if space.repeats.are_sets:  # A sample without repeats strays less than a bootstrap's.
+    if space.samples.are_sets:  # A sample without repeats strays less than a bootstrap's.
         chosen, fixed = chosen * math.sqrt(math.e - 1), fixed * math.sqrt(math.e - 1)
     strays = _Strays(chosen, fixed, likeness)
     bounds = _bounds(values, rows, strays, classes is not None)
@@ -141,7 +142,7 @@ def _one_value_a_leaf(space: Space) -> tuple[LeafModel, NDArray[np.float64]]:
     """A leaf model, and its `[statistic, row]`. Leaves that hold a regression get their mean."""
     repeats, data = space.repeats, space.problem.data
     if space.leaf.has_one_value:
-        return space.leaf, (repeats.statistics * repeats.units).T.copy()
+        return space.leaf, repeats.statistics
     leaf = make_leaf(None, data)
     statistics = np.vstack([np.ones(data.n_rows), leaf.row_statistics(data).T])
     return leaf, statistics[:, repeats.rows] * repeats.weights

@@ -2,48 +2,70 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bcart_jax._data import MISSING, TrainingData
+from bcart_jax._data import MISSING, Column, TrainingData
 from bcart_jax._data.cuts import Edge, learn_edges
 from bcart_jax._data.tables import Table
 from bcart_jax._data.vectors import Vector
+from bcart_jax._search.short.workers import on_all_cores
+
+# A longer table has only so many quantiles for ranks, which then take half the memory.
+_MOST_ROWS_FOR_EVERY_CUT, _QUANTILES = 4_000_000, 30_000
+
+
+class Gaps(NamedTuple):
+    """By rank: its greatest value and, but for the last rank, the next value."""
+
+    below: Vector
+    above: Vector
+
+    def edge(self, cut: int) -> Edge:
+        ends = np.array([self.below.values[cut], self.above.values[cut]], self.below.values.dtype)
+        return learn_edges(_holding(self.below, ends), None)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Ranks:
     """A missing value has the code one past its column's last."""
 
-    codes: NDArray[np.int32]  # [columns, rows]
+    codes: NDArray[np.unsignedinteger]  # [columns, rows], in 16 bits if those suffice
     n_codes: NDArray[np.int32]
-    distinct: Mapping[int, Vector]  # the sorted values of each column that has more than its bins
+    gaps: Mapping[int, Gaps]  # of each column that has more values than bins
 
     @classmethod
     def of(cls, data: TrainingData, fixed: Collection[int] = ()) -> Self:
         """Columns in `fixed` keep their cuts, as do all if the data lack the user's table."""
-        columns, distinct = data.schema.columns, {}
+        columns, gaps = data.schema.columns, {}
         n_codes = np.array([column.n_bins for column in columns], np.int32)
-        codes = np.where(data.codes == MISSING, n_codes[:, None], data.codes)
+        may_be_wide = MISSING <= data.n_rows <= _MOST_ROWS_FOR_EVERY_CUT
+        codes = np.empty(data.codes.shape, np.uint32 if may_be_wide else np.uint16)
         table = None if data.X is None else Table(data.X)
-        for position, column in enumerate(columns):
-            if (
-                table is None
-                or position in fixed
-                or column.levels
-                or column.terms
-                or not column.edges
-            ):
-                continue
+
+        def rank(position: int) -> None:
+            column = columns[position]
+            codes[position] = np.minimum(data.codes[position], column.n_bins)
+            is_fixed = position in fixed or column.levels or column.terms or not column.edges
+            if table is None or is_fixed:
+                return
             vector = column.conform(table.vector(position, column.name))
-            values, ranks = np.unique(vector.present(), return_inverse=True)
-            if len(values) > column.n_bins:
-                n_codes[position] = codes[position] = len(values)
+            if found := _ranked(column, vector):
+                gaps[position], ranks = found
+                n_codes[position] = codes[position] = len(gaps[position].below.values)
                 codes[position, ~vector.missing] = ranks
-                distinct[position] = _holding(vector, values)
-        return cls(codes, n_codes, distinct)
+
+        on_all_cores(rank, range(len(columns)), data.n_rows)
+        is_wide = n_codes.max(initial=0) >= MISSING
+        return cls(codes if is_wide else codes.astype(np.uint16, copy=False), n_codes, gaps)
+
+    def rank_of(self, data: TrainingData, column: int, cut: int) -> int:
+        """The cut among the ranks that divides the rows as one of the data's does."""
+        if column not in self.gaps:
+            return cut
+        return int(self.codes[column].max(initial=0, where=data.codes[column] <= cut))
 
     def with_cuts(
         self, data: TrainingData, cuts: Collection[tuple[int, int]]
@@ -51,18 +73,18 @@ class Ranks:
         """The data with these `(column, cut)` among its cuts, and the index there of each."""
         columns, codes = list(data.schema.columns), data.codes.copy()
         indices = {(position, cut): cut for position, cut in cuts}
-        for position in self.distinct.keys() & {position for position, _ in cuts}:
-            values, own = self.distinct[position], [cut for at, cut in cuts if at == position]
-            bins, old = columns[position].encode(values), columns[position].edges
+        for position in self.gaps.keys() & {position for position, _ in cuts}:
+            gaps, own = self.gaps[position], [cut for at, cut in cuts if at == position]
+            bins, old = columns[position].encode(gaps.below), columns[position].edges
             # A cut that the column has in the same gap may be the user's.
             added = {
-                cut: old[bins[cut]] if bins[cut] < bins[cut + 1] else _edge(values, cut)
+                cut: old[bins[cut]] if bins[cut] < bins[cut + 1] else gaps.edge(cut)
                 for cut in own
-                if cut + 1 < len(values.values)
+                if cut + 1 < len(bins)
             }
-            edges = tuple(sorted({*columns[position].edges, *added.values()}))
+            edges = tuple(sorted({*old, *added.values()}))
             columns[position] = replace(columns[position], edges=edges)
-            by_rank = np.append(columns[position].encode(values), MISSING)
+            by_rank = np.append(columns[position].encode(gaps.below), np.uint16(MISSING))
             codes[position] = by_rank[self.codes[position]]
             places = {edge: index for index, edge in enumerate(edges)}
             for cut in own:
@@ -71,9 +93,23 @@ class Ranks:
         return replace(data, schema=schema, codes=codes), indices
 
 
+def _ranked(column: Column, vector: Vector) -> tuple[Gaps, NDArray[np.intp]] | None:
+    """The ranks of the values that are present, unless the column's bins hold one value each."""
+    present = vector.present()
+    ordered = np.sort(present)
+    is_last = np.append(ordered[1:] != ordered[:-1], True)
+    if is_last.sum() <= column.n_bins:
+        return None
+    if len(vector.values) <= _MOST_ROWS_FOR_EVERY_CUT:
+        values, ranks = ordered[is_last], np.empty(len(present), np.intp)
+        ranks[present.argsort()] = is_last.cumsum() - is_last
+        return Gaps(_holding(vector, values), _holding(vector, values[1:])), ranks
+    bins = column.encode(_holding(vector, ordered))
+    quantiles = ordered[:: len(ordered) // _QUANTILES + 1]
+    tops = np.unique(np.concatenate([quantiles, ordered[:-1][bins[1:] > bins[:-1]], ordered[-1:]]))
+    following = ordered[ordered.searchsorted(tops[:-1], "right")]
+    return Gaps(_holding(vector, tops), _holding(vector, following)), tops.searchsorted(present)
+
+
 def _holding(vector: Vector, values: NDArray[np.generic]) -> Vector:
     return replace(vector, values=values, missing=np.zeros(len(values), bool))
-
-
-def _edge(distinct: Vector, cut: int) -> Edge:
-    return learn_edges(_holding(distinct, distinct.values[cut : cut + 2]), None)[0]

@@ -1,24 +1,26 @@
-"""Runs the searches: restarts on the table until they agree, then one on each resample and fold."""
+"""Runs the searches: restarts on the table until they agree, and one on each resample and fold."""
 
 import collections
+import ctypes
 import functools
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import numpy as np
+from tqdm import tqdm
 
-from bcart_jax._native.devices import find_devices, host_threads, local_device
-from bcart_jax._search.short.cuda_check import passes_on
+from bcart_jax._model.top_splits import prefixes
+from bcart_jax._notices import notify
+from bcart_jax._search.short.card import Card, card_for
 from bcart_jax._search.short.drafts import Draft
-from bcart_jax._search.short.graph import Scored, rounding
-from bcart_jax._search.short.jobs import BackEnd, Task, run_together
-from bcart_jax._search.short.kernel import Kernel, kernel_suits
-from bcart_jax._search.short.search import Search
+from bcart_jax._search.short.samples import Samples
+from bcart_jax._search.short.search import Limits, Search, Stopped
 from bcart_jax._search.short.space import Space
-from bcart_jax._search.short.xla import Xla
+from bcart_jax._search.short.table import SearchTable
+from bcart_jax._search.short.workers import Workers, is_remote, n_threads
 
 RESTARTS = 4
 # A round's effort is counted in jobs, for each leaf of about the modal size.
@@ -27,157 +29,231 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
 _ROUNDS_FOR_ERROR = 4  # times as many, since the error has wide plateaus
 _FEW_ROWS = range(200, 2_000)  # where one row is much of the error, and a round is cheap
 _NEGLIGIBLE = 1e-4  # of what the best tree gains over a single leaf
-_SHARED_TREES, _POLISHED = 16, 3
+_PILOTS, _SHARED_TREES, _POLISHED = 12, 16, 3
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
-ROWS_FOR_THREADS = 2_000  # with fewer, the threads would wait for the interpreter
-_ROWS_FOR_ONE_AT_A_TIME = 20_000
+_RESAMPLES_BEFORE_FOLDS = 10  # so that a time limit leaves some of each
+_SECONDS_BEFORE_PROGRESS = 2.0
 
 
 class Found(NamedTuple):
-    """Samples that the time limit left unsearched are left out."""
+    """Tidied trees. Samples whose search the time limit cut short are left out."""
 
     by_size: dict[int, Draft]
     modal_size: int
     agreeing: int  # how many of the restarts reached the modal tree's score on their own
     resamples: dict[int, Draft]  # by sample: its modal tree
     folds: dict[int, dict[int, Draft]]  # by sample, and then by size
+    fold_sizes: dict[int, int]  # by sample: that of its modal tree
     is_cut_short: bool
     back_end: str
 
 
-def search_all(
-    space: Space, n_resamples: int, seed: int, device: str | None, max_time: float | None
-) -> Found:
-    """The space's samples are the table, the resamples, and then the folds."""
-    runner = _Runner(space, seed, device)
-    started, limit = time.monotonic(), math.inf if max_time is None else max_time
-    runner.deadline = started + limit * (_SHARE_OF_TIME if n_resamples else 1)
-    pooled, *restarts = runner.start([0] * (1 + RESTARTS), every_size=True, least=2)
+@dataclass(frozen=True)
+class _Plan:
+    """How each sample is searched. Its searches depend on nothing else, wherever they run."""
+
+    table: SearchTable
+    samples: Samples
+    effort: float
+    deadline: float
+    shared: Sequence[Draft] = ()  # good trees of other samples, for the resamples to try
+    card: Card | None = None
+
+    def open(self, sample: int, restart: int, is_cancelled: ctypes.c_int32) -> Search:
+        seed, limits = (self.samples.seed, 1, sample, restart), Limits(self.deadline, is_cancelled)
+        every_size = sample not in self.samples.resamples
+        return Search(self.table, self.samples[sample], seed, every_size, limits, self.card)
+
+    def explore(self, search: Search, jobs_per_leaf: int) -> None:
+        jobs_per_leaf = max(_RESAMPLE_JOBS, round(jobs_per_leaf * self.effort))
+        modal, table = search.modal, self.table
+        leaves = min(table.fields["most_leaves"], modal.n_leaves + 2 if modal else 0)
+        cost = table.leaf.step_cost if table.is_scored_in_jax else 1
+        search.explore(math.ceil(jobs_per_leaf * leaves / math.sqrt(cost)))
+
+    def pilot(self, sample: int, is_cancelled: ctypes.c_int32) -> Draft | None:
+        """A resample's first tree, which is offered to them all."""
+        with suppress(Stopped):
+            search = self.open(sample, 1, is_cancelled)
+            search.start()
+            self.explore(search, 2 * _RESAMPLE_JOBS)
+            return search.modal
+        return None
+
+    def __call__(self, sample: int, is_cancelled: ctypes.c_int32) -> tuple[int, list[Draft]] | None:
+        """The modal size and the trees of a resample or a fold, unless it was cut short."""
+        if time.time() > self.deadline:
+            return None
+        with suppress(Stopped):
+            search = self.open(sample, 0, is_cancelled)
+            search.start()
+            if sample in self.samples.folds:
+                # It learns nothing from other samples, which hold the rows that it is judged on.
+                self.explore(search, _FOLD_JOBS)
+            else:
+                self.explore(search, _RESAMPLE_JOBS)
+                search.adopt(self.shared, _POLISHED)
+                self.explore(search, _RESAMPLE_JOBS)
+            if (modal := search.modal) is None:
+                return 0, []
+            trees = self.every_size(search) if sample in self.samples.folds else [modal]
+            return modal.n_leaves, search.tidied(trees)
+        return None
+
+    def every_size(self, search: Search) -> list[Draft]:
+        """Up to the first size that has none. Parts of the fixed top stand in for the smallest."""
+        trees = [Draft.of(splits) for splits in prefixes(self.table.columns.top)[:-1]]
+        for tree in search.by_size:
+            if tree.n_leaves == len(trees) + 1:
+                trees.append(tree)
+        return trees
+
+
+def search_all(space: Space, device: str | None, max_time: float | None, verbose: bool) -> Found:
+    samples, started, limit = space.samples, time.time(), math.inf if max_time is None else max_time
+    card = card_for(space.table, device)
+    plan = _Plan(space.table, samples, space.effort, started + limit, card=card)
+    first = replace(plan, deadline=started + limit * (_SHARE_OF_TIME if samples.resamples else 1))
     patience = _ROUNDS_FOR_ERROR if space.by_error else 1
-    if space.by_error and len(space.repeats.rows) in _FEW_ROWS:
+    if space.by_error and space.table.n_rows in _FEW_ROWS:
         patience *= 2
+    resamples = list(samples.resamples)
+    others = [*resamples[:_RESAMPLES_BEFORE_FOLDS], *samples.folds]
+    others += resamples[_RESAMPLES_BEFORE_FOLDS:]
 
-    def one_round(everyone: bool) -> None:
-        """No restart learns from another. Those at the best score so far may rest."""
-        behind = [search for search in restarts if not _agree(search, pooled)]
-        runner.explore(restarts if everyone else behind, _RESTART_JOBS, pooled)
-        trees = [found.tree for search in restarts for found in search.best.values()]
-        runner.run([pooled], lambda search: search.adopt(trees, 0, always=True))
-
-    def agreeing() -> int:
-        return sum(_agree(search, pooled) for search in restarts)
-
-    for _ in range(_LEAST_ROUNDS * patience):
-        one_round(everyone=True)
-    runner.deadline = started + limit
-    resamples = runner.start(range(1, 1 + n_resamples), every_size=False)
-    for _ in range(2):
-        runner.explore(resamples, _RESAMPLE_JOBS, pooled)
-        shared = _commonest([search.modal for search in (pooled, *resamples)])
-        runner.run(resamples, functools.partial(Search.adopt, trees=shared, polished=_POLISHED))
-    chosen = {search.sample: search.modal.tree for search in resamples}
-    del resamples
-    # The folds learn nothing from other samples, which hold the rows that they are judged on.
-    folds = runner.start(range(1 + n_resamples, len(space.samples)), every_size=True)
-    runner.explore(folds, _FOLD_JOBS, pooled)
-
-    runner.run([pooled], lambda search: search.adopt(chosen.values(), _SHARED_TREES))
-    runner.explore([pooled], _RESTART_JOBS, pooled)
-    for done in range(_LEAST_ROUNDS * patience, _MOST_ROUNDS * patience):
-        # Two restarts can share a poor tree by chance, so at first more are asked for.
-        is_early = done < _MOST_ROUNDS * patience // 2
-        if agreeing() >= 2 + is_early * (1 + space.by_error) or runner.was_late:
-            break
-        one_round(everyone=False)
+    threads = card.n_searches if card else n_threads(space.table.n_rows)
+    with Workers(threads) as workers, _progress(verbose, others) as advance:
+        restarts = _Restarts(space, first, workers)
+        pilots = [
+            functools.partial(first.pilot, sample, workers.is_cancelled)
+            for sample in resamples[:_PILOTS]
+        ]
+        piloted = restarts.begin(_LEAST_ROUNDS * patience, pilots)
+        advance()
+        restarts.go_on_until(plan.deadline)
+        shared = _commonest([restarts.modal, *filter(None, piloted)])
+        plan = replace(plan, shared=shared, card=None if is_remote() else card)
+        results = workers.spread(plan, others, advance)
+        found = {at: own for at, own in zip(others, results, strict=True) if own and own[1]}
+        chosen = {at: found[at][1][0] for at in resamples if at in found}
+        restarts.end(list(chosen.values()), _LEAST_ROUNDS * patience, _MOST_ROUNDS * patience)
+        [by_size] = workers.run([restarts.tidied])
+    if card and card.is_wrong:
+        notify("The CUDA kernel's sums are wrong on this card, so the processor took them.")
+    folds = [at for at in samples.folds if at in found]
     return Found(
-        _trees(pooled),
-        pooled.modal.tree.n_leaves,
-        agreeing(),
+        {tree.n_leaves: tree for tree in by_size},
+        min(restarts.modal.n_leaves, len(by_size)),
+        restarts.agreeing,
         chosen,
-        {search.sample: _trees(search) for search in folds},
-        runner.was_late,
-        runner.back_end.name,
+        {at: {tree.n_leaves: tree for tree in found[at][1]} for at in folds},
+        {at: found[at][0] for at in folds},
+        restarts.was_late or None in results,
+        "CUDA kernel" if card and not card.is_wrong else "C++ kernel",
     )
 
 
-def back_end_for(space: Space, device: str | None) -> BackEnd:
-    own = local_device(device)
-    if own.platform == "cpu" and kernel_suits(space):
-        return Kernel(space)
-    return Xla(space, own, passes_on(own))
+class _Restarts:
+    """No restart learns from another. One more search pools what they all find."""
+
+    def __init__(self, space: Space, plan: _Plan, workers: Workers) -> None:
+        self._space, self._plan, self._workers, self.was_late = space, plan, workers, False
+        self._pooled, *self._searches = workers.run(
+            functools.partial(plan.open, 0, restart, workers.is_cancelled)
+            for restart in range(1 + RESTARTS)
+        )
+
+    @property
+    def modal(self) -> Draft:
+        return self._pooled.modal or Draft.of(self._plan.table.columns.top)
+
+    @property
+    def agreeing(self) -> int:
+        return sum(map(self._agrees, self._searches))
+
+    def begin(self, rounds: int, beside: list[Callable[[], Draft | None]]) -> list[Draft | None]:
+        """The other tasks keep every core busy meanwhile."""
+
+        def begin(search: Search) -> None:
+            search.start()
+            for _ in range(rounds):
+                self._plan.explore(search, _RESTART_JOBS)
+
+        tasks: list[Callable[[], Any]] = [functools.partial(self._pooled.start, always=True)]
+        tasks += (functools.partial(self._in_time, begin, search) for search in self._searches)
+        found = self._workers.run([*tasks, *beside])[len(tasks) :]
+        self._pool()
+        return found
+
+    def go_on_until(self, deadline: float) -> None:
+        for search in (self._pooled, *self._searches):
+            search.limits = search.limits._replace(deadline=deadline)
+
+    def end(self, trees: list[Draft], rounds_done: int, most_rounds: int) -> None:
+        def polish(search: Search) -> None:
+            search.adopt(trees, _SHARED_TREES)
+            self._plan.explore(search, _RESTART_JOBS)
+
+        self._run(polish, [self._pooled])
+        for done in range(rounds_done, most_rounds):
+            # Two restarts can share a poor tree by chance, so at first more are asked for.
+            wanted = 2 + (done < most_rounds // 2) * (1 + self._space.by_error)
+            if self.agreeing >= wanted or self.was_late:
+                break
+            behind = [search for search in self._searches if not self._agrees(search)]
+            self._run(lambda search: self._plan.explore(search, _RESTART_JOBS), behind)
+            self._pool()
+
+    def tidied(self) -> list[Draft]:
+        return self._pooled.tidied(self._plan.every_size(self._pooled) or [self.modal])
+
+    def _pool(self) -> None:
+        def pool(pooled: Search) -> None:
+            pooled.adopt([tree for own in self._searches for tree in own.by_size], 0, always=True)
+            pooled.explore(0)
+
+        self._run(pool, [self._pooled])
+
+    def _run(self, work: Callable[[Search], None], searches: Sequence[Search]) -> None:
+        self._workers.run(functools.partial(self._in_time, work, search) for search in searches)
+
+    def _in_time(self, work: Callable[[Search], None], search: Search) -> None:
+        try:
+            work(search)
+        except Stopped:
+            self.was_late = True
+
+    def _agrees(self, search: Search) -> bool:
+        """On long tables, cuts a few rows apart give scores that differ by next to nothing."""
+        own, best = search.modal, self.modal
+        if own is None:
+            return False
+        if self._space.by_error:
+            return abs(own.gain - best.gain) <= _rounding(best.gain)
+        allowed = _rounding(best.weight)
+        if own.outline == best.outline:
+            allowed += _NEGLIGIBLE * (best.weight - self._pooled.by_size[0].weight)
+        return own.weight == best.weight or best.weight - own.weight <= allowed
 
 
-class _Runner:
-    def __init__(self, space: Space, seed: int, device: str | None) -> None:
-        devices, self.back_end = find_devices(device), back_end_for(space, device)
-        n_rows = len(space.repeats.rows)
-        self.threads = host_threads(devices) if n_rows >= ROWS_FOR_THREADS else 1
-        # Long jobs gain nothing from a batch, and a time limit then leaves whole searches.
-        is_long = devices[0].platform == "cpu" and n_rows >= _ROWS_FOR_ONE_AT_A_TIME
-        self.batch = 1 if is_long else 128
-        self.space, self.seeds = space, np.random.default_rng([seed, 1])
-        self.deadline, self.was_late = math.inf, False
-
-    def is_late(self) -> bool:
-        is_late = time.monotonic() > self.deadline
-        self.was_late |= is_late
-        return is_late
-
-    def explore(self, searches: Sequence[Search], jobs_per_leaf: int, guide: Search) -> None:
-        problem = self.space.problem
-        jobs_per_leaf = max(_RESAMPLE_JOBS, round(jobs_per_leaf * self.space.effort))
-        leaves = min(problem.most_leaves, guide.modal.tree.n_leaves + 2)
-        jobs = math.ceil(jobs_per_leaf * leaves / math.sqrt(problem.model.leaf.step_cost))
-        self.run(searches, lambda search: search.explore(jobs))
-
-    def start(self, samples: Iterable[int], every_size: bool, least: int = 0) -> list[Search]:
-        """Searches that each have a first tree: `least` of them, and all that there is time for."""
-        searches = [
-            Search(self.space, sample, int(self.seeds.integers(2**63)), every_size, self.is_late)
-            for sample in samples
-        ]
-        self.run(searches, lambda s: s.start(always=s in searches[:least]))
-        return [search for search in searches if search.best]
-
-    def run(self, searches: Sequence[Search], task: Callable[[Search], Task[None]]) -> None:
-        size = max(1, min(self.batch, len(searches) // self.threads))
-        batches = [searches[start : start + size] for start in range(0, len(searches), size)]
-
-        def run_batch(batch: Sequence[Search]) -> None:
-            run_together(self.back_end, [task(search) for search in batch])
-
-        if self.threads == 1:
-            list(map(run_batch, batches))
-            return
-        with ThreadPoolExecutor(self.threads) as pool:
-            try:
-                list(pool.map(run_batch, batches))
-            except BaseException:
-                self.deadline = -math.inf  # so that Ctrl-C need not wait for the other threads
-                raise
+def _rounding(value: float) -> float:
+    return 1e-6 + 1e-10 * abs(value)
 
 
-def _trees(search: Search) -> dict[int, Draft]:
-    """Up to the first size that has none. Parts of the fixed top stand in for the smallest."""
-    trees = dict(enumerate(search.space.constraints.smaller, 1))
-    while found := search.best.get(len(trees) + 1):
-        trees[len(trees) + 1] = found.tree
-    return trees
-
-
-def _agree(one: Search, best: Search) -> bool:
-    """On long tables, cuts a few rows apart give scores that differ by next to nothing."""
-    own, top = one.modal, best.modal
-    if one.space.by_error:
-        return own.gain == top.gain or abs(own.gain - top.gain) <= 100 * rounding(top.gain)
-    allowed = 100 * rounding(top.value)
-    if own.tree.outline() == top.tree.outline():
-        allowed += _NEGLIGIBLE * (top.value - best.best[min(best.best)].value)
-    return own.value == top.value or top.value - own.value <= allowed
-
-
-def _commonest(modal_trees: Sequence[Scored]) -> list[Draft]:
+def _commonest(trees: Sequence[Draft]) -> list[Draft]:
     """One tree for each of the outlines that most searches ended on."""
-    outlines = [found.tree.outline() for found in modal_trees]
+    outlines = [tree.outline for tree in trees]
     common = collections.Counter(outlines).most_common(_SHARED_TREES)
-    return [modal_trees[outlines.index(outline)].tree for outline, _ in common]
+    return [trees[outlines.index(outline)] for outline, _ in common]
+
+
+@contextmanager
+def _progress(verbose: bool, samples: Sequence[int]) -> Iterator[Callable[[], Any]]:
+    if not verbose:
+        yield lambda: None
+        return
+    words = "Short tree: {n} of {total} samples searched in {elapsed}"
+    with tqdm(
+        total=1 + len(samples), bar_format=words, delay=_SECONDS_BEFORE_PROGRESS, leave=False
+    ) as bar:
+        yield bar.update

@@ -1,21 +1,22 @@
 """A table's distinct rows, and the samples of them that are searched: all, resamples and folds."""
 
-import math
+import itertools
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bcart_jax._data import Design
-from bcart_jax._model.leaves.row_sets import RowSetLeaf
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.greedy.rows import row_keys
 from bcart_jax._search.short.ranks import Ranks
 
+Floats = NDArray[np.float64]
+
 _MOST_REPEATS = 1 << 30
-_SUM_BITS = 56  # leaves room for a resample that draws the largest rows many times
+_FOLDS = 5
+_KEPT_BYTES = 256 << 20  # Samples past that are drawn again whenever they are needed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,8 @@ class Repeats:
     """
 
     rows: NDArray[np.intp]  # one of the problem's rows for each
-    counts: NDArray[np.int32]
-    codes: NDArray[np.int32]  # [columns, rows]
-    statistics: NDArray[np.int64]  # [rows, statistic] of one repeat, the weight first
-    units: NDArray[np.float64]
-    are_sets: bool  # whether the leaf model takes each row once at most
-    design: Design  # of these rows. Its counts are theirs, and its only clusters are groups
+    statistics: Floats  # [statistic, rows] of one repeat, the weight first
+    design: Design  # of these rows. Its counts are whole, and its only clusters are groups
 
     @classmethod
     def of(cls, problem: Problem, ranks: Ranks) -> Self:
@@ -48,47 +45,83 @@ class Repeats:
         labels = design.groups, design.strata
         content = [*ranks.codes, each * problem.model.units[0], data.y, *unweighted.T]
         content += [given for given in labels if given is not None]
-        keys = row_keys(np.array([_bits(values) for values in content]))
-        _, rows, merged = np.unique(keys, return_index=True, return_inverse=True)
-        observed = np.rint(np.bincount(merged, counts))
+        rows, merged = _distinct(row_keys(map(_bits, content)))
+        observed, weights = (
+            np.rint(np.bincount(merged, counts)),
+            np.bincount(merged, design.weights),
+        )
         groups, strata = (None if given is None else given[rows] for given in labels)
-        design = Design(design.kind, np.bincount(merged, design.weights), observed, groups, strata)
-        counts_of_merged = observed.astype(np.int32)
+        statistics = np.ones((whole.shape[1], len(rows)))
+        statistics[1:] = unweighted[rows].T
+        statistics *= each[rows].clip(2.0**-10)
+        statistics *= problem.model.units[:, None]
+        return cls(rows, statistics, Design(design.kind, weights, observed, groups, strata))
 
-        one = np.insert(unweighted[rows], 0, 1, axis=1) * each[rows, None] * problem.model.units
-        totals = np.maximum(counts_of_merged @ np.abs(one), np.finfo(float).tiny)
-        is_whole = np.all(one % 1 == 0, axis=0) & (totals < 2.0**_SUM_BITS)
-        units = np.where(is_whole, 1.0, 2.0 ** (np.ceil(np.log2(totals) + 0.01) - _SUM_BITS))
-        statistics = np.rint(one / units).astype(np.int64)
-        statistics[:, 0] = statistics[:, 0].clip(1)
-        are_sets = isinstance(problem.model.leaf, RowSetLeaf)
-        codes = ranks.codes.take(rows, 1)
-        return cls(rows, counts_of_merged, codes, statistics, units, are_sets, design)
+    @property
+    def counts(self) -> Floats:
+        return self.design.counts
 
-    @cached_property
-    def weights(self) -> NDArray[np.float64]:
+    @property
+    def weights(self) -> Floats:
         """Of one repeat of each row."""
-        return self.statistics[:, 0] * self.units[0]
-
-    def least_count(self, min_samples_leaf: float) -> int:
-        """In the weight's integer units."""
-        min_samples_leaf *= self.counts @ self.weights / self.counts.sum()
-        return max(1, math.ceil(min(min_samples_leaf / self.units[0] * (1 - 1e-9), 2.0**_SUM_BITS)))
-
-    def resample(self, rng: np.random.Generator) -> NDArray[np.int32]:
-        """How often a bootstrap resample holds each row."""
-        drawn = np.rint(self.counts * self.design.resample(rng))
-        return (drawn.clip(max=1) if self.are_sets else drawn).astype(np.int32)
-
-    def folds(self, n_folds: int, rng: np.random.Generator) -> NDArray[np.int32]:
-        """`[fold, rows]`: how many repeats of each row a fold holds out."""
-        shares = self.design.folds(n_folds, rng)
-        return np.array([np.rint(self.counts * share).astype(np.int32) for share in shares])
+        return self.statistics[0]
 
 
-def _bits(values: NDArray[np.generic]) -> NDArray[np.uint64]:
+class Samples:
+    """By index: how many repeats of each distinct row a sample holds, which need not be whole.
+
+    The first is the table. Resamples follow, and then the folds' training rows.
+    """
+
+    def __init__(
+        self, design: Design, n_resamples: int, with_folds: bool, seed: int, are_sets: bool
+    ) -> None:
+        self.resamples = range(1, 1 + n_resamples)
+        self.folds = range(self.resamples.stop, self.resamples.stop + _FOLDS * with_folds)
+        self.seed, self.design = seed, design
+        self.are_sets = are_sets  # whether the leaf model takes each row once at most
+        self._kept: dict[int, NDArray[Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    def __getitem__(self, index: int) -> Floats:
+        if not index:
+            return self.design.counts
+        if index in self._kept:
+            return self._kept[index].astype(np.float64)
+        counts = self._draw(index)
+        small = counts.astype(np.uint8)
+        kept = small if np.array_equal(small, counts) else counts.copy()
+        if kept.nbytes * (len(self._kept) + 1) <= _KEPT_BYTES:
+            self._kept[index] = kept
+        return counts
+
+    def _draw(self, index: int) -> Floats:
+        design = self.design
+        if index in self.folds:
+            held = design.folds(_FOLDS, np.random.default_rng([self.seed, 0]))
+            share = next(itertools.islice(held, index - self.folds.start, None))
+            return design.counts - np.rint(design.counts * share)
+        counts = design.resample(np.random.default_rng([self.seed, 0, index]))
+        counts *= design.counts
+        if self.are_sets:
+            return np.ceil(counts).clip(max=1)
+        return counts.round(6, counts) if design.n_units > len(counts) else counts
+
+
+def _distinct(keys: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """A place of each key, in their order, and each place's rank. It spares a stable sort."""
+    order = keys.argsort()
+    keys = keys[order]
+    is_first, ranks = np.append(True, keys[1:] != keys[:-1]), np.empty_like(order)
+    ranks[order] = is_first.cumsum() - 1
+    return order[is_first], ranks
+
+
+def _bits(values: NDArray[np.generic]) -> NDArray[np.unsignedinteger]:
     """Scrambled a little, since the low bits of whole floats are all zero."""
-    bits = (
-        values.astype(np.float64) if values.dtype.kind == "f" else values.astype(np.int64)
-    ).view(np.uint64)
+    if values.dtype.kind == "u":
+        return values  # type: ignore[return-value]
+    bits = values.astype(np.float64 if values.dtype.kind == "f" else np.int64).view(np.uint64)
     return bits ^ (bits >> np.uint64(32))

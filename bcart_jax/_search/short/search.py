@@ -1,263 +1,176 @@
-"""One restart on one sample. A trial changes a good subtree's root, regrows and polishes it."""
+"""One search of one sample, which `cpp/search/short/search.h` makes and documents."""
 
-import heapq
+import ctypes
 import math
-import random
-from collections.abc import Callable, Iterable
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
-from bcart_jax._search.short.changes import any_rule, nearby_rule, rotated
-from bcart_jax._search.short.drafts import LEAF, Draft, column_of, grafted, join
-from bcart_jax._search.short.editor import Editor
-from bcart_jax._search.short.graph import Graph, Scored, rounding
-from bcart_jax._search.short.jobs import Task
-from bcart_jax._search.short.space import Space
+import numpy as np
+from numpy.typing import NDArray
 
-_NEVER = -math.inf
-_MOST_SWEEPS = 6
-_HOPE = 3.0  # how far behind, in log weight or in errors, a tree is still worth another sweep
-_AT_MODAL_SIZE = 0.7  # the share of the trials
-_EXTRA_LEAF = 0.3  # the chance that a regrown subtree gets one
-_RANK_TAIL = 2.0  # a rule is passed over for those behind it with the chance 2 ** -this
-_STAY, _TWIG = 2.0, 0.2  # the odds of changing a node, and of a last split, to each split below
-_LEAST_JOBS_PER_TRIAL = 4
-_STAY_IF_FIXED = 0.01
-_MOST_REPAIRS, _OTHER_COLUMNS = 4, 3
-# The odds of each change, which follow how often it improved on a tree for the jobs that it took.
-_CHANGES = {"nudge": 2, "insert": 2, "good column": 3, "any column": 1, "used column": 2}
-_CHANGES_OF_ORDER = {"rotate": 3, "lift": 3, "lift and regrow": 2, "drop": 2}
+from bcart_jax._native.library import load_library
+from bcart_jax._search.short import layout
+from bcart_jax._search.short.card import Card
+from bcart_jax._search.short.drafts import Draft
+from bcart_jax._search.short.jax_scores import SCORE, JaxScores
+from bcart_jax._search.short.samples import Floats
+from bcart_jax._search.short.table import SearchTable
+
+MOST_LEAVES = 32
+_STOPPED, _OUT_OF_MEMORY = 1, 2
+_MODAL, _EVERY_SIZE, _RUNNERS_UP, _TIDIED = range(4)
+_ROWS_FOR_DENSE_SCANS = 4096  # With more, a resample's cuts are placed well enough without them.
+
+
+class Stopped(Exception):
+    """The time is up, or the fit was cancelled. The search keeps what it has found."""
+
+
+class Limits(NamedTuple):
+    deadline: float = math.inf  # by `time.time`, which other machines share
+    is_cancelled: ctypes.c_int32 = ctypes.c_int32(0)
 
 
 class Search:
     """With `every_size` it works on all sizes, and otherwise on those near the modal one."""
 
     def __init__(
-        self, space: Space, sample: int, seed: int, every_size: bool, is_late: Callable[[], bool]
+        self,
+        table: SearchTable,
+        counts: Floats,
+        seed: Sequence[int] = (0,),
+        every_size: bool = False,
+        limits: Limits | None = None,
+        card: Card | None = None,
     ) -> None:
-        self.space, self.sample, self.every_size, self.is_late = space, sample, every_size, is_late
-        self._random, self._editor = random.Random(seed), Editor(space, sample)
-        self._objective = space.objective(sample)
-        self._finished: set[bytes] = set()
-        self._outlines: set[object] = set()  # of the finished trees
-        self._polished: set[tuple[bytes, bytes]] = set()
-        self._reset(gain=0.0)
-
-    @property
-    def best(self) -> dict[int, Scored]:
-        """By size."""
-        return self._graph.best
-
-    @property
-    def modal(self) -> Scored:
-        if self.space.by_error:
-            least = max(found.gain for found in self.best.values()) * (1 + 1e-9)
-            return self.best[min(size for size, found in self.best.items() if found.gain >= least)]
-        return max(self.best.values(), key=lambda found: found.value)
-
-    def start(self, always: bool) -> Task[None]:
-        """From a greedy tree, which also gives a shared variance its value."""
-        if not always and self.is_late():
-            return
-        guide = 0.0 if self.space.by_error else self._graph.rate
-        tree = yield from self._editor.grow(
-            b"", self.space.constraints.top, self._graph.most_leaves, guide
+        self.limits, self._library, self._card = limits or Limits(), load_library(), card
+        self._errors: list[BaseException] = []
+        self._most_words = MOST_LEAVES * MOST_LEAVES * (4 + table.fields["words"])
+        sample = table.sample(counts)
+        callbacks: dict[str, tuple[Any, Callable[..., None]]] = {}
+        if table.is_scored_in_jax:
+            n_sums = len(table.fields["exact"].sums.at)
+            callbacks["score"] = SCORE, JaxScores(table.leaf, table.slopes, n_sums)
+        if card is not None:
+            callbacks |= card.callbacks(sample)
+        guarded = {
+            name: kind(_guarded(own, self._errors)) for name, (kind, own) in callbacks.items()
+        }
+        addresses = {name: ctypes.cast(own, ctypes.c_void_p) for name, own in guarded.items()}
+        settings = layout.Settings(
+            seed=int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1),
+            every_size=every_size,
+            scans_densely=every_size or table.n_rows <= _ROWS_FOR_DENSE_SCANS,
+            is_cancelled=ctypes.addressof(self.limits.is_cancelled),
         )
-        yield from self._add_with_top(tree)
-        if self._objective.shape and self.best:
-            self._reset(self.modal.gain)
-            yield from self._add_with_top(tree)
+        self._held, self._handle = (table, sample, guarded, self.limits), ctypes.c_void_p()
+        structures = table.native, sample, layout.Callbacks(**addresses), settings, self._handle
+        self._check(self._library.bcart_short_open(*map(ctypes.byref, structures)))
+        weakref.finalize(self, self._library.bcart_short_close, self._handle)
 
-    def explore(self, jobs: int) -> Task[None]:
-        """A trial that was made before needs no jobs, so a small problem takes fewer."""
-        last = self._editor.jobs + jobs
-        for _ in range(jobs // _LEAST_JOBS_PER_TRIAL):
-            if self._editor.jobs >= last or self.is_late() or len(self.best) == 1:
-                break
-            size = self._choose_size()
-            yield from self._finish_size(size)
-            yield from self._try(size)
-        yield from self._finish()
+    def start(self, always: bool = False) -> None:
+        self._call("start", always)
 
-    def adopt(self, trees: Iterable[Draft], polished: int, always: bool = False) -> Task[None]:
-        """Take in other searches' trees, and polish those that come closest to its own."""
-        behind = []
-        for tree in trees:
-            if not always and self.is_late():
-                return
-            value, size = (yield from self._add(b"", tree)), tree.n_leaves
-            if (
-                value > _NEVER
-                and size > 1
-                and size in self.best
-                and tree.outline() not in self._outlines
-            ):
-                lag = self.modal.value - self.best[size].value
-                behind.append((self._graph.value(b"", size) - value + lag, tree))
-        for _, tree in heapq.nsmallest(polished, behind):
-            if not self.is_late():
-                yield from self._polish(b"", tree)
-        yield from self._finish()
+    def explore(self, jobs: int) -> None:
+        self._call("explore", False, jobs)
 
-    def _reset(self, gain: float) -> None:
-        rate = self._objective.rate(gain)
-        self._graph = Graph(self.space, self._objective, rate, self._editor.step)
-        self._values: dict[tuple[bytes, bytes], float] = {}
+    def adopt(self, trees: Sequence[Draft], polished: int, always: bool = False) -> None:
+        self._call("adopt", always, *_packed(trees), polished)
 
-    def _add(self, path: bytes, tree: Draft) -> Task[float]:
-        if (key := (path, tree.code)) not in self._values:
-            terms = yield from self._editor.evaluate(path, tree)
-            self._values[key] = self._graph.add(path, tree, terms)
-        return self._values[key]
+    def keeps(self, tree: Draft, others: Sequence[Draft]) -> bool:
+        """Whether a tree is still the modal one, beside those others and a search near them."""
+        keeps = np.zeros(1, np.int64)
+        self._call("keeps", True, *_packed([tree, *others]), keeps)
+        return bool(keeps[0])
 
-    def _add_with_top(self, tree: Draft) -> Task[None]:
-        """The fixed splits may be in order only by themselves."""
-        yield from self._add(b"", tree)
-        if self.space.constraints.fixed:
-            yield from self._add(b"", self.space.constraints.top)
+    @property
+    def modal(self) -> Draft | None:
+        """None if the splits that the user fixed leave a leaf of this sample short of rows."""
+        return next(iter(self._trees(_MODAL)), None)
 
-    def _finish(self) -> Task[None]:
-        while not self.is_late():
-            sizes = self.best if self.every_size else [self.modal.tree.n_leaves]
-            unfinished = [size for size in sizes if self.best[size].tree.code not in self._finished]
-            if not unfinished:
-                return
-            yield from self._finish_size(max(unfinished))
+    @property
+    def by_size(self) -> list[Draft]:
+        return self._trees(_EVERY_SIZE)
 
-    def _finish_size(self, size: int) -> Task[None]:
-        """Until no one rule, and no exchange of leaves, improves the best tree of a size."""
-        while (found := self.best[size]).tree.code not in self._finished and not self.is_late():
-            self._finished.add(found.tree.code)
-            self._outlines.add(found.tree.outline())
-            rate = self._objective.rate(found.gain)
-            tree = yield from self._editor.sweep(b"", found.tree, rate, fine=True, wide=True)
-            yield from self._add(b"", tree)
-            yield from self._mend(b"", tree)
-            # With every leaf split once more, the recursion can trade any split for a better one.
-            tree = yield from self._editor.split_leaves(b"", tree, self._graph.rate)
-            yield from self._add(b"", tree)
-            for leaves in (
-                (size, size + 1) if tree.rule and self.space.constraints.is_monotone else ()
-            ):
-                yield from self._mend(b"", self._graph.best_under(b"", tree.rule, leaves)[1])
+    @property
+    def runners_up(self) -> list[Draft]:
+        return self._trees(_RUNNERS_UP)
 
-    def _choose_size(self) -> int:
-        modal, sizes = self.modal.tree.n_leaves, sorted(self.best)[1:]
-        if self._random.random() < _AT_MODAL_SIZE and modal > 2:
-            return modal
-        if self.every_size:
-            return self._random.choice(sizes)
-        return min(sizes[-1], modal + self._random.randint(1, 3))
+    def tidied(self, trees: Sequence[Draft]) -> list[Draft]:
+        """With the rules that a tree shows, of all those that divide the sample's rows alike."""
+        found = self._trees(_TIDIED, trees)
+        return [old._replace(code=new.code) for old, new in zip(trees, found, strict=True)]
 
-    def _choose_subtree(self, size: int) -> Task[tuple[Draft, bytes]]:
-        """Walk down the graph, mostly by the best rules but at times by those that lag."""
-        path, rng = b"", self._random
-        while True:
-            contenders = self._graph.contenders(path, size)
-            rank = int(rng.paretovariate(_RANK_TAIL)) - 1
-            tree = contenders[rank % len(contenders)].tree
-            if rank and (path, tree.code) not in self._polished:
-                self._polished.add((path, tree.code))
-                yield from self._polish(path, tree)
-            odds = [_TWIG if side.n_leaves == 2 else side.n_leaves - 1 for side in tree.sides]
-            is_fixed = path in self.space.constraints.fixed
-            stay = _STAY_IF_FIXED if is_fixed else _STAY / (1 + bool(rank))
-            [branch] = rng.choices([*tree.branches(path), None], [*odds, stay])
-            if branch is None:
-                return tree, path
-            size, path = branch[0].n_leaves, branch[1]
-
-    def _try(self, n_leaves: int) -> Task[None]:
-        graph, rng = self._graph, self._random
-        old, path = yield from self._choose_subtree(n_leaves)
-        extra = rng.random() < _EXTRA_LEAF or old.n_leaves == 2
-        size = min(old.n_leaves + extra, graph.most_leaves - len(path) // self._editor.step)
-        # The error alone is a poor guide to splits that will have others below them.
-        guide = 0.0 if self.space.by_error and rng.random() < 0.5 else graph.rate
-        tree = yield from self._change_root(path, old, guide)
-        if tree.n_leaves > 2:
-            yield from self._add(path, tree)
-            tree = graph.without_idle_splits(path, tree)
-            yield from self._add(path, tree)
-            tree = graph.best_under(path, tree.rule, size)[1] if tree.rule else tree
-        if tree.rule:
-            yield from self._polish(path, (yield from self._editor.grow(path, tree, size, guide)))
-
-    def _change_root(self, path: bytes, old: Draft, guide: float) -> Task[Draft]:
-        if path in self.space.constraints.fixed:
-            return old
-        rng, editor = self._random, self._editor
-        rules = [tree.rule for tree, _ in old.nodes() if tree.rule]
-        odds = _CHANGES | _CHANGES_OF_ORDER if len(rules) > 1 else _CHANGES
-        match rng.choices(list(odds), list(odds.values()))[0]:
-            case "rotate":
-                return rotated(old, rng)
-            case "lift":
-                return join(rng.choice(rules[1:]), old, old)
-            case "lift and regrow":
-                return join(rng.choice(rules[1:]), LEAF, LEAF)
-            case "drop":
-                return max(old.sides, key=lambda side: side.n_leaves + rng.random())
-            case "nudge":  # The subtrees follow the cut before it may move back.
-                moved = join(nearby_rule(self.space, old.rule, rng), *old.sides)
-                return (yield from editor.sweep_sides(path, moved, guide, fine=True))
-            case "insert":
-                sides = rng.sample([old, LEAF], 2)
-                found = yield from editor.refit(path, join(editor.no_rule, *sides), guide)
-                return join(found.rule, *sides) if found.gain > _NEVER else LEAF
-            case "good column":
-                ranked = (yield from editor.refit(path, editor.stump, guide)).columns
-                column = rng.choice([at for at in ranked if at >= 0] or [column_of(old.rule)])
-                found = yield from editor.refit(path, editor.stump, guide, column)
-                return join(found.rule, LEAF, LEAF) if found.gain > _NEVER else LEAF
-            case "used column":
-                column = column_of(rng.choice(rules))
-            case _:
-                column = rng.choice(self.space.usable_columns)
-        return join(any_rule(self.space, column, rng), LEAF, LEAF)
-
-    def _polish(self, path: bytes, tree: Draft) -> Task[None]:
-        """Refit every rule in turn, for as long as the tree may yet become its size's best."""
-        graph, size = self._graph, tree.n_leaves
-        hope = _HOPE * (graph.rate if self.space.by_error else 1.0)
-        value = yield from self._add(path, tree)
-        for sweep in range(_MOST_SWEEPS):
-            tree = yield from self._editor.sweep(path, tree, graph.rate, fine=sweep > 0)
-            if not tree.rule:
-                return
-            yield from self._add(path, tree)
-            before, (value, tree) = value, graph.best_under(path, tree.rule, size)
-            behind, progress = graph.value(path, size) - value, value - before
-            is_done = sweep > 0 and progress <= rounding(value)
-            if value == _NEVER or is_done or behind > progress + hope:
-                break
-        yield from self._mend(path, tree)
-
-    def _mend(self, path: bytes, tree: Draft) -> Task[None]:
-        """While a tree would be its size's best but for a direction, try to put it in order."""
-        graph, constraints = self._graph, self.space.constraints
-        for _ in range(_MOST_REPAIRS * constraints.is_monotone):
-            value, size = (yield from self._add(path, tree)), tree.n_leaves
-            is_allowed = size <= graph.most_leaves - len(path) // self._editor.step
-            if not is_allowed or value <= graph.value(path, size) or self.is_late():
-                return
-            if not (pairs := graph.violations(path, tree)):
-                return
-            pair, closer = self._random.choice(pairs), []
-            others = yield from self._other_twigs(path, tree, pair)
-            for other in (*constraints.repairs(path, tree, pair, self._random), *others):
-                value = yield from self._add(path, other)
-                if value > _NEVER and 0 < len(graph.violations(path, other)) < len(pairs):
-                    closer.append((value, other))
-            if not closer:
-                return
-            tree = max(closer)[1]
-
-    def _other_twigs(self, path: bytes, tree: Draft, leaves: Iterable[bytes]) -> Task[list[Draft]]:
-        """The tree with the last split above one of the leaves on each of the next best columns."""
-        editor, rate, found = self._editor, self._graph.rate, []
-        parents = {leaf[: -editor.step] for leaf in leaves} - self.space.constraints.fixed.keys()
-        for at in [at for node, at in tree.nodes(path) if at in parents and node.n_leaves == 2]:
-            ranked = (yield from editor.refit(at, editor.stump, rate)).columns
-            for column in [column for column in ranked[: 1 + _OTHER_COLUMNS] if column >= 0]:
-                rule = (yield from editor.refit(at, editor.stump, rate, column)).rule
-                found.append(grafted(tree, at[len(path) :], join(rule, LEAF, LEAF)))
+    def _trees(self, wanted: int, given: Sequence[Draft] = ()) -> list[Draft]:
+        described = np.zeros(MOST_LEAVES, layout.DESCRIPTION)
+        packed, found, start = np.empty(self._most_words, np.int32), [], 0
+        self._call("trees", True, wanted, *_packed(given), described, packed)
+        for n_leaves, n_words, *rest in described[described["f0"] > 0].tolist():
+            found.append(Draft(packed[start : start + n_words].tobytes(), n_leaves, *rest))
+            start += n_words
         return found
+
+    def _call(self, name: str, always: bool, *arguments: Any) -> None:
+        seconds = ctypes.c_double(math.inf if always else self.limits.deadline - time.time())
+        function = getattr(self._library, f"bcart_short_{name}")
+        with self._card.busy() if self._card else nullcontext():
+            status = function(self._handle, seconds, *map(_argument, arguments))
+        if self._card and self._library.bcart_short_card_is_wrong(self._handle):
+            self._card.is_wrong = True
+        self._check(status)
+
+    def _check(self, status: int) -> None:
+        if self._errors:
+            raise self._errors.pop()
+        if status == _OUT_OF_MEMORY:
+            raise MemoryError("The short tree's search ran out of memory. Lower max_leaves.")
+        if status == _STOPPED:
+            raise Stopped
+
+
+def route(table: SearchTable, tree: Draft) -> NDArray[np.uint8]:
+    """Each distinct row's leaf, counted from the left."""
+    leaves = np.empty(table.n_rows, np.uint8)
+    load_library().bcart_short_route(ctypes.byref(table.native), tree.code, _argument(leaves))
+    return leaves
+
+
+def add_up(
+    weights: Floats,
+    counts: Floats | None,
+    groups: NDArray[np.uint8],
+    others: NDArray[np.uint8] | None = None,
+) -> Floats:
+    """`[group, other group]`: the sums of `weights * counts`, for up to 32 groups of each kind."""
+    cells = np.zeros((MOST_LEAVES, 1 if others is None else MOST_LEAVES))
+    floats = (None if own is None else np.ascontiguousarray(own, "f8") for own in (weights, counts))
+    arguments = len(weights), *floats, groups, others, cells.shape[1], cells
+    load_library().bcart_short_add_up(*map(_argument, arguments))
+    return cells
+
+
+def _packed(trees: Sequence[Draft]) -> tuple[bytes, int]:
+    return b"".join(tree.code for tree in trees), len(trees)
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return ctypes.c_void_p(value.ctypes.data)
+    return ctypes.c_int64(value) if isinstance(value, int) else value
+
+
+def _guarded(function: Callable[..., None], errors: list[BaseException]) -> Callable[..., int]:
+    """No exception can pass through C++, so the search stops, and its caller raises it."""
+
+    def call(*arguments: Any) -> int:
+        try:
+            function(*arguments)
+        except BaseException as error:
+            errors.append(error)
+            return _STOPPED
+        return 0
+
+    return call

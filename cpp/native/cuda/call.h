@@ -28,22 +28,22 @@ void CallSweep(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets re
 }
 
 template <class Stream>
-void CallVisit(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads, int32_t n_parts,
-               int32_t n_nodes) {
+void CallDivide(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads, int32_t n_parts,
+               int32_t rule_words) {
   Arrays in = ArraysOf(operands, results, results.size());
-  RunVisit(stream, VisitOperands::From(in, n_nodes), threads, n_parts);
+  RunDivide(stream, DivideOperands::From(in, rule_words), threads, n_parts);
 }
 
 template <class Stream>
 void CallHistogram(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads,
-                   int32_t n_parts, int32_t n_nodes) {
+                   int32_t n_parts, int32_t rule_words) {
   Arrays in = ArraysOf(operands, results, results.size());
-  RunHistogram(stream, HistogramOperands::From(in, n_nodes), threads, n_parts);
+  RunHistogram(stream, HistogramOperands::From(in, rule_words), threads, n_parts);
 }
 
 }  // namespace bcart::cuda
 
 BCART_DEFINE_CALL(bcart_cuda_sums, CallRowPass, );
 BCART_DEFINE_CALL(bcart_cuda_sweep, CallSweep, .Attr<int32_t>("leaf_kind"));
-BCART_DEFINE_CALL(bcart_cuda_visit, CallVisit, .Attr<int32_t>("n_nodes"));
-BCART_DEFINE_CALL(bcart_cuda_histogram, CallHistogram, .Attr<int32_t>("n_nodes"));
+BCART_DEFINE_CALL(bcart_cuda_divide, CallDivide, .Attr<int32_t>("rule_words"));
+BCART_DEFINE_CALL(bcart_cuda_histogram, CallHistogram, .Attr<int32_t>("rule_words"));

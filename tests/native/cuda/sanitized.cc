@@ -27,7 +27,7 @@ int main(int, char** arguments) {
   const int attribute = std::atoi(arguments[6]);
   if (name == "sums") RunRowPass(nullptr, Operands::From(in), threads, n_parts);
   if (name == "sweep") RunSweep(nullptr, SweepOperands::From(in, attribute), threads, n_parts);
-  if (name == "visit") RunVisit(nullptr, VisitOperands::From(in, attribute), threads, n_parts);
+  if (name == "divide") RunDivide(nullptr, DivideOperands::From(in, attribute), threads, n_parts);
   if (name == "histogram") RunHistogram(nullptr, HistogramOperands::From(in, attribute), threads, n_parts);
   for (const std::vector<char>& bytes : memory)
     if (!bytes.empty()) std::fwrite(bytes.data(), bytes.size(), 1, stdout);

@@ -1,0 +1,83 @@
+"""The distinct rows' columns, as a search reads them: in codes, and in bins of a byte."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bcart_jax._model.constraints import typical_code
+from bcart_jax._model.problem import Problem
+from bcart_jax._search.short.drafts import Split
+from bcart_jax._search.short.ranks import Ranks
+from bcart_jax._search.short.workers import on_all_cores
+from bcart_jax._tree.arrays import to_splits
+
+_BLOCK_ROWS = 1 << 14  # which are turned from columns into rows within the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    codes: NDArray[np.unsignedinteger]  # [columns, rows]
+    bins: NDArray[np.uint8]  # [rows, columns that are split on and fit a byte]
+    fields: dict[str, NDArray[Any]]  # by column, as in `layout.Column`
+    bin_bits: int
+    top: dict[int, Split]  # the splits that the user fixed, by position
+
+    @classmethod
+    def of(cls, problem: Problem, ranks: Ranks, rows: NDArray[np.intp], bin_bits: int) -> Self:
+        """A scan tries fewer than `2 ** bin_bits` cuts of a column at once."""
+        data, rules, n_codes = problem.data, problem.model.rules, ranks.n_codes
+        categorical, has_missing, log_prior, n_cuts = (
+            each[: len(n_codes)]
+            for each in (rules.categorical, rules.has_missing, rules.log_prior, rules.n_bins)
+        )
+        shift = np.frexp((n_codes - 1) // (2**bin_bits - 1))[1] * ~categorical
+        n_bins = ((n_codes - 1) >> shift) + 1
+        in_bytes = np.flatnonzero((n_bins < 256) & (log_prior > -np.inf))
+        byte = np.full(len(n_codes), -1)
+        byte[in_bytes] = np.arange(len(in_bytes))
+
+        codes = np.empty((len(n_codes), len(rows)), ranks.codes.dtype)
+        bins = np.empty((len(rows), len(in_bytes)), np.uint8)
+        on_all_cores(
+            lambda at: ranks.codes[at].take(rows, out=codes[at], mode="clip"),
+            range(len(codes)),
+            len(rows),
+        )
+        shifts, missing, last = (
+            each[in_bytes, None].astype(codes.dtype) for each in (shift, n_codes, n_bins)
+        )
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = codes[in_bytes, start : start + _BLOCK_ROWS]
+            bins[start : start + _BLOCK_ROWS] = np.where(block == missing, last, block >> shifts).T
+
+        stand_ins = [
+            typical_code(*each, data.weights) if problem.is_monotone else 0
+            for each in zip(data.schema.columns, ranks.codes, strict=True)
+        ]
+        fields = {
+            "n_codes": n_codes,
+            "categorical": categorical,
+            "has_missing": has_missing,
+            "shift": shift,
+            "n_bins": n_bins,
+            "byte": byte,
+            "direction": np.array([column.direction for column in data.schema.columns]),
+            "stand_in": np.array(stand_ins),
+            "log_prior": log_prior,
+            "log_density": np.log(np.maximum(n_cuts, 1) / np.maximum(n_codes, 1)),
+        }
+        return cls(codes, bins, fields, bin_bits, _top(problem, ranks))
+
+
+def _top(problem: Problem, ranks: Ranks) -> dict[int, Split]:
+    return {
+        position: Split(
+            int(rule.column),
+            ranks.rank_of(problem.data, int(rule.column), int(rule.cut)),
+            int(rule.missing_left),
+            tuple(rule.subset.view(np.int32).tolist()),
+        )
+        for position, rule in (to_splits(problem.top) if problem.top else {}).items()
+    }
