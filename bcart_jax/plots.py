@@ -9,6 +9,7 @@ from bcart_jax._present.plots.columns import importance, partial_dependence
 from bcart_jax._present.plots.comparison import comparison
 from bcart_jax._present.plots.forest_plot import effects
 from bcart_jax._present.plots.partition_map import partition
+from bcart_jax._present.plots.periods import periods
 from bcart_jax._present.plots.sizes import fit_by_size, leaf_count
 from bcart_jax._present.plots.survival import survival
 from bcart_jax._present.plots.trees import rivals, tree
@@ -23,6 +24,7 @@ __all__ = [
     "leaf_count",
     "partial_dependence",
     "partition",
+    "periods",
     "rivals",
     "survival",
     "trace",

@@ -26,6 +26,9 @@ class _Frame(Type):
 
 _LEAVES = _Frame("rule rows fitted lower upper new_rows new new_lower new_upper agrees")
 _SHIFT = Record("shift", Shift, Key("predicted", NUMBER), Key("observed", NUMBER))
+_PERIODS = _Frame(
+    "period node rows fitted_share share share_moved fitted value lower upper value_moved"
+)
 VALIDATION = Record(
     "validation",
     ToldValidation,
@@ -42,4 +45,5 @@ VALIDATION = Record(
     Key("cautions", List(TEXT), "what was warned of in the new rows", default=()),
     Key("seen_share", NUMBER, "of the rows, that seemed to be training rows", default=0.0),
     Key("shift", Maybe(_SHIFT), "of the overall level, if beyond chance", default=None),
+    Key("periods", Maybe(_PERIODS), "by period and leaf", default=None),
 )

@@ -2,7 +2,7 @@
 
 import functools
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import jinja2
 
 Cells = Mapping[str, str]  # by heading
+Number = Callable[[float, float], str]  # from a value, and the size of its uncertainty
 _WIDEST_LABEL = 40
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._formatting import quantity, rate, to_the_width
-from bcart_jax._present.account import Account, Grid, Part
+from bcart_jax._present import periods
+from bcart_jax._present.account import Account, Grid, Number, Part
 from bcart_jax._summaries.validation.result import BY_MODEL, Validation
 
-Number = Callable[[float, float], str]  # from a value, and the size of its uncertainty
 _TOP_SHARES = 0.1, 0.2, 0.5
 _TITLES = {"mae": "Mean abs. error", "r2": "R2", "d2": "D2", "auc": "AUC", "cost": "Cost per row"}
 
@@ -31,11 +31,14 @@ class ToldValidation(Account, Validation):
         yield from (scores(self, to_the_width), leaves(found, tree, number), agreement(found, tree))
         if self.shift:
             yield f"The level has shifted: {shift_in_words(self, number)}."
+        yield periods.changes(self.periods)
+        yield periods.moves(self.periods, number, self.leaves["rule"].get)
+        yield periods.by_period(self.periods, number)
         yield from (lift(found), calibration(found, number), coverage(found, number))
         yield from self.notes
 
     def _values(self) -> dict[str, Any]:
-        tables = {name: getattr(self, name) for name in BY_MODEL}
+        tables = {name: getattr(self, name) for name in (*BY_MODEL, "periods")}
         return {
             "rows": self.rows,
             "loss": self.loss_name,

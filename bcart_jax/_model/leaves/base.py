@@ -303,6 +303,16 @@ class LeafModel(ABC):
         exposures = self.row_exposures(features) if self.has_one_value else 1.0
         return measures.ratio(self.modelled(y), weights, exposures)
 
+    def row_departures(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """For the rows of one leaf: residuals whose mean is 0 if its `parameters` hold.
+
+        Then their variances, if the model knows those without seeing the outcomes, or else 0.
+        """
+        predicted = self.predict(parameters[:, None], features)[0]
+        return self.modelled(y) - self.modelled(predicted), 0.0
+
     def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
         """By name: what a node shows besides its rows and its value, such as its events."""
         return {}

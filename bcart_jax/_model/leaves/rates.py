@@ -233,6 +233,12 @@ class RateLeaf(LeafModel):
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         return parameters[:1] * self.row_exposures(features)
 
+    def row_departures(
+        self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        mean, relative = self._moments(np.array([[parameters[0]], [1.0]]), features)
+        return y - mean, relative * mean**2
+
     def formula(self, parameters: np.ndarray) -> Formula | None:
         if self.is_constant:
             return None

@@ -7,6 +7,7 @@ import pandas as pd
 
 SHORT, AVERAGE = "short tree", "average"
 CART, FOREST, BASELINE = "pruned CART", "forest", "no predictors"
+USERS_MODEL = "baseline"  # which stands in for no predictors, if the trees correct one
 BY_MODEL = "calibration", "lift", "residuals", "coverage"
 
 
@@ -34,6 +35,7 @@ class Validation:
     cautions: tuple[str, ...] = ()  # what was warned of in the new rows
     seen_share: float = 0.0  # of these rows, that seem to be training rows
     shift: Shift | None = None  # if the level has moved by more than chance
+    periods: pd.DataFrame | None = None  # by period, and by leaf of the tree that leads
 
     @property
     def leaves(self) -> pd.DataFrame:
@@ -49,5 +51,7 @@ class Validation:
             for name in BY_MODEL
             if (table := getattr(self, name)) is not None
         }
+        if kept != next(iter(self.leaves_by_tree)):
+            tables["periods"] = None
         leaves = {kept: self.leaves_by_tree[kept]}
         return replace(self, scores=self.scores.drop(others), leaves_by_tree=leaves, **tables)
