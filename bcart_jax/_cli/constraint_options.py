@@ -1,4 +1,4 @@
-"""The flags that constrain the trees, or change the target's scale."""
+"""The flags that constrain the trees."""
 
 import re
 from typing import Any
@@ -27,13 +27,12 @@ constraint_options = together(
         help='A split of every tree, as in "age <= 30" for the root, or "3: region = north". Rows '
         "that meet split i go on to 2i, and the others to 2i + 1. Repeatable.",
     ),
-    click.option("--log-target", is_flag=True, help="Fit the logarithm of a positive target."),
 )
-FLAGS = "increasing", "decreasing", "top_split", "log_target"
+FLAGS = "increasing", "decreasing", "top_split"
 
 
-def as_settings(given: dict[str, Any], model: dict[str, Any]) -> dict[str, Any]:
-    """The keys of a model file that these flags stand for, given that file's own."""
+def as_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """The keys of a model file that these flags stand for."""
     if both := set(given["increasing"]) & set(given["decreasing"]):
         raise click.UsageError(f"{min(both)!r} is both --increasing and --decreasing. Choose one.")
     splits: dict[str, str] = {}
@@ -46,13 +45,4 @@ def as_settings(given: dict[str, Any], model: dict[str, Any]) -> dict[str, Any]:
             )
     directions = dict.fromkeys(given["increasing"], 1) | dict.fromkeys(given["decreasing"], -1)
     settings = {"monotonic_cst": directions, "top_splits": splits}
-    if given["log_target"]:
-        from bcart_jax._model.settings import kind_and_settings
-
-        kind, leaf = kind_and_settings(model.get("leaf"), "normal", "leaf")
-        if kind not in ("normal", "lognormal"):
-            raise ValueError(
-                f"--log-target needs normal leaves, and the model file has {kind} ones."
-            )
-        settings["leaf"] = {"kind": "lognormal", **leaf}
     return {key: value for key, value in settings.items() if value}

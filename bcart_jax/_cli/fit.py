@@ -20,6 +20,7 @@ from bcart_jax._cli.fit_settings import (
     short_tree_for,
 )
 from bcart_jax._cli.fitting_options import run_options, target_options
+from bcart_jax._cli.leaf_options import leaf_options
 from bcart_jax._cli.outputs import check_outputs
 from bcart_jax._cli.table_options import TableOptions, table_options
 from bcart_jax._notices import collecting, note
@@ -53,6 +54,7 @@ from bcart_jax._notices import collecting, note
 @click.option("--max-depth", type=int, metavar="N", help="The most splits above a leaf.")
 @click.option("--min-samples-leaf", type=float, metavar="N", help="The fewest rows in a leaf: 5.")
 @click.option("--resamples", type=int, metavar="N", help="For the short tree's stability: 100.")
+@leaf_options
 @decision_options
 @click.option(
     "--holdout",
@@ -66,6 +68,11 @@ from bcart_jax._notices import collecting, note
     help="Keep out the latest rows by this date or number: a fifth, or --holdout's share.",
 )
 @click.option("--test", "test_file", metavar="FILE", help="Validate on this table of new rows.")
+@click.option(
+    "--periods",
+    metavar="COLUMN",
+    help="Show each leaf by this column of the new rows, such as a month, and what has moved.",
+)
 @constraint_options
 @click.option("--score-tree", metavar="TREE.json", help="Score your splits beside the short tree.")
 @effect_options
@@ -91,6 +98,7 @@ def fit(
     holdout: float | None,
     holdout_latest: str | None,
     test_file: str | None,
+    periods: str | None,
     score_tree: str | None,
     resume: str | None,
     out: str | None,
@@ -105,7 +113,7 @@ def fit(
     file.
     """
     from bcart_jax._cli.both_trees import fit_both
-    from bcart_jax._cli.held_out import calibrate, hold_out, read_test_for
+    from bcart_jax._cli.held_out import calibrate, check_periods, hold_out, read_test_for
     from bcart_jax._cli.own_tree import read_tree
     from bcart_jax._cli.training_input import read_training_input
     from bcart_jax._estimators import resuming
@@ -126,14 +134,16 @@ def fit(
     if (holdout or holdout_latest or test_file) and method not in (BAYESIAN, SHORT):
         remedy = "--cost cross-validates the tree" if method == EFFECT else "Use `bcart compare`"
         raise ValueError(f"Held-out rows do not apply to --method {method}. {remedy}.")
+    if periods and not (holdout or holdout_latest or test_file):
+        raise ValueError("--periods is of new rows. Add --test, --holdout-latest or --holdout.")
     if score_tree and not (adds_short or method == SHORT):
         raise ValueError("--score-tree compares with the short tree, and this fit has none.")
     model = settings_for(method, model_file, flags, adds_short, resume is not None)
     groups_rule_out_posterior = method == BAYESIAN and "groups" in model
     if groups_rule_out_posterior:
         method, model = SHORT, for_short_tree_alone(model, no_short_tree or resume is not None)
-    if holdout_latest:
-        model["holdout_latest"] = holdout_latest
+    of_new_rows = {"holdout_latest": holdout_latest, "periods": periods}
+    model |= {key: name for key, name in of_new_rows.items() if name}
     if out is not None:
         check_writable(out)
     earlier = None if resume is None else resuming.read_checkpoint(resume, flags["checkpoint"])
@@ -156,6 +166,8 @@ def fit(
     test = held_out
     if test_file:
         test = read_test_for(training, test_file, table, model, drop_missing_target)
+    if test and periods:
+        check_periods(test, periods)
     model["categorical"] = training.categorical or None
     if method == BAYESIAN:
         model["verbose"] = not quiet
@@ -178,7 +190,8 @@ def fit(
                     )
                 if test:
                     with_short = getattr(estimator, "_short_", None) is not None
-                    estimator._validate(test.X, test.y, test.weights, with_short, **test.labels)
+                    labels = test.labels | {"periods": test.by_row.get("periods")}
+                    estimator._validate(test.X, test.y, test.weights, with_short, **labels)
         finally:
             if out is not None:
                 estimator.save(out)

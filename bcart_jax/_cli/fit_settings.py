@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from bcart_jax._cli.constraint_options import FLAGS, as_settings
+from bcart_jax._cli.leaf_options import leaf_setting
 from bcart_jax._errors import suggest
 
 BAYESIAN, SHORT, EFFECT = "bayesian", "short", "effect"
@@ -17,7 +18,6 @@ def settings_for(
     """The model file under the flags. One that does not apply to the method is refused."""
     from bcart_jax._cli.training_input import TABLE_KEYS, read_model_file
     from bcart_jax._estimators.short import check_resamples
-    from bcart_jax._model.settings import kind_and_settings
 
     parameters = {name for estimator in estimators_for(method) for name in estimator().get_params()}
     parameters |= {"resamples"} if adds_short else set()
@@ -27,12 +27,10 @@ def settings_for(
     for name in sorted(unused & model.keys()):
         click.echo(f"--method {method} ignores the model file's {name!r}.", err=True)
         del model[name]
+    flags["leaf"] = leaf_setting(flags, model.get("leaf"), method, method in (BAYESIAN, SHORT))
     constraints = {name: flags.pop(name) for name in FLAGS}
     if method in (BAYESIAN, SHORT):
-        model |= as_settings(constraints, model)
-        if (concentration := flags.pop("concentration")) is not None:
-            kind, leaf = kind_and_settings(model.get("leaf"), "categorical", "leaf")
-            model["leaf"] = leaf | {"kind": kind, "concentration": concentration}
+        model |= as_settings(constraints)
     else:
         model |= {name: value for name, value in constraints.items() if value}
     model |= {name: value for name, value in flags.items() if value is not None}

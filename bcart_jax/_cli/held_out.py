@@ -13,6 +13,7 @@ from bcart_jax._cli.predictions import matching_columns
 from bcart_jax._cli.table_options import TableOptions
 from bcart_jax._cli.training_input import BY_ROW, TrainingInput
 from bcart_jax._data import Schema, holdout, learn_schema, select_columns, unusable_targets
+from bcart_jax._data.periods import read_periods
 from bcart_jax._data.vectors import read_vector
 from bcart_jax._data.weights import read_weights, which_rows
 from bcart_jax._errors import listing
@@ -63,6 +64,13 @@ def _in_time(times: pd.Series) -> np.ndarray:
             "place those rows. Fill it, or drop them."
         )
     return vector.values
+
+
+def check_periods(test: TrainingInput, name: str) -> None:
+    """Before the fit, so that a mistake costs no time."""
+    if "periods" not in test.by_row:
+        raise ValueError(f"--periods names {name!r}, which is not a column of the new rows.")
+    read_periods(test.by_row["periods"], np.ones(len(test.y), bool))
 
 
 def calibrate(estimator: Any, held: TrainingInput) -> None:

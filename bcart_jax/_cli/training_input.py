@@ -22,7 +22,7 @@ from bcart_jax._notices import notify
 
 TASKS = ("regression", "classification")
 # The keys that describe the table. The others are parameters of the estimator.
-BY_ROW = ("weights", "groups", "strata", "holdout_latest")  # columns that are no predictors
+BY_ROW = ("weights", "groups", "strata", "holdout_latest", "periods")  # which are no predictors
 TABLE_KEYS = ("target", "predictors", "task", *BY_ROW[:3])
 _MOST_NUMBERED_CLASSES = 10
 
@@ -95,6 +95,7 @@ def read_training_input(
             f"Name the column to predict with --target. The table has {listing(frame.columns)}."
         )
     y = _column(frame, model, "target")
+    roles = [key for key in roles if key != "periods" or model[key] in frame]  # --test may have it.
     by_row = {key: _column(frame, model, key) for key in roles}
     others = [name for name in frame if name not in (y.name, *map(model.get, roles))]
     predictors = _names(model, "predictors") if "predictors" in model else others
@@ -144,7 +145,8 @@ def _role_columns(model: Mapping[str, Any], columns: Collection[str]) -> list[st
         named = [model.get(key) for key in ("treatment", "propensity", "event")]
         return [name for name in columns if name in named]
     _, settings = kind_and_settings(model.get("leaf"), "", "leaf")
-    return [name for key in ("exposure", "event") if isinstance(name := settings.get(key), str)]
+    named = [settings.get("exposure"), settings.get("event"), model.get("baseline")]
+    return list(dict.fromkeys(name for name in named if isinstance(name, str)))
 
 
 def _is_whole(y: pd.Series) -> bool:

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bcart_jax._data import Sampling, TrainingData, n_rows, prepare, target
+from bcart_jax._data import Sampling, TrainingData, prepare
 from bcart_jax._data.design_notices import tell_of_design, tell_of_hidden_groups
 from bcart_jax._data.sampling import WEIGHT_KINDS
-from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators import decisions, resuming
 from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
@@ -25,7 +24,6 @@ from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Domain, Ensemble, FittedTree
 from bcart_jax._fitted.calibration import training_errors
 from bcart_jax._fitted.routing import check_strategy
-from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
 from bcart_jax._model.problem import Problem
@@ -56,6 +54,9 @@ _REFERENCE = """
         The prior on a tree's shape.
     leaf : a name, or a dict with "kind" and that kind's settings
         By default "normal" for a regression and "categorical" for classes.
+    baseline : a column's name or position, optional
+        Another model's predictions of the target, or of the `event`'s probability. The leaves then
+        hold how far the outcome departs from them, and `predict` gives them corrected.
     splits : "axis" or "oblique"
     min_samples_leaf : float
         The fewest rows in a leaf. Unlike scikit-learn's, it counts weights that are repeats.
@@ -113,6 +114,7 @@ class _Sampled(Validated, Uncertain, WithMainTree):
 class _BayesianCART(_Sampled):
     prior: str | Mapping[str, Any] = "poisson"
     leaf: str | Mapping[str, Any] | None = None
+    baseline: str | int | None = None
     splits: str = "axis"
     min_samples_leaf: float = 5
     max_depth: int = 30
@@ -414,28 +416,6 @@ class _BayesianCART(_Sampled):
 
 class BayesianCARTRegressor(CalibratedRegressor, _BayesianCART):
     __doc__ = f"The posterior over regression trees. It predicts by their average.{_REFERENCE}"
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², but for Poisson leaves D², and for survival leaves Harrell's concordance.
-
-        D² is the share of the deviance that is explained. The concordance needs X's event column.
-        """
-        predicted, domain = self.predict(X), self._posterior.domain
-        name, values = target.read_target(y, n_rows(X))
-        values, weights = target.as_numbers(name, values), read_weights(sample_weight, len(values))
-        target.check_usable(name, target.unusable_targets(values))
-        features = domain.leaf.features(domain.schema, X)
-        return domain.leaf.score_predictions(values, predicted, features, weights)
-
-    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
-        """`[rows, times]`: with survival leaves, the probability of no event by each time."""
-        codes = self._posterior.domain.schema.encode(self._checked(X))
-        return mean_curves(self._ensemble, codes, times, self.missing)
-
-    def predict_survival_band(self, X: Any, times: Any, level: float = 0.9) -> np.ndarray:
-        """`[rows, times, 2]`: equal-tailed credible bounds on `predict_survival`, at each time."""
-        codes = self._posterior.domain.schema.encode(self._checked(X))
-        return curve_bands(self._ensemble, codes, times, level, self.missing)
 
 
 @parameters

@@ -21,8 +21,7 @@ from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._fitted.draws import Draws
-from bcart_jax._model.leaves import CategoricalLeaf
-from bcart_jax._model.problem import Problem, make_problem, with_max_leaves
+from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._present.fit import FitAccount
 from bcart_jax._present.scored import ToldScore
@@ -57,7 +56,7 @@ _REFERENCE = """
     verbose : bool
         Show the progress of a fit that takes over two seconds.
     prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, monotonic_cst, top_splits,
-    weight_kind, device, random_state
+    baseline, weight_kind, device, random_state
         As for the Bayesian estimators.
 
     Attributes
@@ -165,6 +164,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
     min_samples_leaf: float = 5
     prior: str | Mapping[str, Any] = "poisson"
     leaf: str | Mapping[str, Any] | None = None
+    baseline: str | int | None = None
     splits: str = "axis"
     monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
     top_splits: Mapping[Any, Any] | Sequence[Any] | None = None
@@ -190,9 +190,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         self._check_settings()
         data = self._prepare(X, y, sample_weight, groups, strata)
         tell_of_hidden_groups(data)
-        names = "prior", "leaf", "splits", "min_samples_leaf", "max_depth", "max_leaves"
-        given = {name: getattr(self, name) for name in (*names, "monotonic_cst", "top_splits")}
-        problem = make_problem(data, **given)
+        problem = make_problem(data, **{name: getattr(self, name) for name in PROBLEM_SETTINGS})
         cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
         return problem, Ranks.of(replace(problem.data, X=data.X), cut)
 
@@ -216,8 +214,10 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
 
     def _search(self, problem: Problem, ranks: Ranks) -> Self:
         loss = one_of(self.loss, LOSSES, "loss")
-        if loss == "error" and not isinstance(problem.model.leaf, CategoricalLeaf):
-            raise ValueError('loss="error" needs categorical leaves. Leave `leaf` unset.')
+        if loss == "error" and problem.model.leaf.class_counts(problem.statistics[:1].T) is None:
+            raise ValueError(
+                'loss="error" needs categorical leaves. Leave `leaf` and `baseline` unset.'
+            )
         seed = self._seed()
         self._calibration_ = None
         self._result_ = fit_short_tree(

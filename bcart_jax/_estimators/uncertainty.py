@@ -4,13 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from bcart_jax._data import Sampling
+from bcart_jax._data import Sampling, n_rows, target
+from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators.base import TreeEstimator, TreeRegressor
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Ensemble
 from bcart_jax._fitted.calibration import Calibration, Floats, can_calibrate
 from bcart_jax._fitted.draws import KINDS, Draws
+from bcart_jax._fitted.survival import curve_bands, mean_curves
 from bcart_jax._model.settings import one_of, whole_number
 from bcart_jax._summaries.validation.overlap import check_new_rows
 from bcart_jax._summaries.validation.rows import Rows
@@ -88,3 +90,27 @@ class CalibratedRegressor(TreeRegressor, Validated, Uncertain):
             trees, errors, self._missing, rows.X, rows.y, rows.design
         )
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², but for counts and amounts D², and for survival leaves Harrell's concordance.
+
+        D² is the share of the deviance that is explained. The concordance needs X's event column.
+        """
+        predicted, domain = self.predict(X), self._domain
+        name, values = target.read_target(y, n_rows(X))
+        values, weights = target.as_numbers(name, values), read_weights(sample_weight, len(values))
+        target.check_usable(name, target.unusable_targets(values))
+        features = domain.leaf.features(domain.schema, X)
+        return domain.leaf.score_predictions(values, predicted, features, weights)
+
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """`[rows, times]`: with survival leaves, the probability of no event by each time."""
+        X = self._checked(X)
+        codes = self._domain.schema.encode(X)
+        return mean_curves(self._ensemble, codes, times, self._missing)
+
+    def predict_survival_band(self, X: Any, times: Any, level: float = 0.9) -> np.ndarray:
+        """`[rows, times, 2]`: equal-tailed credible bounds on `predict_survival`, at each time."""
+        X = self._checked(X)
+        codes = self._domain.schema.encode(X)
+        return curve_bands(self._ensemble, codes, times, level, self._missing)

@@ -5,8 +5,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from bcart_jax._data import Decision, Sampling, TrainingData
+from bcart_jax._data import Decision, Sampling, TrainingData, n_rows
+from bcart_jax._data.periods import read_periods
+from bcart_jax._data.tables import Table
+from bcart_jax._data.weights import read_weights
+from bcart_jax._errors import suggest
 from bcart_jax._estimators.base import ShownInNotebooks
 from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.contract import check_is_fitted
@@ -33,26 +38,47 @@ class Validated(ShownInNotebooks):
     weight_kind: str
 
     def validate(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        strata: Any = None,
+        periods: Any = None,
     ) -> ToldValidation:
         """How well it predicts rows that it has not seen, beside pruned CART and a forest.
 
         The weights, `groups` and `strata` are of these rows, and mean what they do in `fit`.
+        `periods` has a label or a date for each row, or names such a column of X. The result then
+        has each leaf by period, and says which have moved.
+
         The result is kept as `validation_`, which is saved, and shown in the report.
         """
         check_is_fitted(self)
-        return self._validate(self._checked(X), y, sample_weight, groups=groups, strata=strata)
+        if isinstance(periods, str):
+            X, periods = _take_column(X, periods, self._domain.schema.names)
+        labels = {"groups": groups, "strata": strata, "periods": periods}
+        return self._validate(self._checked(X), y, sample_weight, **labels)
 
     def _validate(
-        self, X: Any, y: Any, weights: Any, with_short: bool = True, **labels: Any
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        with_short: bool = True,
+        periods: Any = None,
+        **labels: Any,
     ) -> ToldValidation:
         from bcart_jax._summaries.validation.judging import judge  # Slow to import.
 
         with collecting() as cautions:
             rows = Rows.read(self._domain, X, y, weights, Sampling(self.weight_kind, **labels))
             seen = check_new_rows(self.tree_, self._training, rows)
+        if periods is not None:
+            periods = read_periods(periods, read_weights(weights, n_rows(X)) > 0)
         rivals, notes = self._rivals(rows)
-        found = judge(self._entries(with_short), rivals, rows, notes)
+        found = judge(self._entries(with_short), rivals, rows, notes, periods)
         self.validation_ = ToldValidation.of(
             replace(found, cautions=tuple(cautions), seen_share=seen)
         )
@@ -66,6 +92,8 @@ class Validated(ShownInNotebooks):
         from bcart_jax._estimators.classic import METHODS
 
         data, leaf = self._training, self._domain.leaf
+        if leaf.baseline_name is not None:
+            return {}, []
         if leaf.reserved_columns:
             return {}, ["CART and a forest are left out: they take no censoring and no exposure."]
         if data is None:
@@ -117,3 +145,13 @@ class Validated(ShownInNotebooks):
         results = {"short_tree": short and ShortAccount.of(short), "validation": self.validation_}
         trust = {"trust": self._reading("short", Wording()).trust.sentence} if short else {}
         return {key: result for key, result in results.items() if result}, trust
+
+
+def _take_column(X: Any, name: str, predictors: tuple[str, ...]) -> tuple[Any, Any]:
+    """The table, without that column unless the model reads it, and the column."""
+    names = Table(X).names
+    if name not in names:
+        raise ValueError(f"periods names {name!r}, which is no column of X.{suggest(name, names)}")
+    if name in predictors:
+        return X, X[name]
+    return X.drop(columns=name) if isinstance(X, pd.DataFrame) else X.drop(name), X[name]

@@ -65,7 +65,10 @@ SETTINGS = Record(
     Key("splits", Maybe(TEXT)),
     Key("cuts", ANY, "as given"),
     Key("categorical", ANY, "as given"),
-    *(Key(name, ANY, "as given", default=None) for name in ("monotonic_cst", "top_splits")),
+    *(
+        Key(name, ANY, "as given", default=None)
+        for name in ("monotonic_cst", "top_splits", "baseline")
+    ),
     Key("weights", Maybe(TEXT), "the name of their column, if known"),
     Key("weight_kind", Maybe(TEXT), "as given; null if no weight was scaled", default=None),
     *(Key(name, ANY, "as given", default=None) for name in ("event", "costs", "class_weight")),

@@ -95,6 +95,7 @@ def make_problem(
     max_leaves: int | None = None,
     monotonic_cst: Any = None,
     top_splits: Any = None,
+    baseline: Any = None,
 ) -> Problem:
     min_samples_leaf = number(min_samples_leaf, "min_samples_leaf", above=0)
     least = min_samples_leaf * data.row_weight
@@ -108,7 +109,7 @@ def make_problem(
             f"The target has {len(data.classes):,} classes, past the limit of {MAX_STATISTICS:,}. "
             "Merge classes or, if it is a quantity, fit a regression."
         )
-    leaf_model = make_leaf(leaf, data)
+    leaf_model = make_leaf(leaf, data, baseline)
     row_statistics = leaf_model.row_statistics(data)
     statistics, units = to_fixed_point(row_statistics, data.weights)
     data, top = read_top(top_splits, with_directions(data, monotonic_cst, leaf_model))

@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 
 from bcart_jax import __version__
 from bcart_jax._model.settings import one_of
+from bcart_jax._present import periods
 from bcart_jax._present import validation as tables
 from bcart_jax._present.account import Rules, render
 from bcart_jax._present.effects import EffectAccount
 from bcart_jax._present.plots import chains, columns, sizes
 from bcart_jax._present.plots.forest_plot import draw_effects
+from bcart_jax._present.plots.periods import shares_by_period, values_by_period
 from bcart_jax._present.plots.pictures import Picture, chart, embedded, tree_picture
 from bcart_jax._present.plots.survival import draw_curves, survival
 from bcart_jax._present.plots.tree_drawing import STABILITY
@@ -62,6 +64,8 @@ def as_html(
             if reading:
                 picture = tree_picture(reading.tree, wording=wording)
                 values |= {"rules": Rules(reading.tree), "picture": picture}
+    if reading and (name := reading.tree.domain.leaf.baseline_name):
+        title = title or f"Where does {wording.name(name)} go wrong?"
     values |= {"title": title or (f"What predicts {reading.target}?" if reading else kind)}
     values |= {"reading": reading, "wording": wording, "notices": notices, "later": later}
     values |= {"kind": kind, "settings": settings, "sections": chosen, "version": __version__}
@@ -78,7 +82,12 @@ def _about_model(reading: Reading, sections: Sequence[str]) -> dict[str, Any]:
     tree, found = reading.tree, reading.validation
     subject = reading.event if tree.domain.classes is not None else reading.target
     charts = charts_of(found) if found and "validation" in sections else []
+    by_period = found and found.periods is not None and reading.is_validated
+    by_period = by_period and "validation" in sections and (values_by_period, shares_by_period)
+    height = 3.2 + 0.19 * min(tree.n_leaves, 8)
     return {
+        "periods": periods,
+        "period_charts": [chart(c, found, height, 5.2, rule=reading.rule) for c in by_period or ()],
         "lead_picture": tree_picture(tree, reading.stabilities, (), STABILITY, reading.wording),
         "tables": tables,
         "curves": tree.domain.leaf.is_censored and "leaves" in sections and _curves(reading),

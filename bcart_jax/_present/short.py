@@ -29,7 +29,9 @@ class ShortAccount(Account, Reading):
     @property
     def headline(self) -> str:
         size, settled = self.tree.n_leaves, "not " * (not self.short.settled) + "settled"
-        return f"Short tree for {self.target}: {leaves_in_words(size)}, {settled}"
+        name = self.tree.domain.leaf.baseline_name
+        subject = f"{self.target} against the baseline {name}" if name else self.target
+        return self.no_segment or f"Short tree for {subject}: {leaves_in_words(size)}, {settled}"
 
     @property
     def notices(self) -> list[str]:
@@ -38,6 +40,8 @@ class ShortAccount(Account, Reading):
     def _parts(self) -> Iterable[Part]:
         yield Rules(self.tree, self.stability_notes)
         yield self.leaves
+        if self.tree.domain.leaf.baseline_name is not None and self.tree.n_leaves > 1:
+            yield " ".join(self._range())
         yield from (*self._of_the_job(), *self.settings_in_words, *self.job_tables)
         if self.short.resamples:
             chosen = "A leaf's 90% interval allows for the tree's having been chosen on these rows."

@@ -11,7 +11,7 @@ from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.conditions import plain
 from bcart_jax._fitted.nodes import Node, counted
 from bcart_jax._formatting import brief, percent, quantity, rate, to_the_width
-from bcart_jax._present import jobs
+from bcart_jax._present import baseline, jobs
 from bcart_jax._present.account import Cells, Grid, Share
 from bcart_jax._present.nodes import figures_of
 from bcart_jax._present.trust import Trust, trust_in
@@ -49,7 +49,14 @@ class Reading:
 
     @cached_property
     def trust(self) -> Trust:
-        return trust_in(self.tree, self.name, self.short, self.validation)
+        return trust_in(self.tree, self.name, self.short, self.validation, self.no_segment)
+
+    @property
+    def no_segment(self) -> str:
+        """Empty unless a baseline was given, and the tree found nowhere that it errs."""
+        if self.tree.domain.leaf.baseline_name is None or self.tree.n_leaves > 1:
+            return ""
+        return baseline.no_segment(self.tree, self.short and self.short.leaf_values, self.wording)
 
     def number(self, value: float, width: float) -> str:
         """A share, or else a leaf's value."""
@@ -73,6 +80,8 @@ class Reading:
     def _range(self) -> list[str]:
         """The value in the whole table, and in the highest and the lowest leaf."""
         tree, values = self.tree, figures_of(self.tree).values
+        if tree.domain.leaf.baseline_name is not None:
+            return baseline.findings(tree, self.short and self.short.leaf_values, self.wording)
         if tree.event is not None:
             values = np.array([node.rate for node in tree.nodes])
             subject, shown = f"rate of {self.event}", list(map(rate, values))
@@ -184,7 +193,8 @@ class Reading:
                 _, value, lower, upper = (each[place] for each in self.short.leaf_values[:4])
                 if not leaf.has_one_value and not figures.facts:
                     own["Mean"] = self.number(value, upper - lower)
-                own["90% interval"] = self._interval(lower, upper)
+                of = " of actual" * (not leaf.has_one_value and bool(figures.facts))
+                own[f"90% interval{of}"] = self._interval(lower, upper)
             if figures.ratios is not None:
                 own["Times the whole"] = f"{figures.ratios[node.id]:.2f}"
             cells.append(own)

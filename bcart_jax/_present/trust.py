@@ -9,7 +9,7 @@ from scipy.special import bdtrc
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.events import LEVEL
-from bcart_jax._formatting import rate, to_the_width
+from bcart_jax._formatting import leaves_in_words, rate, to_the_width
 from bcart_jax._present.validation import new_rows, shift_in_words
 from bcart_jax._search.short import ShortTree
 from bcart_jax._summaries.validation.result import FOREST, Validation
@@ -26,15 +26,23 @@ class Trust(NamedTuple):
 
 
 def trust_in(
-    tree: FittedTree, name: str, short: ShortTree | None, validation: Validation | None
+    tree: FittedTree,
+    name: str,
+    short: ShortTree | None,
+    validation: Validation | None,
+    no_split: str = "",
 ) -> Trust:
-    """`name` is the tree's in the validation, and `short` is given if it is the short tree."""
+    """`name` is the tree's in the validation, and `short` is given if it is the short tree.
+
+    `no_split` says what a single leaf means, if that is more than the lack of a split.
+    """
     if validation is None or name not in validation.leaves_by_tree:
         validation = None
     change = validation and _change(validation, name)
     if tree.n_leaves == 1:
         stale = f", and its value no longer holds: {change}" if change else ""
-        return Trust(False, f"This tree has no split: it treats every row alike{stale}.")
+        no_split = no_split or "This tree has no split: it treats every row alike"
+        return Trust(False, f"{no_split}{stale}.")
     shares = list(short.stability_by_node.values()) if short else []
     splits = _of_the_splits(tree, shares)
     if validation is None:
@@ -52,13 +60,13 @@ def trust_in(
         return Trust(
             False,
             f"Do not rely on this tree yet: on {rows} it did not predict clearly better than "
-            "ignoring every column.",
+            f"{_without(tree)}.",
         )
     explained = scores[
         "r2" if validation.loss_name.startswith("RMSE") and "r2" in scores else "gain"
     ]
     share = explained[name] / explained.max()
-    result = "predicted clearly better than ignoring every column"
+    result = f"predicted clearly better than {_without(tree)}"
     if share < _AS_GOOD:
         result = f"explained {share:.0%} as much as the best method tried"
     elif FOREST in scores.index:
@@ -67,6 +75,10 @@ def trust_in(
     if min(shares, default=0) < _FIRM:
         advice = "Trust this tree's predictions more than its exact splits"
     return Trust(True, f"{advice}: on {rows} it {result}, and {splits}.")
+
+
+def _without(tree: FittedTree) -> str:
+    return "ignoring every column" if tree.domain.leaf.baseline_name is None else "the baseline"
 
 
 def _change(validation: Validation, name: str) -> str:
@@ -83,6 +95,11 @@ def _change(validation: Validation, name: str) -> str:
     if validation.shift:
         number = (lambda value, _: rate(value)) if "class" in table else to_the_width
         signs.append(f"the level has shifted, since {shift_in_words(validation, number)}")
+    if validation.periods is not None and name == next(iter(validation.leaves_by_tree)):
+        moved = validation.periods.query("value_moved")
+        if not moved.empty:
+            count, first = moved["node"].nunique(), moved["period"].iloc[0]
+            signs.append(f"the value moved in {leaves_in_words(count)}, first in {first}")
     return f"on {new_rows(validation)} {', and '.join(signs)}" if signs else ""
 
 
@@ -106,13 +123,13 @@ def _untried(tree: FittedTree, short: ShortTree | None, splits: str) -> str:
         return f"Treat this tree as a first draft: it was not tried on new rows, and {splits}."
     if gain <= 0:
         return (
-            "Do not rely on this tree: in cross-validation it predicted no better than ignoring "
-            "every column."
+            "Do not rely on this tree: in cross-validation it predicted no better than "
+            f"{_without(tree)}."
         )
     # A loss that is a density's logarithm has no natural zero.
     has_zero = tree.domain.classes is not None or tree.domain.leaf.variance_power is not None
     margin = f"{rate(gain / held_out[1])} " if has_zero else ""
     return (
         "Try this tree on new rows before relying on it: in cross-validation its loss was "
-        f"{margin}below that of ignoring every column, and {splits}."
+        f"{margin}below that of {_without(tree)}, and {splits}."
     )

@@ -18,6 +18,13 @@ def leaves_table(tree: FittedTree, found: LeafValues) -> pd.DataFrame:
         "lower": found.lower,
         "upper": found.upper,
     }
+    if tree.domain.leaf.baseline_name is not None:
+        event = tree.domain.decision.event
+        is_other = classes is not None and found.outputs != (1 if event is None else event)
+        facts = tree.domain.leaf.node_facts(tree.sums[:, : tree.n_leaves])
+        table |= {
+            key: np.where(is_other, 1 - facts[key], facts[key]) for key in ("actual", "expected")
+        }
     return pd.DataFrame(table, pd.Index([node.id for node in leaves], name="node"))
 
 

@@ -137,8 +137,9 @@ class OddsLeaf(LeafModel):
         return _log_chances(_shifted(features[0], parameters[0]), y)
 
     def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
-        """As shares of the second class, which the leaves' intervals are of."""
-        return {"actual": sums[EVENTS] / sums[ROWS], "expected": sums[EXPECTED] / sums[ROWS]}
+        """As shares of the event."""
+        found = {"actual": sums[EVENTS] / sums[ROWS], "expected": sums[EXPECTED] / sums[ROWS]}
+        return {name: share if self.event else 1 - share for name, share in found.items()}
 
     def formula(self, parameters: np.ndarray) -> Formula:
         return Formula("logit", float(parameters[0]), {}, {}, None, self.baseline.name, self.event)

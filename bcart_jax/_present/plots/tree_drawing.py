@@ -19,6 +19,7 @@ from matplotlib.textpath import text_to_path
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.nodes import Node, counted
 from bcart_jax._formatting import percent
+from bcart_jax._present.baseline import departures
 from bcart_jax._present.nodes import figures_of
 from bcart_jax._present.plots.canvas import GREY, INK, ORANGE, PALE_BLUE, PALETTE, lines_of
 from bcart_jax._present.plots.fonts import families_for
@@ -131,7 +132,8 @@ def leaf_colours(tree: FittedTree) -> list[Any]:
     """By node, and all pale enough for dark text: the event's rate, the value, or the class."""
     if rates := [node.rate for node in tree.nodes if node.rate is not None]:
         return [colormaps["Blues"](0.02 + 0.53 * rate / (max(rates) or 1)) for rate in rates]
-    if (values := figures_of(tree).values) is not None:
+    values = departures(tree) if tree.domain.leaf.baseline_name else figures_of(tree).values
+    if values is not None:
         return list(map(tuple, colormaps["Blues"](0.05 + 0.45 * Normalize()(values))))
 
     def colour(node: Node) -> Any:

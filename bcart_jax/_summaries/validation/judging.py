@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from bcart_jax._data.periods import Periods
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.events import event_name, event_of
@@ -18,7 +19,8 @@ from bcart_jax._model.leaves.measures import ratio, rmse
 from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.losses import log_loss
 from bcart_jax._summaries.validation import groups
-from bcart_jax._summaries.validation.result import BASELINE, BY_MODEL, Validation
+from bcart_jax._summaries.validation.periods import by_period
+from bcart_jax._summaries.validation.result import BASELINE, BY_MODEL, USERS_MODEL, Validation
 from bcart_jax._summaries.validation.rows import (
     Floats,
     Rows,
@@ -64,7 +66,11 @@ def training_values(tree: FittedTree, problem: Problem) -> LeafValues:
 
 
 def judge(
-    entries: Mapping[str, Entry], rivals: Mapping[str, Floats], rows: Rows, notes: Sequence[str]
+    entries: Mapping[str, Entry],
+    rivals: Mapping[str, Floats],
+    rows: Rows,
+    notes: Sequence[str],
+    periods: Periods | None = None,
 ) -> Validation:
     """The first entry is a single tree. `rivals` are other models' `[rows, outputs]`."""
     first, lead = next((name, entry.tree) for name, entry in entries.items() if entry.tree)
@@ -82,6 +88,8 @@ def judge(
             if entry.tree and entry.leaves
         }
         tables: dict[str, Any] = dict.fromkeys(BY_MODEL)
+        if periods and (fitted := entries[first].leaves):
+            tables["periods"] = by_period(lead, fitted, rows, periods)
         event = lead.event
         if domain.classes is None:
             scores = _regression_scores(entries, outputs, rows)
@@ -101,11 +109,25 @@ def judge(
     return replace(found, notes=tuple(notes), shift=groups.shift(lead, own[first], rows))
 
 
+def _without_a_tree(domain: Domain, rows: Rows) -> dict[str, Floats]:
+    """What a tree must beat: the user's baseline, or else the new rows' own level."""
+    leaf, weights = domain.leaf, rows.weights
+    if leaf.baseline_name is not None:
+        return {USERS_MODEL: leaf.baseline_outputs(rows.features).T}
+    if domain.classes is not None:
+        shares = np.bincount(rows.y, weights, len(domain.classes)) / weights.sum()
+        return {BASELINE: np.tile(shares, (len(rows.y), 1))}
+    exposures = leaf.row_exposures(rows.features)
+    level = np.full(len(rows.y), ratio(leaf.modelled(rows.y), weights, exposures)[0])
+    return {BASELINE: (leaf.unmodelled(level) * exposures)[:, None]}
+
+
 def _scores(terms: Mapping[str, Floats], rows: Rows) -> pd.DataFrame:
-    """Differences are taken row by row, so their errors are far below those of the losses."""
+    """Gains are over the last model. They are taken row by row, which makes their errors small."""
+    *_, plainest = terms.values()
     best = min(terms.values(), key=lambda each: rows.weights @ each)
     table = [
-        (*rows.mean(own), *rows.mean(terms[BASELINE] - own), *rows.mean(own - best))
+        (*rows.mean(own), *rows.mean(plainest - own), *rows.mean(own - best))
         for own in terms.values()
     ]
     names = ["loss", "error", "gain", "gain_error", "behind", "behind_error"]
@@ -116,11 +138,7 @@ def _regression_scores(
     entries: Mapping[str, Entry], outputs: Mapping[str, Floats], rows: Rows
 ) -> pd.DataFrame:
     lead = next(iter(entries.values())).trees
-    leaf, exposures = lead.domain.leaf, lead.domain.leaf.row_exposures(rows.features)
-    flat = leaf.unmodelled(
-        np.full(len(rows.y), ratio(leaf.modelled(rows.y), rows.weights, exposures)[0])
-    )
-    outputs = {**outputs, BASELINE: (flat * exposures)[:, None]}
+    leaf, outputs = lead.domain.leaf, {**outputs, **_without_a_tree(lead.domain, rows)}
     terms = {
         name: losses(entries[name].trees, own, rows, entries[name].missing)
         if name in entries
@@ -139,8 +157,8 @@ def _regression_scores(
     sizes = np.array([rows.mean(rmse(own, rows.weights))[0] for own in errors])
     if sizes[-1]:
         table["r2"] = 1 - (sizes / sizes[-1]) ** 2
-    if leaf.variance_power and table["loss"][BASELINE]:
-        table["d2"] = table["gain"] / table["loss"][BASELINE]
+    if leaf.variance_power and table["loss"].iloc[-1]:
+        table["d2"] = table["gain"] / table["loss"].iloc[-1]
     return table
 
 
@@ -174,7 +192,7 @@ def _class_scores(
 ) -> pd.DataFrame:
     decision, n_classes = domain.decision, next(iter(outputs.values())).shape[1]
     shares = np.bincount(rows.y, rows.weights, n_classes) / rows.weights.sum()
-    outputs = {**outputs, BASELINE: np.tile(shares, (len(rows.y), 1))}
+    outputs = {**outputs, **_without_a_tree(domain, rows)}
     table = _scores({name: log_loss(own, rows.y) for name, own in outputs.items()}, rows)
     if event is not None and 0 < shares[event] < 1:
         table["auc"] = [
