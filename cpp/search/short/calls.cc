@@ -87,6 +87,16 @@ BCART_EXPORT int bcart_short_trees(Search* search, double seconds, int64_t wante
   });
 }
 
+// Each as a tree of two leaves.
+BCART_EXPORT int bcart_short_competitors(Search* search, double seconds, const int32_t* tree, int64_t most, int32_t* out) {
+  return Within(search, seconds, [&] {
+    std::vector<int32_t> packed;
+    for (const Rule* rule : search->Competitors(search->drafts().Unpack(tree), most))
+      search->drafts().Pack(search->drafts().Stump(rule), packed);
+    std::copy(packed.begin(), packed.end(), out);
+  });
+}
+
 BCART_EXPORT int bcart_short_route(const Table* table, const int32_t* packed, uint8_t* leaves) {
   return Guarded([&] {
     Drafts drafts(*table);

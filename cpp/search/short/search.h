@@ -38,6 +38,8 @@ class Search {
   // The best trees under other roots, and with other subtrees, that come closest to the modal one.
   std::vector<const Draft*> RunnersUp(size_t most);
   const Draft* Tidied(const Draft* tree);
+  // The best rules above a tree's two subtrees: one or two for each column, of the `most` that lead.
+  std::vector<const Rule*> Competitors(const Draft* tree, size_t most);
 
  private:
   // A split of a subtree, and the first of its leaves there.
