@@ -1,11 +1,15 @@
 """The folder in which compiled programs outlive the process."""
 
+import hashlib
 import os
+import platform
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 _MOST_BYTES = 256 << 20
+_CPU_INFO = Path("/proc/cpuinfo")
 
 folder: Path | None = None
 
@@ -21,7 +25,7 @@ def cache_programs(path: str | os.PathLike[str] | None = None) -> Path:
     for name, value in open_cache(path).items():
         jax.config.update(name, value)
     assert folder
-    return folder.parent
+    return folder.parents[1]
 
 
 def open_cache(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
@@ -31,18 +35,29 @@ def open_cache(path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     global folder
     home = path or os.environ.get("BCART_CACHE_DIR") or platformdirs.user_cache_dir("bcart_jax")
     # A folder within it, since whatever is there may be deleted.
-    folder = Path(home, "bcart-programs").expanduser()
+    programs = Path(home, "bcart-programs").expanduser()
+    folder = programs / hashlib.sha256(repr(_processor()).encode()).hexdigest()[:16]
     with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        _forget_the_oldest(folder)
+        programs.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        _forget_the_oldest(programs)
     return {
         "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR", str(folder)),
         "jax_persistent_cache_min_compile_time_secs": 0.0,
     }
 
 
+def _processor() -> list[str]:
+    """Its make and its instructions. A host's name says neither, so it serves only off Linux."""
+    with suppress(OSError), _CPU_INFO.open() as described:
+        first = described.read(1 << 14).partition("\n\n")[0]
+        if found := re.findall(r"(?m)^(?:model name|flags|Features|CPU part|isa)\s*:(.*)", first):
+            return [platform.machine(), *found]
+    return [platform.machine(), platform.processor(), platform.node()]
+
+
 def _forget_the_oldest(folder: Path) -> None:
-    files, total = {file: file.stat() for file in folder.iterdir()}, 0
+    files, total = {file: file.stat() for file in folder.rglob("*") if file.is_file()}, 0
     for file in sorted(files, key=lambda file: -files[file].st_mtime):
         total += files[file].st_size
         if total > _MOST_BYTES:

@@ -6,18 +6,43 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import jax
+from jax._src import xla_bridge
 from jax.extend.backend import backends
 from jaxlib import xla_client
 
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
 
-@functools.cache
-def start_jax() -> None:
-    """Call it before any work in JAX. If the user has started JAX, that stays as it is.
+_has_lost_threads = False
 
-    JAX would take most of a card's memory at once, and any process may be one worker of many.
-    """
+
+def _after_fork() -> None:
+    global _has_lost_threads
+    _has_lost_threads = bool(xla_bridge._backends)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def refuse_if_forked() -> None:
+    """A fork copies none of JAX's threads, and the child would wait for them for ever."""
+    if _has_lost_threads:
+        raise RuntimeError(
+            "This process was forked after its parent had started JAX, which cannot run here. "
+            'Start the workers with multiprocessing.get_context("spawn"), or with joblib.'
+        )
+
+
+def start_jax() -> None:
+    """Call it before any work in JAX. If the user has started JAX, that stays as it is."""
+    refuse_if_forked()
+    _start_once()
+
+
+@functools.cache
+def _start_once() -> None:
+    """JAX would take most of a card's memory at once, and any process may be one worker of many."""
     is_ours = _PREALLOCATE not in os.environ
     os.environ.setdefault(_PREALLOCATE, "false")
     try:

@@ -7,7 +7,6 @@ import functools
 import hashlib
 import os
 import pickle
-import platform
 import secrets
 import threading
 import zlib
@@ -74,14 +73,8 @@ def _program(compiler: Compiler, settings: Any, structure: Any, types: Any, may_
 
 @functools.cache
 def _installation() -> tuple[Any, ...]:
-    """All else that a program depends on. A home folder may serve hosts with other processors."""
+    """All else that a program depends on. Each kind of processor has its own folder."""
     sources = sorted(
         (file.stat().st_mtime_ns, str(file)) for file in Path(__file__).parent.rglob("*.py")
     )
-    return (
-        sources,
-        jax.__version__,
-        jaxlib.__version__,
-        platform.node(),
-        os.environ.get("XLA_FLAGS"),
-    )
+    return sources, jax.__version__, jaxlib.__version__, os.environ.get("XLA_FLAGS")

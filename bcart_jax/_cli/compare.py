@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import click
@@ -100,10 +99,12 @@ def _save_picture(result: Any, path: str) -> None:
     from matplotlib.figure import Figure
 
     from bcart_jax import plots
+    from bcart_jax._io.files import replacing
 
     figure = Figure((7.5, 1.1 + 0.36 * len(result)), layout="constrained")
     plots.comparison(result, ax=figure.subplots())
-    figure.savefig(Path(path).expanduser(), dpi=150)
+    with replacing(path) as file:
+        figure.savefig(file, format=path.rpartition(".")[2].lower(), dpi=150)
 
 
 def _check_picture(path: str) -> None:

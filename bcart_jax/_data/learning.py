@@ -12,9 +12,9 @@ from bcart_jax._data.column import Column
 from bcart_jax._data.cuts import Edge, learn_edges
 from bcart_jax._data.limits import MAX_GIVEN_CUTS, MAX_LEVELS, check_training_size
 from bcart_jax._data.schema import Schema, column_position
-from bcart_jax._data.spellings import with_one_accent
+from bcart_jax._data.spellings import find_levels, with_one_accent
 from bcart_jax._data.tables import Table, table_shape, take_rows
-from bcart_jax._data.vectors import Vector, read_vector
+from bcart_jax._data.vectors import Vector, as_level, read_vector
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import suggest
 from bcart_jax._notices import notify
@@ -129,10 +129,11 @@ def given_edges(column: Column, cuts: Any) -> tuple[Edge, ...]:
     if len(cuts) > MAX_GIVEN_CUTS:
         raise ValueError(f"{where} are {len(cuts):,}, past the limit of {MAX_GIVEN_CUTS:,}.")
     if column.levels:
-        for cut in cuts:
-            if cut not in column.levels:
+        indices = find_levels(column.levels, [*map(as_level, cuts)])
+        for cut, index in zip(cuts, indices, strict=True):
+            if index < 0:
                 raise ValueError(f"{where} name no level {cut!r}.{suggest(cut, column.levels)}")
-        return tuple(sorted({column.levels.index(cut) for cut in cuts}))
+        return tuple(sorted({*indices}))
     try:
         vector = column.conform(read_vector(column.name, np.fromiter(cuts, object, len(cuts))))
     except (TypeError, ValueError) as error:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bcart_jax._data import target
+from bcart_jax._data.cautions import warn_of_a_missing_code
 from bcart_jax._data.copies import Lines
 from bcart_jax._data.decision import Decision
 from bcart_jax._data.design import Design
@@ -15,7 +16,7 @@ from bcart_jax._data.learning import learn_schema
 from bcart_jax._data.limits import check_training_size
 from bcart_jax._data.sampling import Sampling, read_design
 from bcart_jax._data.schema import Schema
-from bcart_jax._data.tables import table_shape, take_rows
+from bcart_jax._data.tables import check_paired, table_shape, take_rows
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import suggest
 
@@ -94,6 +95,7 @@ def prepare(
         raise ValueError(f"Unknown task {task!r}.{suggest(task, _TASKS)}")
     rows, width = table_shape(X)
     check_training_size(rows, width)
+    check_paired(X, y=y, sample_weight=weights, groups=sampling.groups, strata=sampling.strata)
     name, values = target.read_target(y, rows)
     weights = read_weights(weights, rows)
     kept = weights > 0
@@ -108,6 +110,8 @@ def prepare(
     values, classes = values[kept], None
     if task == "classification":
         values, classes = target.as_classes(name, values)
+    else:
+        warn_of_a_missing_code(name, values)
     codes = schema.encode(X)
     design = read_design(sampling, weights, kept, Lines(X, values, (schema, codes)))
     data = TrainingData(schema, codes, design.effective_weights, values, classes, name, X, design)

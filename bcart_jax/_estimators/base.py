@@ -5,14 +5,14 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
-from bcart_jax._data import Decision, Sampling, Schema, TrainingData, prepare
+from bcart_jax._data import MAX_ROWS, Decision, Sampling, Schema, TrainingData, n_rows, prepare
 from bcart_jax._data.decision import read_costs
 from bcart_jax._data.design_notices import tell_of_design
+from bcart_jax._data.limits import check_training_size
 from bcart_jax._data.tables import Table
 from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.contract import (
@@ -23,6 +23,8 @@ from bcart_jax._estimators.contract import (
 )
 from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._host import refuse_if_forked
+from bcart_jax._io.files import replacing
 from bcart_jax._notices import collecting
 from bcart_jax._present.fit import FitAccount, MethodAccount
 from bcart_jax._present.tree import Reading
@@ -38,12 +40,21 @@ def parameters(cls: type) -> Any:
 
 
 def keeps_notices(fit: _Fit) -> _Fit:
-    """Whatever `notify` is told during this method is kept, in place of an earlier fit's."""
+    """Whatever `notify` is told during this method is kept, in place of an earlier fit's.
+
+    If it fails, the estimator is left as it was: unfitted, or with the whole of its earlier fit.
+    """
 
     @functools.wraps(fit)
     def fit_and_keep(self: "TreeEstimator", *args: Any, **kwargs: Any) -> Any:
-        with collecting() as notices:
-            result = fit(self, *args, **kwargs)
+        refuse_if_forked()
+        before = dict(vars(self))
+        try:
+            with collecting() as notices:
+                result = fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
         self._notices_ = notices
         return result
 
@@ -54,9 +65,11 @@ class TreeEstimator(BaseEstimator):
     """Subclasses take the parameters `cuts` and `categorical`, and one of the mixins below."""
 
     _task: ClassVar[str]
+    _most_rows: ClassVar[int] = MAX_ROWS
     cuts: Mapping[Any, Sequence[Any]] | None
     categorical: Sequence[str | int] | None
     _notices_: Sequence[str] = ()
+    _labels_: Mapping[str, str] = {}  # what the training file calls its columns
 
     @keeps_notices
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -105,11 +118,12 @@ class TreeEstimator(BaseEstimator):
         from bcart_jax._present.report import as_html  # Slow to import, and rarely needed.
 
         check_is_fitted(self)
-        wording = ReaderWording(labels or {}, units or {}, formats or {})
+        wording = ReaderWording({**self._labels_, **(labels or {})}, units or {}, formats or {})
         page = as_html(self, self._reading(tree, wording), wording, title, sections)
         if path is None:
             return page
-        Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
+        with replacing(path) as file:
+            file.write(page.encode(errors="backslashreplace"))
         return None
 
     def __sklearn_tags__(self) -> Any:
@@ -140,6 +154,7 @@ class TreeEstimator(BaseEstimator):
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
     ) -> TrainingData:
+        check_training_size(n_rows(X), 0, self._most_rows)
         sampling = Sampling(getattr(self, "weight_kind", "repeats"), groups, strata)
         data = prepare(X, y, self._task, sample_weight, self.cuts, self.categorical, sampling)
         tell_of_design(data, getattr(self, "min_samples_leaf", 0))

@@ -3,12 +3,13 @@
 import json
 import os
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -47,7 +48,6 @@ def load(path: PathLike) -> Any:
 
 
 def write(path: PathLike, kind: str, value: Any) -> None:
-    """Replace a file in one step: after a kill or a full disk, the earlier one is intact."""
     content, arrays = KINDS[kind].write(value), list[np.ndarray]()
     header = {"format": FORMAT_VERSION, "kind": kind, "written_by": __version__}
     header["content"] = encoding.encode(content, arrays)
@@ -56,9 +56,18 @@ def write(path: PathLike, kind: str, value: Any) -> None:
     except Invalid as error:
         raise ValueError(f"This {kind} would not load again: {error.path} {error}.") from error
     members: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    with replacing(path) as file:
+        np.savez_compressed(file, *arrays, **members)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Write a file in one step: after a kill or a full disk, the earlier one is intact."""
     with _draft_beside(path) as (draft, target):
         with draft.open("wb") as file:
-            np.savez_compressed(file, *arrays, **members)
+            with suppress(OSError):  # A private file stays private, where the disk has modes.
+                shutil.copymode(target, draft)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -123,4 +132,5 @@ def _draft_beside(path: PathLike) -> Iterator[tuple[Path, Path]]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise OSError(error.errno, f"Cannot write {os.fspath(path)!r}: {error.strerror}") from error
+        cause = error.strerror or error
+        raise OSError(error.errno, f"Cannot write {os.fspath(path)!r}: {cause}") from error

@@ -18,6 +18,7 @@ from bcart_jax._data import Design, Sampling, n_rows, take_rows, target
 from bcart_jax._data.copies import Lines
 from bcart_jax._data.design import share_of
 from bcart_jax._data.sampling import read_design
+from bcart_jax._data.tables import check_paired
 from bcart_jax._data.weights import read_weights
 from bcart_jax._model.leaves.measures import rmse
 from bcart_jax._model.settings import whole_number
@@ -54,6 +55,7 @@ def compare(
     of a fit. No group, and no set of copied rows, is in more than one fold.
     """
     classifies = _classifies(estimators)
+    check_paired(X, y=y, sample_weight=sample_weight, groups=groups, strata=strata)
     weights = read_weights(sample_weight, n_rows(X))
     name, y = target.read_target(y, len(weights))
     y = y if classifies else target.as_numbers(name, y)

@@ -13,6 +13,8 @@ from jaxtyping import Int32
 from bcart_jax._arrays import AnyArray
 from bcart_jax._data import Column, TrainingData
 from bcart_jax._data.schema import column_position
+from bcart_jax._data.text import as_boolean, as_number
+from bcart_jax._data.vectors import as_level
 from bcart_jax._errors import suggest
 from bcart_jax._model.leaves import CategoricalLeaf, LeafModel, NormalLeaf
 from bcart_jax._model.leaves.rates import RateLeaf
@@ -56,6 +58,7 @@ def with_directions(data: TrainingData, given: Any, leaf: LeafModel) -> Training
     directions = _read_directions(given, data.schema.names)
     if any(directions):
         _check_leaf(leaf)
+        data = _with_shown_event(data)
     for position in np.flatnonzero(directions).tolist():
         _check_column(data.schema.columns[position], position, leaf.reserved_columns)
     sign = -1 if data.decision.event == 0 else 1
@@ -64,6 +67,22 @@ def with_directions(data: TrainingData, given: Any, leaf: LeafModel) -> Training
         for column, direction in zip(data.schema.columns, directions, strict=True)
     )
     return replace(data, schema=replace(data.schema, columns=columns))
+
+
+def _with_shown_event(data: TrainingData) -> TrainingData:
+    """A direction must be of the class that is shown. Unless one is named, it is of the second."""
+    if data.classes is None or len(data.classes) != 2 or data.decision.event is not None:
+        return data
+    first, second = map(as_level, data.classes)
+    counts = np.bincount(data.y, data.repeats)
+    if counts[1] <= counts[0]:  # The rarer class is shown by default.
+        return data
+    if any(isinstance(as_boolean(as_number(label)), str) for label in (first, second)):
+        raise ValueError(
+            f"A direction could be of the rate of {first!r}, the rarer class, or of {second!r}. "
+            f"Name the one that you mean, as in event={first!r} or --event {first}."
+        )
+    return replace(data, decision=replace(data.decision, event=1))
 
 
 def _read_directions(given: Any, names: tuple[str, ...]) -> list[int]:

@@ -12,7 +12,10 @@ from bcart_jax._data import MISSING, Column, TrainingData
 from bcart_jax._data.cuts import Edge
 from bcart_jax._data.learning import given_edges
 from bcart_jax._data.schema import column_position
+from bcart_jax._data.spellings import find_levels
 from bcart_jax._data.tables import Table
+from bcart_jax._data.text import TRUTHS
+from bcart_jax._data.vectors import as_level
 from bcart_jax._errors import suggest
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
 from bcart_jax._tree.rules import WORD_BITS, Rule, goes_left, make_rule, subset_words
@@ -23,7 +26,7 @@ _FORMS = (
 )
 _TEST = re.compile(r"\s*(<=|>(?!=)|==?|in\b|is missing$|is not missing$)\s*(.*?)( or missing)?")
 _LABEL = re.compile(r'\s*("(?:[^"\\]|\\.)*"|[^,]+)')
-_FLAG_VALUES = ["0"], ["1"], ["no"], ["yes"]
+_FLAGS = TRUTHS | {"no": False, "yes": True}
 
 
 class _Split(NamedTuple):
@@ -99,8 +102,8 @@ def _read_split(given: Any, data: TrainingData) -> _Split:
         raise ValueError(f"The split {given!r} is on a column that is left out. Choose another.")
     if value is None:
         levels = set(range(column.n_bins)) if column.categorical else levels
-    elif column.zero_or_one and isinstance(value, list) and [*map(str, value)] in _FLAG_VALUES:
-        edge, turned = column.edges[0], str(value[0]) in ("1", "yes")
+    elif column.zero_or_one and isinstance(value, list) and len(value) == 1 and _is_flag(*value):
+        edge, turned = column.edges[0], _FLAGS[str(value[0]).lower()]
     elif column.categorical or isinstance(value, list):
         levels = {_level(column, one) for one in (value if isinstance(value, list) else [value])}
         if 0 not in levels:  # The first level always goes left.
@@ -142,6 +145,10 @@ def _from_text(text: str, names: Sequence[str]) -> tuple[Any, Any, bool, bool]:
     raise ValueError(f"{text!r} is no split. {_FORMS}")
 
 
+def _is_flag(value: Any) -> bool:
+    return str(value).lower() in _FLAGS
+
+
 def _unquoted(label: str) -> str:
     return json.loads(label) if re.fullmatch(r'".*"', label) else label.strip()
 
@@ -149,12 +156,10 @@ def _unquoted(label: str) -> str:
 def _level(column: Column, label: Any) -> int:
     if not column.levels:
         raise ValueError(f"Column {column.name!r} has no levels. Split it with <= or >.")
-    texts = [str(level) for level in column.levels]
-    if label in column.levels:
-        return column.levels.index(label)
-    if str(label) not in texts:
-        raise ValueError(f"Column {column.name!r} has no level {label!r}.{suggest(label, texts)}")
-    return texts.index(str(label))
+    if (index := find_levels(column.levels, [as_level(label)])[0]) < 0:
+        nearest = suggest(label, column.levels)
+        raise ValueError(f"Column {column.name!r} has no level {label!r}.{nearest}")
+    return index
 
 
 def _with_edges(

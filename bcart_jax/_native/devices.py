@@ -1,7 +1,9 @@
 """Which devices a run uses, and how much memory they have."""
 
-from contextlib import AbstractContextManager, nullcontext
+import re
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -41,8 +43,17 @@ def host_threads(devices: list[Any]) -> int:
     return joblib.cpu_count() if len(devices) == 1 and devices[0].platform == "cpu" else 1
 
 
-def host_memory() -> int:
-    return psutil.virtual_memory().total
+def host_memory(root: Path = Path("/")) -> int:
+    """The machine's, or less if a container or a batch job limits this process's control groups."""
+    limits, groups = [psutil.virtual_memory().total], ""
+    with suppress(OSError):
+        groups = (root / "proc/self/cgroup").read_text()
+    for controllers, path in re.findall(r"(?m)^\d+:(|.*\bmemory\b[^:]*):/(.*)", groups):
+        mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        for group in Path(path), *Path(path).parents:
+            with suppress(OSError, ValueError):  # No limit is written as "max".
+                limits.append(int((root / "sys/fs/cgroup" / mount / group / name).read_text()))
+    return min(limits)
 
 
 def device_memory(devices: list[Any]) -> int:

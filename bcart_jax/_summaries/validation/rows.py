@@ -12,6 +12,7 @@ from bcart_jax._data.copies import Lines
 from bcart_jax._data.decision import class_positions
 from bcart_jax._data.design import Variance
 from bcart_jax._data.sampling import read_design
+from bcart_jax._data.tables import check_paired
 from bcart_jax._data.weights import read_weights
 from bcart_jax._errors import listing
 from bcart_jax._fitted import Domain, Ensemble
@@ -35,6 +36,8 @@ class Rows(NamedTuple):
         cls, domain: Domain, X: Any, y: Any, sample_weight: Any, sampling: Sampling = _AUTO
     ) -> Self:
         """Unless `sampling` names a kind, the weights are of the same kind as in training."""
+        labels = {"groups": sampling.groups, "strata": sampling.strata}
+        check_paired(X, y=y, sample_weight=sample_weight, **labels)
         weights = read_weights(sample_weight, n_rows(X))
         kept = weights > 0
         y = read_outcomes(y, domain.classes, kept)
