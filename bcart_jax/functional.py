@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int64
 
-from bcart_jax._data import prepare
+from bcart_jax._data import MAX_ROWS, n_rows, prepare
+from bcart_jax._data.limits import check_training_size
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.problem import Problem, make_problem
 from bcart_jax._model.settings import one_of, whole_number
@@ -76,6 +77,7 @@ def make_target(
 
     `model` takes the estimators' `prior`, `leaf`, `splits`, `min_samples_leaf` and `max_depth`.
     """
+    check_training_size(n_rows(X), 0, MAX_ROWS)
     problem = make_problem(prepare(X, y, task, sample_weight), max_leaves=max_leaves, **model)
     target = base.Target(problem.model, load_rows(problem, jax.default_backend()))
     moves = LocalMoves(None, column_pairs(problem.model.rules, problem.data))

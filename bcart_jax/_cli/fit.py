@@ -15,9 +15,10 @@ from bcart_jax._cli.fit_settings import (
     SHORT,
     configured,
     estimators_for,
-    for_short_tree_alone,
+    most_rows_for,
     settings_for,
     short_tree_for,
+    within_short_limit,
 )
 from bcart_jax._cli.fitting_options import run_options, target_options
 from bcart_jax._cli.leaf_options import leaf_options
@@ -52,7 +53,12 @@ from bcart_jax._notices import collecting, note
     help="The most leaves of any tree. The short tree has up to 8, or N if that is 32 or less.",
 )
 @click.option("--max-depth", type=int, metavar="N", help="The most splits above a leaf.")
-@click.option("--min-samples-leaf", type=float, metavar="N", help="The fewest rows in a leaf: 5.")
+@click.option(
+    "--min-samples-leaf",
+    type=float,
+    metavar="N",
+    help="The fewest rows in a leaf: 5. Below 1, a share of the rows.",
+)
 @click.option("--resamples", type=int, metavar="N", help="For the short tree's stability: 100.")
 @leaf_options
 @decision_options
@@ -108,14 +114,15 @@ def fit(
 ) -> None:
     """Find a short tree and how far its splits hold, and summarise the posterior over trees.
 
-    DATA is a CSV, TSV or Parquet file, or one of example:kyphosis, example:ozone,
-    example:five_leaf, example:biopsy and example:colon. A flag overrides the same key in the model
-    file.
+    DATA is a CSV, Parquet, Excel, SPSS, Stata or SAS file, or one of example:kyphosis,
+    example:ozone, example:five_leaf, example:biopsy and example:colon. A flag overrides the same
+    key in the model file.
     """
     from bcart_jax._cli.both_trees import fit_both
     from bcart_jax._cli.held_out import calibrate, check_periods, hold_out, read_test_for
     from bcart_jax._cli.own_tree import read_tree
     from bcart_jax._cli.training_input import read_training_input
+    from bcart_jax._data import MAX_ROWS
     from bcart_jax._estimators import resuming
     from bcart_jax._estimators.bayesian import NO_MODEL_OF_GROUPS
     from bcart_jax._io.files import check_writable
@@ -139,9 +146,12 @@ def fit(
     if score_tree and not (adds_short or method == SHORT):
         raise ValueError("--score-tree compares with the short tree, and this fit has none.")
     model = settings_for(method, model_file, flags, adds_short, resume is not None)
-    groups_rule_out_posterior = method == BAYESIAN and "groups" in model
-    if groups_rule_out_posterior:
-        method, model = SHORT, for_short_tree_alone(model, no_short_tree or resume is not None)
+    needs_posterior = no_short_tree or resume is not None or "checkpoint" in model
+    if method == BAYESIAN and "groups" in model and needs_posterior:
+        raise ValueError(
+            f"{NO_MODEL_OF_GROUPS} With --groups, leave out --no-short-tree, --checkpoint and "
+            "--resume."
+        )
     of_new_rows = {"holdout_latest": holdout_latest, "periods": periods}
     model |= {key: name for key, name in of_new_rows.items() if name}
     if out is not None:
@@ -152,9 +162,13 @@ def fit(
     if method == EFFECT:
         model["task"] = "regression"  # It tells numbers from labels itself.
     with collecting() as of_the_file:
-        training = read_training_input(data, table, model, drop_missing_target, drop)
-        if groups_rule_out_posterior:
-            note(f"{NO_MODEL_OF_GROUPS} So this fit gives the short tree alone.")
+        most_rows = most_rows_for(method, model, needs_posterior)
+        training = read_training_input(data, table, model, drop_missing_target, drop, most_rows)
+        if method == BAYESIAN and ("groups" in model or len(training.y) > MAX_ROWS):
+            too_long = f"The posterior takes up to {MAX_ROWS:,} rows."
+            reason = NO_MODEL_OF_GROUPS if "groups" in model else too_long
+            note(f"{reason} So this fit gives the short tree alone.")
+            method, model = SHORT, within_short_limit(model)
 
     model.setdefault("random_state", 0)
     for name in "event", "costs", "class_weight":
@@ -165,12 +179,13 @@ def fit(
         training, held_out = hold_out(training, holdout, model)
     test = held_out
     if test_file:
-        test = read_test_for(training, test_file, table, model, drop_missing_target)
+        with collecting() as of_the_test:
+            test = read_test_for(training, test_file, table, model, drop_missing_target)
+        of_the_file += [f"In the --test file: {each}" for each in of_the_test]
     if test and periods:
         check_periods(test, periods)
     model["categorical"] = training.categorical or None
-    if method == BAYESIAN:
-        model["verbose"] = not quiet
+    model["verbose"] = not quiet
     own_tree, scored = score_tree and read_tree(score_tree, training, model), None
     estimator = configured(method, training.task, model)
     if method == BAYESIAN:
@@ -179,6 +194,7 @@ def fit(
     else:
         estimator.fit(training.X, training.y, training.weights, **training.labels)
     estimator._notices_ = [*of_the_file, *estimator._notices_]
+    estimator._labels_ = training.column_labels
     try:
         try:
             if method != BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":

@@ -46,16 +46,11 @@ def settings_for(
     return model
 
 
-def for_short_tree_alone(model: dict[str, Any], needs_posterior: bool) -> dict[str, Any]:
-    """The settings of a default fit, where groups rule out the posterior."""
-    from bcart_jax._estimators.bayesian import NO_MODEL_OF_GROUPS
-
-    if needs_posterior or "checkpoint" in model:
-        raise ValueError(
-            f"{NO_MODEL_OF_GROUPS} With --groups, leave out --no-short-tree, --checkpoint and "
-            "--resume."
-        )
-    return _within_short_limit(model)
+def most_rows_for(method: str, model: dict[str, Any], needs_posterior: bool) -> int:
+    """A default fit of a long table gives the short tree alone, unless the sampler is asked for."""
+    asks_for_sampler = needs_posterior or model.keys() & {"sampler", "restarts", "steps"}
+    is_default = method == BAYESIAN and not asks_for_sampler
+    return estimators_for(SHORT if is_default else method)[0]._most_rows
 
 
 def configured(method: str, task: str, model: dict[str, Any]) -> Any:
@@ -64,10 +59,10 @@ def configured(method: str, task: str, model: dict[str, Any]) -> Any:
 
 
 def short_tree_for(task: str, model: dict[str, Any]) -> Any:
-    return configured(SHORT, task, _within_short_limit(model))
+    return configured(SHORT, task, within_short_limit(model))
 
 
-def _within_short_limit(model: dict[str, Any]) -> dict[str, Any]:
+def within_short_limit(model: dict[str, Any]) -> dict[str, Any]:
     from bcart_jax._search.short import MOST_LEAVES
 
     is_over = model.get("max_leaves", 0) > MOST_LEAVES

@@ -1,7 +1,7 @@
 """Rows that a fit does not see: a share of its table, or a file of their own."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from bcart_jax._data.vectors import read_vector
 from bcart_jax._data.weights import read_weights, which_rows
 from bcart_jax._errors import listing
 from bcart_jax._fitted.calibration import can_calibrate
+from bcart_jax._notices import notify
 from bcart_jax._summaries.validation.rows import read_outcomes
 
 _LATEST_SHARE = 0.2
@@ -85,11 +86,16 @@ def read_test_for(
     training: TrainingInput, path: str, table: TableOptions, model: Mapping[str, Any], drop: bool
 ) -> TrainingInput:
     """Before the fit, so that a file that does not suit it costs no time."""
-    return read_test(path, table, training.prepared(model), model, drop)
+    return read_test(path, table, training.prepared(model), model, drop, training.in_file)
 
 
 def read_test(
-    path: str, table: TableOptions, fitted: Any, named: Mapping[str, Any], drop: bool = False
+    path: str,
+    table: TableOptions,
+    fitted: Any,
+    named: Mapping[str, Any],
+    drop: bool = False,
+    in_training: Collection[str] = (),
 ) -> TrainingInput:
     """`fitted` has the schema, the classes and the target's name.
 
@@ -97,12 +103,18 @@ def read_test(
     """
     schema: Schema = fitted.schema
     labels = [fitted.target_name] * (fitted.classes is not None and fitted.classes.dtype == object)
-    frame = replace(table, categorical=(*table.categorical, *labels)).read(path, schema)
+    wanted = [fitted.target_name, *filter(None, map(named.get, BY_ROW))]
+    table = replace(table, categorical=(*table.categorical, *labels))
+    frame = table.read(path, schema, wanted=wanted)
     try:
         y = select_columns(frame, [fitted.target_name]).iloc[:, 0]
         task = "regression" if fitted.classes is None else "classification"
         X = matching_columns(frame, schema, has_header=True)
         by_row = {key: frame[named[key]] for key in BY_ROW if named.get(key) in frame}
+        for key in "weights", "groups", "strata":
+            if named.get(key) and key not in by_row:
+                others = [name for name in frame if name not in (*in_training, *wanted, *X)]
+                _tell_of_lacking(key, named[key], frame[others])
         test = TrainingInput(X, y, by_row, task, [])
         test = test.part(~unusable_targets(y)) if drop else test
         read_outcomes(test.y, fitted.classes, np.ones(len(test.y), bool))
@@ -111,3 +123,15 @@ def read_test(
     except ValueError as error:
         raise ValueError(f"In the --test file {path!r}: {error}") from error
     return test
+
+
+def _tell_of_lacking(role: str, name: str, others: pd.DataFrame) -> None:
+    """Beside `others` that training did not have, weights may only have been renamed."""
+    numbers = [other for other in others.select_dtypes("number") if (others[other] >= 0).all()]
+    if role == "weights" and numbers:
+        raise ValueError(
+            f"The weights' column {name!r} is lacking. If {listing(numbers)} holds them, rename "
+            f"it. If each row counts once, add {name!r} with 1 in every row."
+        )
+    outcome = {"weights": "counts once", "groups": "stands alone", "strata": "is sampled alike"}
+    notify(f"The new rows lack {name!r}, the {role}, so each {outcome[role]}.")

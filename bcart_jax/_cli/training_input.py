@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +12,16 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._cli.table_options import TableOptions
-from bcart_jax._data import Sampling, TrainingData, prepare, select_columns, unusable_targets
+from bcart_jax._data import (
+    MAX_ROWS,
+    Sampling,
+    TrainingData,
+    prepare,
+    select_columns,
+    unusable_targets,
+)
 from bcart_jax._data.design import share_of
+from bcart_jax._data.tables import COLUMN_LABELS
 from bcart_jax._data.weights import read_weights, which_rows
 from bcart_jax._errors import listing, suggest
 from bcart_jax._model.leaves import LEAF_MODELS
@@ -34,6 +42,8 @@ class TrainingInput:
     by_row: dict[str, pd.Series]  # those of `BY_ROW` that were named
     task: str
     categorical: list[str]
+    in_file: Collection[str] = ()  # all the file's columns
+    column_labels: dict[str, str] = field(default_factory=dict)
 
     @property
     def weights(self) -> pd.Series | None:
@@ -84,12 +94,20 @@ def read_training_input(
     model: Mapping[str, Any],
     drop_missing_target: bool = False,
     dropped: Sequence[str] = (),
+    most_rows: int = MAX_ROWS,
 ) -> TrainingInput:
     """Read the columns that `model` names, and print the task."""
     labels = (*table.categorical, *_names(model, "categorical"))
     roles = [key for key in BY_ROW if key in model]
     non_predictors = None if "predictors" in model else 1 + len(roles) + len(set(dropped))
-    frame = replace(table, categorical=labels).read(path, non_predictors=non_predictors)
+    named = [model.get(key) for key in ("target", "treatment", "propensity", *roles)]
+    wanted = [*named, *_names(model, "predictors"), *dropped, *_role_columns(model, ())]
+    frame = replace(table, categorical=labels).read(
+        path,
+        wanted=[name for name in wanted if isinstance(name, str)],
+        non_predictors=non_predictors,
+        most_rows=most_rows,
+    )
     if "target" not in model:
         raise ValueError(
             f"Name the column to predict with --target. The table has {listing(frame.columns)}."
@@ -111,8 +129,10 @@ def read_training_input(
     extra = [name for name in _role_columns(model, others) if name not in predictors]
     X = select_columns(frame, predictors + extra)
 
-    whole, unusable = TrainingInput(X, y, by_row, "", []), unusable_targets(y)
-    if unusable.any():
+    titles = frame.attrs.get(COLUMN_LABELS, {})
+    titles = {name: titles[name] for name in (*X, y.name) if name in titles}
+    whole = TrainingInput(X, y, by_row, "", [], list(frame), titles)
+    if (unusable := unusable_targets(y)).any():
         problem = f"The target {y.name!r} is missing or infinite {which_rows(unusable)}."
         if unusable.all() or not drop_missing_target:
             remedy = "Choose another" if unusable.all() else "Add --drop-missing-target to go on"

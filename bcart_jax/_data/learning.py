@@ -11,7 +11,7 @@ from bcart_jax._data import cautions, text, times
 from bcart_jax._data.column import Column
 from bcart_jax._data.cuts import Edge, learn_edges
 from bcart_jax._data.limits import MAX_GIVEN_CUTS, MAX_LEVELS, check_training_size
-from bcart_jax._data.schema import Schema, column_position
+from bcart_jax._data.schema import Schema, column_position, named_position
 from bcart_jax._data.spellings import find_levels, with_one_accent
 from bcart_jax._data.tables import Table, table_shape, take_rows
 from bcart_jax._data.vectors import Vector, as_level, read_vector
@@ -39,7 +39,7 @@ def learn_schema(
     names = table.names if table.named else tuple(f"x{position}" for position in range(width))
     if not isinstance(cuts, Mapping | None):
         raise ValueError("`cuts` must map each column's name to a list of its cuts.")
-    given = {_position(key, names, "cuts"): value for key, value in (cuts or {}).items()}
+    given = dict(zip(cut_positions(cuts, names), (cuts or {}).values(), strict=True))
     keys = () if categorical is None else np.atleast_1d(np.array(categorical, object))
     declared = {_position(key, names, "categorical") for key in keys}
 
@@ -57,8 +57,12 @@ def learn_schema(
     return Schema(tuple(columns), table.named)
 
 
-def _position(key: Any, names: tuple[str, ...], setting: str) -> int:
-    position = column_position(key, names)
+def cut_positions(cuts: Mapping[Any, Any] | None, names: tuple[str, ...]) -> list[int]:
+    return [_position(key, names, "cuts", named_position) for key in cuts or ()]
+
+
+def _position(key: Any, names: tuple[str, ...], setting: str, find: Any = column_position) -> int:
+    position = find(key, names)
     if position is None:
         raise ValueError(f"`{setting}` names {key!r}, which is no predictor.{suggest(key, names)}")
     return position

@@ -142,6 +142,11 @@ def column_position(key: Any, names: Sequence[str]) -> int | None:
     return None
 
 
+def named_position(key: Any, names: Sequence[str]) -> int | None:
+    """For a mapping's key, which is a column's label if it can be, even if it is a number."""
+    return column_position(str(key) if str(key) in names else key, names)
+
+
 def _names_differ(trained: Sequence[str], given: Sequence[str]) -> str:
     """The error that scikit-learn gives, which its checks and its users look for."""
     details = ""

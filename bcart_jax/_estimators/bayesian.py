@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bcart_jax._data import Sampling, TrainingData, prepare
+from bcart_jax._data import Sampling, TrainingData, n_rows, prepare
 from bcart_jax._data.design_notices import tell_of_design, tell_of_hidden_groups
+from bcart_jax._data.limits import check_training_size
 from bcart_jax._data.sampling import WEIGHT_KINDS
 from bcart_jax._estimators import decisions, resuming
 from bcart_jax._estimators.base import keeps_notices, parameters
@@ -59,7 +60,8 @@ _REFERENCE = """
         hold how far the outcome departs from them, and `predict` gives them corrected.
     splits : "axis" or "oblique"
     min_samples_leaf : float
-        The fewest rows in a leaf. Unlike scikit-learn's, it counts weights that are repeats.
+        The fewest rows in a leaf or, if below 1, their share of all the rows. Unlike
+        scikit-learn's, it counts weights that are repeats.
     max_depth, max_leaves : int
         `max_leaves` defaults to the lesser of 1,024 and rows / `min_samples_leaf`.
     cuts : dict, optional
@@ -68,7 +70,7 @@ _REFERENCE = """
         Names or positions of columns that hold labels, though they look like numbers or dates.
     monotonic_cst : dict or list, optional
         By column: 1 if the prediction may never fall as it rises, -1 if it may never rise, or 0.
-        For two classes, that is the probability of the `event` if one is named, else of the second.
+        For two classes, that is the probability of the `event`. With 0 and 1, it is by default 1.
     top_splits : dict, optional
         Splits that every tree has, by position, as in {1: "age <= 30", 3: "region = north"}.
     weight_kind : "auto", "repeats" or "sampling"
@@ -117,7 +119,7 @@ class _BayesianCART(_Sampled):
     baseline: str | int | None = None
     splits: str = "axis"
     min_samples_leaf: float = 5
-    max_depth: int = 30
+    max_depth: int | None = 30
     max_leaves: int | None = None
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None
@@ -173,6 +175,7 @@ class _BayesianCART(_Sampled):
         strata: Any = None,
         **overrides: Any,
     ) -> Self:
+        check_training_size(n_rows(X), 0, self._most_rows)
         given = _DEFAULTS | self.get_params() | overrides
         seed = self._choose_seed(earlier)
         settings = self._settings(given["sampler"], seed, self.steps, self.max_time)

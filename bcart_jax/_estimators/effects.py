@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bcart_jax._data.schema import column_position
+from bcart_jax._data.learning import cut_positions
+from bcart_jax._data.tables import check_paired
 from bcart_jax._effects.fit import fit_effects, pilot_effects
 from bcart_jax._effects.policy import Policy
 from bcart_jax._effects.problem import effect_problem
@@ -19,13 +20,13 @@ from bcart_jax._effects.trial import read_trial
 from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._estimators.short import ShortTreeInterface
+from bcart_jax._model.problem import read_max_depth
 from bcart_jax._model.settings import flag, number, whole_number
 from bcart_jax._notices import notify
 from bcart_jax._present.effects import EffectAccount
 from bcart_jax._present.fit import FitAccount
 from bcart_jax._present.wording import Wording
 from bcart_jax._search.short import Ranks, ShortTree, default_resamples
-from bcart_jax._tree.arrays import MAX_DEPTH
 
 _MOST_PILOTS = 4
 _WORTH_ANOTHER = 0.8  # the most that a pilot may leave of the noise
@@ -84,12 +85,12 @@ class EffectTree(ShortTreeInterface):
         """`y` is the outcome. A weight is a whole number of repeats of its row."""
         self._check_settings()
         least = whole_number(self.min_samples_arm, "min_samples_arm", 2)
-        depth = whole_number(self.max_depth, "max_depth", 0, MAX_DEPTH)
+        depth = read_max_depth(self.max_depth)
         higher, seed = flag(self.higher_is_better, "higher_is_better"), self._seed()
         policy = None if self.cost is None else Policy(number(self.cost, "cost"), higher)
+        check_paired(X, y=y, sample_weight=sample_weight)
         trial = read_trial(X, y, sample_weight, self.get_params())
-        names = trial.data.schema.names
-        given = [at for key in self.cuts or () if (at := column_position(key, names)) is not None]
+        given = cut_positions(self.cuts, trial.data.schema.names)
         limits = least, depth, int(self.max_leaves)
         scores, before = score_rows(trial, np.random.default_rng([seed, 2])), math.inf
         problem = effect_problem(trial, scores, given, *limits)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._data.schema import column_position
+from bcart_jax._data.schema import column_position, named_position
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import SETTINGS, Checkpoint, Digests, Fingerprint
 from bcart_jax._io.leaves import LEAF, as_first_fitted
@@ -165,7 +165,8 @@ def _same_columns(
 def _names(keys: Any, schema: Schema) -> set[str]:
     """The columns that a setting names, or gives by position."""
     keys = [] if keys is None else [keys] if isinstance(keys, str | Integral) else keys
-    positions = (column_position(key, schema.names) for key in keys)
+    find = named_position if isinstance(keys, Mapping) else column_position
+    positions = (find(key, schema.names) for key in keys)
     return {schema.names[position] for position in positions if position is not None}
 
 

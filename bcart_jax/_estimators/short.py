@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from bcart_jax._data import Sampling, TrainingData, prepare
 from bcart_jax._data.design_notices import tell_of_hidden_groups
+from bcart_jax._data.learning import cut_positions
+from bcart_jax._data.limits import MAX_SHORT_ROWS
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
@@ -78,8 +80,10 @@ def check_resamples(resamples: Any) -> None:
 class ShortTreeInterface(ShownInNotebooks, WithMainTree):
     """The settings and results of anything that is found as a short tree is."""
 
+    _most_rows = MAX_SHORT_ROWS
+
     max_leaves: int = 8
-    max_depth: int = 30
+    max_depth: int | None = 30
     resamples: int | None = None
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None
@@ -191,7 +195,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         data = self._prepare(X, y, sample_weight, groups, strata)
         tell_of_hidden_groups(data)
         problem = make_problem(data, **{name: getattr(self, name) for name in PROBLEM_SETTINGS})
-        cut = [data.schema.names.index(k) if isinstance(k, str) else k for k in self.cuts or ()]
+        cut = cut_positions(self.cuts, data.schema.names)
         return problem, Ranks.of(replace(problem.data, X=data.X), cut)
 
     def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ToldScore:

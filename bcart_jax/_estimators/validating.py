@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bcart_jax._data import Decision, Sampling, TrainingData, n_rows
+from bcart_jax._data import MAX_ROWS, Decision, Sampling, TrainingData, n_rows
 from bcart_jax._data.periods import read_periods
 from bcart_jax._data.tables import Table
 from bcart_jax._data.weights import read_weights
@@ -100,6 +100,8 @@ class Validated(ShownInNotebooks):
             return {}, [
                 "CART and a forest are left out: a saved short tree keeps no rows for them."
             ]
+        if data.n_rows > MAX_ROWS:
+            return {}, [f"CART and a forest are left out: they take up to {MAX_ROWS:,} rows."]
         columns = tuple(replace(column, direction=0) for column in data.schema.own_columns)
         data = replace(
             data,

@@ -12,7 +12,7 @@ from jaxtyping import Int32
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._data import Column, TrainingData
-from bcart_jax._data.schema import column_position
+from bcart_jax._data.schema import named_position
 from bcart_jax._data.text import as_boolean, as_number
 from bcart_jax._data.vectors import as_level
 from bcart_jax._errors import suggest
@@ -75,12 +75,11 @@ def _with_shown_event(data: TrainingData) -> TrainingData:
         return data
     first, second = map(as_level, data.classes)
     counts = np.bincount(data.y, data.repeats)
-    if counts[1] <= counts[0]:  # The rarer class is shown by default.
-        return data
-    if any(isinstance(as_boolean(as_number(label)), str) for label in (first, second)):
+    are_words = any(isinstance(as_boolean(as_number(label)), str) for label in (first, second))
+    if are_words and counts[0] < counts[1]:
         raise ValueError(
             f"A direction could be of the rate of {first!r}, the rarer class, or of {second!r}. "
-            f"Name the one that you mean, as in event={first!r} or --event {first}."
+            f"Name the one that you mean, as in event={first!r} or --event {first!r}."
         )
     return replace(data, decision=replace(data.decision, event=1))
 
@@ -94,10 +93,10 @@ def _read_directions(given: Any, names: tuple[str, ...]) -> list[int]:
                 f'monotonic_cst must be a dict such as {{"{names[0]}": 1}}, or a list with an '
                 f"entry for each of the {len(names)} columns, not {given!r}."
             )
-        given = dict(enumerate(given))
+        given = dict(zip(names, given, strict=True))
     directions = [0] * len(names)
     for key, direction in given.items():
-        position = column_position(key, names)
+        position = named_position(key, names)
         if position is None:
             raise ValueError(
                 f"monotonic_cst names {key!r}, which is no predictor.{suggest(str(key), names)}"

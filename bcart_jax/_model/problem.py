@@ -84,6 +84,10 @@ def with_max_leaves(problem: Problem, max_leaves: int) -> Problem:
     return replace(problem, model=problem.model._replace(shape=shape), max_leaves=max_leaves)
 
 
+def read_max_depth(given: Any) -> int:
+    return MAX_DEPTH if given is None else whole_number(given, "max_depth", 0, MAX_DEPTH)
+
+
 def make_problem(
     data: TrainingData,
     *,
@@ -91,15 +95,17 @@ def make_problem(
     leaf: Any = None,
     splits: str = "axis",
     min_samples_leaf: float = 5,
-    max_depth: int = MAX_DEPTH,
+    max_depth: int | None = None,
     max_leaves: int | None = None,
     monotonic_cst: Any = None,
     top_splits: Any = None,
     baseline: Any = None,
 ) -> Problem:
     min_samples_leaf = number(min_samples_leaf, "min_samples_leaf", above=0)
-    least = min_samples_leaf * data.row_weight
-    max_depth = whole_number(max_depth, "max_depth", 0, MAX_DEPTH)
+    if min_samples_leaf < 1:  # A share of the rows, as in scikit-learn.
+        rows = round(data.total_weight / data.row_weight, 6)
+        min_samples_leaf = max(1.0, float(math.ceil(min_samples_leaf * rows)))
+    least, max_depth = min_samples_leaf * data.row_weight, read_max_depth(max_depth)
     if max_leaves is None:
         max_leaves = max(1, int(min(MAX_LEAVES, data.total_weight / least + 1e-9)))
     max_leaves = whole_number(max_leaves, "max_leaves", 1, MAX_LEAVES)

@@ -113,6 +113,7 @@ class ShortAccount(Account, Reading):
         return {
             "tree": tree.summary(),
             "settled": short.settled,
+            "cut_short": bool(short.is_cut_short),
             "resamples": short.resamples,
             "splits": splits,
             "share": short.share,

@@ -25,7 +25,7 @@ class Method(TellsItself):
     _name: ClassVar[str]
 
     min_samples_leaf: float = 5
-    max_depth: int = MAX_DEPTH
+    max_depth: int | None = MAX_DEPTH
     max_leaves: int | None = None
     cuts: Mapping[Any, Sequence[Any]] | None = None
     categorical: Sequence[str | int] | None = None

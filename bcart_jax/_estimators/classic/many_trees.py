@@ -76,7 +76,7 @@ class _Boosting(ManyTrees):
     _name = "boosting"
 
     min_samples_leaf: float = 1
-    max_depth: int = 3
+    max_depth: int | None = 3
     n_estimators: int = 100
     learning_rate: float = 0.1
 

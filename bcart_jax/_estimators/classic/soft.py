@@ -15,7 +15,6 @@ from bcart_jax._model.problem import make_problem
 from bcart_jax._model.settings import kind_and_settings, one_of, whole_number
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
-from bcart_jax._tree.arrays import MAX_DEPTH
 
 _MOST_LEAVES = 64
 _MOST_RESTARTS = 256
@@ -111,7 +110,7 @@ class _SoftTree(TellsItself):
             prior=self.prior,
             splits=self.splits,
             min_samples_leaf=self.min_samples_leaf,
-            max_depth=MAX_DEPTH if self.max_depth is None else self.max_depth,
+            max_depth=self.max_depth,
             max_leaves=whole_number(self.max_leaves, "A soft tree's max_leaves", 1, _MOST_LEAVES),
         )
         modal_tree = fit_posterior(problem, settings).modal_tree

@@ -51,7 +51,7 @@ class ShortTree:
 
     @property
     def settled(self) -> bool:
-        return self.agreeing >= 2
+        return self.agreeing >= 2 and not self.is_cut_short
 
     @cached_property
     def splits(self) -> pd.DataFrame:
@@ -94,4 +94,4 @@ class ShortTree:
             f"The short tree's search stopped at the time limit, with {self.resamples} resamples "
             "begun. Its stability, intervals and held-out losses are rough, or missing."
         )
-        return [unsettled] * (not self.settled) + [cut_short] * bool(self.is_cut_short)
+        return [unsettled] * (self.agreeing < 2) + [cut_short] * bool(self.is_cut_short)

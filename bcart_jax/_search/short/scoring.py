@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bcart_jax._data import Schema, TrainingData
+from bcart_jax._data import TrainingData
+from bcart_jax._data.tables import Table
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._fitted.monotone import keeps_directions
 from bcart_jax._model.fixed_point import to_fixed_point
@@ -36,7 +37,7 @@ def score_tree(short: ShortTree, given: Any, data: TrainingData) -> ScoredTree:
     """`data` are the short tree's training rows."""
     domain = short.tree.domain
     data = replace(data, schema=domain.schema, codes=domain.schema.encode(data.X))
-    data, rules = read_splits(_splits_of(given, domain.schema), data, keeps_cuts=True)
+    data, rules = read_splits(_splits_of(given, data), data, keeps_cuts=True)
     statistics, units = to_fixed_point(domain.leaf.row_statistics(data), data.weights)
     totals = statistics.sum(axis=0) * units, short.by_size[0].sums[:, 0]
     if totals[0].shape != totals[1].shape or not np.allclose(*totals, 1e-6, 1e-6 * totals[1][0]):
@@ -100,20 +101,20 @@ def _recut(tree: FittedTree, problem: Problem) -> FittedTree:
     return FittedTree(Domain.of(problem), tree.tree._replace(rules=rules), tree.sums)
 
 
-def _splits_of(given: Any, schema: Schema) -> Any:
+def _splits_of(given: Any, data: TrainingData) -> Any:
     """By position, from one of our trees or summaries, or from scikit-learn's estimator."""
     tree = getattr(given, "tree_", given)
     if isinstance(tree, FittedTree):
         return tree.summary()["splits"]
     if hasattr(tree, "children_left"):
-        return _from_scikit_learn(given, schema)
+        return _from_scikit_learn(given, data)
     if hasattr(given, "fit"):
         raise ValueError(f"This {type(given).__name__} holds no single tree. Give a fitted one.")
     return given.get("splits", given) if isinstance(given, Mapping) else given
 
 
-def _from_scikit_learn(model: Any, schema: Schema) -> dict[int, list[Any]]:
-    own, tree = {column.name: column for column in schema.own_columns}, model.tree_
+def _from_scikit_learn(model: Any, data: TrainingData) -> dict[int, list[Any]]:
+    own, tree = {column.name: column for column in data.schema.own_columns}, model.tree_
     names = [*getattr(model, "feature_names_in_", own)]
     if len(names) != tree.n_features or not {*names} <= own.keys():
         raise ValueError("That tree was fitted to other columns. Fit both to the same table.")
@@ -121,15 +122,28 @@ def _from_scikit_learn(model: Any, schema: Schema) -> dict[int, list[Any]]:
     for position, node in waiting:
         if tree.children_left[node] < 0:
             continue
-        column, cut = own[names[tree.feature[node]]], float(tree.threshold[node])
-        # It rounds the rows to 32 bits, which leaves noise in a threshold's last digits.
-        value: Any = float(f"{cut:.8g}") if math.isfinite(cut) else None
-        if column.levels and value is not None:
+        column, cut = own[names[tree.feature[node]]], np.float64(tree.threshold[node])
+        value: Any
+        if not math.isfinite(cut):
+            value = None
+        elif column.levels:
             if any(isinstance(level, str) for level in column.levels):
                 raise ValueError(f"That tree takes {column.name!r} as numbers. Fit both to those.")
-            value = [level for level in column.levels if level <= value]
+            value = [level for level in column.levels if np.float32(level) <= cut]
+        else:
+            vector = Table(data.X).vector([*own].index(column.name), column.name)
+            value = _as_in_float32(cut, column.conform(vector).present())
         side = "left" if tree.missing_go_to_left[node] else "right"
         splits[position] = [column.name, value, f"missing {side}"]
         children = tree.children_left[node], tree.children_right[node]
         waiting += [(2 * position + side, child) for side, child in enumerate(children)]
     return splits
+
+
+def _as_in_float32(threshold: np.float64, values: np.ndarray) -> int | float:
+    """A cut that divides these values as scikit-learn does, which rounds them to 32 bits first."""
+    goes_left = values.astype(np.float32) <= threshold
+    tidy = float(f"{threshold:.8g}")
+    if not goes_left.any() or np.array_equal(values <= tidy, goes_left):
+        return tidy
+    return values[goes_left].max().item()
