@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 from datetime import datetime
+from fractions import Fraction
 from typing import Any
 
 _CLOSE_TO_CERTAIN = 0.05
@@ -86,6 +87,18 @@ def rounded_within(value: float, tolerance: float, least_digits: int = 4) -> flo
     """The shortest number that is no further from the value than that."""
     shorter = (float(f"{value:.{digits}g}") for digits in range(least_digits, _MOST_DIGITS))
     return next((short for short in shorter if abs(short - value) <= tolerance), value)
+
+
+def outwards(lower: float, upper: float) -> tuple[float, float]:
+    """A range, widened to show two digits of its width. Halves part whole numbers, and stay."""
+    if not 0 < upper - lower < math.inf:
+        return lower, upper
+    step = Fraction(10) ** (math.floor(math.log10(upper - lower)) - 1)
+    low, high = (
+        end if 2 * end % 1 == 0 else float(to(Fraction(str(end)) / step) * step)
+        for end, to in ((lower, math.floor), (upper, math.ceil))
+    )
+    return low, high
 
 
 def in_full(value: float) -> str:

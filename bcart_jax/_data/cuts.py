@@ -1,8 +1,10 @@
 """Where an ordered column is cut, and which bin a value falls in."""
 
+import itertools
 import math
 import sys
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +31,33 @@ def learn_edges(vector: Vector, weights: np.ndarray | None) -> tuple[Edge, ...]:
     if lower.dtype == np.float32:
         return tuple(map(_between_float32, lower, upper))
     return tuple(_between(a, b) for a, b in pairs)
+
+
+def round_edge(ends: Vector) -> Edge:
+    """A cut between two values: the roundest number in the middle half of their gap."""
+    (middle,), (lower, upper) = learn_edges(ends, None), ends.values.tolist()
+    if ends.kind != "number" or math.inf in (-lower, upper):
+        return middle
+    if ends.values.dtype == np.float32:  # as they print, and as they widen
+        lower, upper = (
+            max(lower, float(str(ends.values[0]))),
+            min(upper, float(str(ends.values[1]))),
+        )
+    low, high = Fraction(str(lower)), Fraction(str(upper))
+    cut = roundest((3 * low + high) / 4, (low + 3 * high) / 4)
+    return cut if lower <= cut < upper else middle
+
+
+def roundest(lower: Fraction, upper: Fraction) -> Edge:
+    """In that range: a multiple of the largest power of ten, or half of one, near the middle."""
+    if lower <= 0 <= upper:
+        return 0
+    step = Fraction(10) ** (math.floor(math.log10(max(-lower, upper, sys.float_info.min))) + 1)
+    for divisor in itertools.cycle((2, 5)):
+        if lower <= (cut := round((lower + upper) / 2 / step) * step) <= upper:
+            break
+        step /= divisor
+    return int(cut) if cut.denominator == 1 and abs(cut) < 2**64 else float(cut)
 
 
 def count_edges_below(edges: Sequence[Edge], vector: Vector) -> NDArray[np.uint16]:

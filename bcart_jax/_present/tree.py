@@ -10,7 +10,7 @@ import pandas as pd
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.conditions import plain
 from bcart_jax._fitted.nodes import Node, counted
-from bcart_jax._formatting import brief, percent, quantity, rate, to_the_width
+from bcart_jax._formatting import brief, outwards, percent, quantity, rate, to_the_width
 from bcart_jax._present import baseline, jobs
 from bcart_jax._present.account import Cells, Grid, Share
 from bcart_jax._present.nodes import figures_of
@@ -242,11 +242,14 @@ class Reading:
         notes: dict[int, Cells] = {}
         for node, split in splits.to_dict("index").items():
             is_answer = self.wording.is_answer(self._first_branch(node))
+            cuts = split["cut_lower"], split["cut_upper"]
+            if all(type(end) in (int, float) for end in cuts):
+                cuts = outwards(*cuts)
             ends = [
                 self.wording.number(split["column"], end, brief(end))
                 if type(end) is float
                 else brief(end)
-                for end in (split["cut_lower"], split["cut_upper"])
+                for end in cuts
                 if not (pd.isna(end) or isinstance(end, bool) or is_answer)
             ]
             notes[node] = {

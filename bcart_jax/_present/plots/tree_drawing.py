@@ -45,7 +45,7 @@ class _Line(NamedTuple):
 
     @property
     def width(self) -> float:
-        font = FontProperties(families_for(self.text), size=self.size, weight=self.weight)
+        font = FontProperties(family=families_for(self.text), size=self.size, weight=self.weight)
         exact, _, _ = text_to_path.get_text_width_height_descent(self.text, font, ismath=False)
         return 1.04 * exact  # Letters grow when they are fitted to pixels.
 

@@ -9,11 +9,16 @@ from numpy.typing import NDArray
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.drafts import Draft
+from bcart_jax._search.short.ranks import Span
 from bcart_jax._search.short.search import route
 from bcart_jax._search.short.space import Space, sums_by_leaf
 from bcart_jax._search.short.table import SearchTable
 from bcart_jax._tree.arrays import from_splits, padding_for
 from bcart_jax._tree.rules import make_rule
+
+_MOST_ROWS_FOR_OWN_GAPS = (
+    50_000  # In a longer table, a node's gaps are hardly wider than a column's.
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,27 +39,57 @@ def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem,
     The problem that is returned has the trees' cuts among its columns' own.
     """
 
-    def sums_of(given: tuple[Draft, int]) -> NDArray[np.float64]:
+    def read(given: tuple[Draft, int]) -> tuple[dict[int, Span], NDArray[np.float64]]:
         draft, sample = given
         leaves, padding = route(space.table, draft), padding_for(draft.n_leaves)
-        return sums_by_leaf(space.repeats.statistics, space.samples[sample], leaves, padding)
+        sums = sums_by_leaf(space.repeats.statistics, space.samples[sample], leaves, padding)
+        return _spans(space, draft, leaves), sums
 
-    by_draft = [dict(draft.splits()) for draft, _ in drafts]
-    cuts = {(split.column, split.cut) for splits in by_draft for split in splits.values()}
-    data, indices = space.ranks.with_cuts(space.problem.data, cuts)
+    found = space.on_all_cores(read, drafts)
+    data, indices = space.ranks.with_cuts(
+        space.problem.data,
+        {span for spans, _ in found for span in spans.values()},
+        {Span(column, cut, cut) for column, cut, *_ in space.table.columns.top.values()},
+    )
     problem = replace(space.problem, data=data)
     domain, masks, converted = Domain.of(problem), problem.model.rules.level_masks, []
-    all_sums = space.on_all_cores(sums_of, drafts)
-    for (draft, _), splits, sums in zip(drafts, by_draft, all_sums, strict=True):
+    for (draft, _), (spans, sums) in zip(drafts, found, strict=True):
         rules = {
             position: make_rule(
                 np.int64(column),
-                indices[column, cut],
+                indices[spans[position]],
                 missing_left,
                 np.array(subset, np.int32).view(np.uint32) & masks[column],
             )
-            for position, (column, cut, missing_left, subset) in splits.items()
+            for position, (column, _, missing_left, subset) in draft.splits()
         }
         tree = from_splits(rules, sums.shape[-1], masks.shape[-1])
         converted.append(Converted(FittedTree(domain, tree, sums), draft, space.table))
     return problem, converted
+
+
+def _spans(space: Space, draft: Draft, leaves: NDArray[np.uint8]) -> dict[int, Span]:
+    """By position: the gap in which that split cuts its node's rows."""
+    splits, ranks, columns = dict(draft.splits()), space.ranks, space.table.columns
+    spans = {at: Span(split.column, split.cut, split.cut) for at, split in splits.items()}
+    # With directions, a cut that moved could bring two leaves side by side.
+    if space.problem.is_monotone or space.problem.data.n_rows > _MOST_ROWS_FOR_OWN_GAPS:
+        return spans
+
+    def widen(at: int, start: int) -> int:
+        """Gives the end of that node's leaves, from their start."""
+        if at not in splits:
+            return start + 1
+        stop, (column, cut, _) = widen(2 * at + 1, widen(2 * at, start)), spans[at]
+        if column in ranks.gaps and at not in columns.top:
+            codes = columns.codes[column][(leaves >= start) & (leaves <= stop - 1)]
+            left, right = (
+                codes[codes <= cut],
+                codes[(codes > cut) & (codes < ranks.n_codes[column])],
+            )
+            if len(left) and len(right):
+                spans[at] = Span(column, int(left.max()), int(right.min()) - 1)
+        return stop
+
+    widen(1, 0)
+    return spans

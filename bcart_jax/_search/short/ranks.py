@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bcart_jax._data import MISSING, Column, TrainingData
-from bcart_jax._data.cuts import Edge, learn_edges
+from bcart_jax._data.cuts import Edge, round_edge
 from bcart_jax._data.tables import Table
 from bcart_jax._data.vectors import Vector
 from bcart_jax._search.short.workers import on_all_cores
@@ -23,9 +23,19 @@ class Gaps(NamedTuple):
     below: Vector
     above: Vector
 
-    def edge(self, cut: int) -> Edge:
-        ends = np.array([self.below.values[cut], self.above.values[cut]], self.below.values.dtype)
-        return learn_edges(_holding(self.below, ends), None)[0]
+    def edge(self, first: int, last: int) -> Edge:
+        ends = np.array(
+            [self.below.values[first], self.above.values[last]], self.below.values.dtype
+        )
+        return round_edge(_holding(self.below, ends))
+
+
+class Span(NamedTuple):
+    """The cuts among a column's ranks that all divide a node's rows alike."""
+
+    column: int
+    first: int
+    last: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +44,7 @@ class Ranks:
 
     codes: NDArray[np.unsignedinteger]  # [columns, rows], in 16 bits if those suffice
     n_codes: NDArray[np.int32]
-    gaps: Mapping[int, Gaps]  # of each column that has more values than bins
+    gaps: Mapping[int, Gaps]  # of each column whose cuts may move
 
     @classmethod
     def of(cls, data: TrainingData, fixed: Collection[int] = ()) -> Self:
@@ -54,8 +64,9 @@ class Ranks:
             vector = column.conform(table.vector(position, column.name))
             if found := _ranked(column, vector):
                 gaps[position], ranks = found
-                n_codes[position] = codes[position] = len(gaps[position].below.values)
-                codes[position, ~vector.missing] = ranks
+                if ranks is not None:
+                    n_codes[position] = codes[position] = len(gaps[position].below.values)
+                    codes[position, ~vector.missing] = ranks
 
         on_all_cores(rank, range(len(columns)), data.n_rows)
         is_wide = n_codes.max(initial=0) >= MISSING
@@ -68,38 +79,43 @@ class Ranks:
         return int(self.codes[column].max(initial=0, where=data.codes[column] <= cut))
 
     def with_cuts(
-        self, data: TrainingData, cuts: Collection[tuple[int, int]]
-    ) -> tuple[TrainingData, dict[tuple[int, int], int]]:
-        """The data with these `(column, cut)` among its cuts, and the index there of each."""
+        self, data: TrainingData, spans: Collection[Span], given: Collection[Span] = ()
+    ) -> tuple[TrainingData, dict[Span, int]]:
+        """The data with a round cut in each span, and the index there of each.
+
+        In the spans that the user has `given`, the data's own cut stays.
+        """
         columns, codes = list(data.schema.columns), data.codes.copy()
-        indices = {(position, cut): cut for position, cut in cuts}
-        for position in self.gaps.keys() & {position for position, _ in cuts}:
-            gaps, own = self.gaps[position], [cut for at, cut in cuts if at == position]
+        indices = {span: span.first for span in spans}
+        for position in self.gaps.keys() & {span.column for span in spans}:
+            gaps, own = self.gaps[position], [span for span in spans if span.column == position]
             bins, old = columns[position].encode(gaps.below), columns[position].edges
-            # A cut that the column has in the same gap may be the user's.
             added = {
-                cut: old[bins[cut]] if bins[cut] < bins[cut + 1] else gaps.edge(cut)
-                for cut in own
-                if cut + 1 < len(bins)
+                span: old[bins[span.first]] if span in given else gaps.edge(*span[1:])
+                for span in own
+                if span.last + 1 < len(bins)
             }
             edges = tuple(sorted({*old, *added.values()}))
             columns[position] = replace(columns[position], edges=edges)
             by_rank = np.append(columns[position].encode(gaps.below), np.uint16(MISSING))
             codes[position] = by_rank[self.codes[position]]
             places = {edge: index for index, edge in enumerate(edges)}
-            for cut in own:
-                indices[position, cut] = places[added[cut]] if cut in added else len(edges)
+            for span in own:
+                indices[span] = places[added[span]] if span in added else len(edges)
         schema = replace(data.schema, columns=tuple(columns))
         return replace(data, schema=schema, codes=codes), indices
 
 
-def _ranked(column: Column, vector: Vector) -> tuple[Gaps, NDArray[np.intp]] | None:
-    """The ranks of the values that are present, unless the column's bins hold one value each."""
+def _ranked(column: Column, vector: Vector) -> tuple[Gaps, NDArray[np.intp] | None] | None:
+    """With the ranks of the values that are present, unless the column's bins are those."""
     present = vector.present()
     ordered = np.sort(present)
     is_last = np.append(ordered[1:] != ordered[:-1], True)
     if is_last.sum() <= column.n_bins:
-        return None
+        values = _holding(vector, ordered[is_last])
+        if not np.array_equal(column.encode(values), np.arange(column.n_bins)):
+            return None
+        return Gaps(values, _holding(vector, values.values[1:])), None
     if len(vector.values) <= _MOST_ROWS_FOR_EVERY_CUT:
         values, ranks = ordered[is_last], np.empty(len(present), np.intp)
         ranks[present.argsort()] = is_last.cumsum() - is_last
