@@ -1,7 +1,6 @@
 """What happens between the chunks of a run: the progress bar and checkpoints."""
 
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ from bcart_jax._estimators.rescue import write_or_rescue
 from bcart_jax._io import files
 from bcart_jax._io.checkpoints import Checkpoint, Fingerprint
 from bcart_jax._model.problem import Problem
+from bcart_jax._notices import notify
 from bcart_jax._sampler.posterior import Progress
 from bcart_jax._sampler.run import Run
 
@@ -45,9 +45,7 @@ class Watcher:
         try:
             write(self._path, "checkpoint", Checkpoint(self._settings, self._table, run))
         except OSError as error:  # The run is worth more than its copy.
-            warnings.warn(
-                f"{error.strerror}.{' The run goes on without it.' * (not is_last)}", stacklevel=2
-            )
+            notify(f"{error.strerror}.{' The run goes on without it.' * (not is_last)}")
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
 
