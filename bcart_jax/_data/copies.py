@@ -42,8 +42,13 @@ class Lines:
     within: Labels | None = None  # Rows with different labels are different lines.
 
     @property
-    def are_distinct(self) -> bool:
-        return len(self._lines[0]) == len(self.y)
+    def are_cells(self) -> bool:
+        """Whether most lines fill equally many rows, and none more, as in a table of counts.
+
+        That is one row each, unless a column was left out. A sample's lines fill unequal numbers.
+        """
+        sizes = np.bincount(self._lines[2])
+        return bool((sizes == sizes.max()).mean() > 1 / 2)
 
     def copied(self, repeats: Floats) -> NDArray[np.intp] | None:
         """Each row's line if that was copied, and otherwise -1. None if no line was.

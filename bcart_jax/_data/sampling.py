@@ -56,7 +56,7 @@ def read_design(
         return design
     lines = replace(lines, within=strata if groups is None else groups)
     copied = lines.copied(design.counts)
-    if are_large and (copied is not None or not lines.are_distinct):
+    if are_large and (copied is not None or not lines.are_cells):
         raise ValueError(
             f"The weights are large whole numbers, with a median of {np.median(weights):,.0f}, and "
             "the rows do not look like a table of counts. If a row stands for that many in a "

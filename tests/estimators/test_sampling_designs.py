@@ -42,6 +42,25 @@ def test_the_scale_of_sampling_weights_changes_nothing(model):
     assert "40 groups in 5 strata" in model.notices_[1]
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_table_of_counts_gives_what_its_expanded_rows_give(class_weight):
+    cells = pd.DataFrame(np.ndindex(2, 2, 3, 2), columns=["a", "b", "left out", "y"])
+    counts = np.random.default_rng(0).poisson(40 + 90 * (cells["a"] & cells["y"]))
+    rows = cells.iloc[np.arange(len(cells)).repeat(counts)].sample(frac=1, random_state=0)
+    counted, expanded = (
+        ShortTreeClassifier(class_weight=class_weight, **QUICK).fit(own[["a", "b"]], own["y"], n)
+        for own, n in ((cells, counts), (rows, None))
+    )
+    assert counted.tree_.n_leaves == 2
+    pd.testing.assert_frame_equal(counted.leaves_, expanded.leaves_)
+    pd.testing.assert_frame_equal(counted.sizes_.iloc[:, 1:], expanded.sizes_.iloc[:, 1:])
+
+
+def test_a_survey_of_discrete_answers_is_not_taken_for_a_table_of_counts():
+    with pytest.raises(ValueError, match="large whole numbers"):
+        ShortTreeClassifier().fit(X > 0.5, y > 1, WEIGHTS.round())
+
+
 def test_rows_are_real_and_rates_are_the_populations(tmp_path):
     ShortTreeClassifier(**QUICK).fit(X, y > 1.5, WEIGHTS).save(tmp_path / "model")
     found = load(tmp_path / "model")

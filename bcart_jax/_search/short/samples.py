@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bcart_jax._data import Design
+from bcart_jax._data.design import Design, totals_by
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.greedy.rows import row_keys
 from bcart_jax._search.short.ranks import Ranks
@@ -35,25 +35,27 @@ class Repeats:
     def of(cls, problem: Problem, ranks: Ranks) -> Self:
         data, whole, design = problem.data, problem.statistics, problem.data.design
         counts = design.counts * min(1, _MOST_REPEATS / np.sort(design.counts).sum())
-        counts = np.rint(counts).clip(1)
-        each = whole[:, 0] / counts
-        if design.copies is not None:
-            counts = design.counts
-            weight, observed = (np.bincount(design.copies, own) for own in (whole[:, 0], counts))
-            each = (weight / np.rint(observed))[design.copies]
+        counts = np.rint(counts).clip(1) if design.copies is None else design.counts
+
+        def of_one_repeat(weights: NDArray[Any]) -> Floats:
+            if (copies := design.copies) is None:
+                return weights / counts
+            return (np.bincount(copies, weights) / np.rint(np.bincount(copies, counts)))[copies]
+
         unweighted = whole[:, 1:] // np.maximum(whole[:, :1], 1)
         labels = design.groups, design.strata
-        content = [*ranks.codes, each * problem.model.units[0], data.y, *unweighted.T]
+        # Without the classes' weights, whose rounding differs between a count and its repeats.
+        content = [*ranks.codes, of_one_repeat(design.effective_weights), data.y, *unweighted.T]
         content += [given for given in labels if given is not None]
         rows, merged = _distinct(row_keys(map(_bits, content)))
         observed, weights = (
             np.rint(np.bincount(merged, counts)),
-            np.bincount(merged, design.weights),
+            totals_by(merged, design.weights),
         )
         groups, strata = (None if given is None else given[rows] for given in labels)
         statistics = np.ones((whole.shape[1], len(rows)))
         statistics[1:] = unweighted[rows].T
-        statistics *= each[rows].clip(2.0**-10)
+        statistics *= of_one_repeat(whole[:, 0])[rows].clip(2.0**-10)
         statistics *= problem.model.units[:, None]
         return cls(rows, statistics, Design(design.kind, weights, observed, groups, strata))
 
