@@ -43,6 +43,7 @@ class Column:
     terms: Terms = ()
     direction: int = 0  # 1 if a tree's last output never falls with it, and -1 if it never rises
     zero_or_one: bool = field(default=False, compare=False)  # the only numbers that training saw
+    is_withheld: bool = False  # by a file, which has only stand-ins for its levels
 
     @property
     def categorical(self) -> bool:
@@ -79,8 +80,15 @@ class Column:
             return self.cut_text(cut)
         return self.cut_value(cut)
 
+    def check_can_split(self) -> None:
+        if self.is_withheld:
+            raise ValueError(
+                f"This tree splits on {self.name!r}, whose levels the file left out, since the "
+                "model's own tree does not need them. Fit again, and use it without saving it."
+            )
+
     def encode(self, vector: Vector) -> np.ndarray:
-        if self.kind == "unused" or vector.missing.all():
+        if self.kind == "unused" or self.is_withheld or vector.missing.all():
             return np.full(len(vector.values), 0 if self.kind == "unused" else MISSING, np.uint16)
         vector = vector if self.terms else self.conform(vector)
         codes = vector.values if self.categorical else count_edges_below(self.edges, vector)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -83,6 +83,14 @@ class Schema:
                 vector = column.conform(vector)
                 values[~vector.missing, place] = vector.present()
         return values
+
+    def restored(self, learnt: "Schema") -> "Schema":
+        """With the levels that a file withheld, from the columns `learnt` anew from its rows."""
+        columns = list(self.columns)
+        for position, (own, new) in enumerate(zip(columns, learnt.own_columns, strict=False)):
+            if own.is_withheld and len(own.levels) == len(new.levels):
+                columns[position] = replace(own, levels=new.levels, is_withheld=False)
+        return replace(self, columns=tuple(columns))
 
     def to_json(self) -> dict[str, Any]:
         """Plain values that `json.dumps(..., allow_nan=False)` accepts."""

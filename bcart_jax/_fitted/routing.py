@@ -60,6 +60,8 @@ class RuleTable:
         keys = words.view(f"V{words.itemsize * words.shape[1]}").ravel()
         _, first, self.index = np.unique(keys, return_index=True, return_inverse=True)
         self.rules = take(rules, first)
+        for position in set(self.rules.column.tolist()):
+            columns[position].check_can_split()
         n_bins = np.array([column.n_bins for column in columns])[self.rules.column]
         # A rule on levels is tabulated once, and then looked up for each row.
         self.on_levels = np.flatnonzero(self.rules.subset.any(axis=1))

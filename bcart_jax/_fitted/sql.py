@@ -166,6 +166,7 @@ def _check_names(read: Sequence[Column], domain: Domain) -> None:
     names = [column.name for column in domain.schema.own_columns]
     names += [domain.target_name] * (domain.target_name != "y")  # as a target with no name is
     for column in read:
+        column.check_can_split()
         for name in names:
             if name != column.name and name.lower() == column.name.lower():
                 raise ValueError(

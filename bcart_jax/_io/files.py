@@ -19,10 +19,12 @@ from bcart_jax._io.checkpoints import CHECKPOINT
 from bcart_jax._io.estimators import MODEL
 from bcart_jax._io.records import INTEGER, Invalid, Scope, Type, require, require_keys, under
 from bcart_jax._io.v1.objects import migrate
+from bcart_jax._io.withholding import withhold_unused
 
 FORMAT_VERSION = 3
 KINDS: dict[str, Type] = {"model": MODEL, "checkpoint": CHECKPOINT}
 _HEADER = "bcart_jax"
+_NEED_EVERY_BIN = "bayesian", "soft"  # One keeps its binned rows, and the other a value by bin.
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -49,6 +51,8 @@ def load(path: PathLike) -> Any:
 
 def write(path: PathLike, kind: str, value: Any) -> None:
     content, arrays = KINDS[kind].write(value), list[np.ndarray]()
+    if kind == "model" and not content["kind"].startswith(_NEED_EVERY_BIN):
+        withhold_unused(content)
     header = {"format": FORMAT_VERSION, "kind": kind, "written_by": __version__}
     header["content"] = encoding.encode(content, arrays)
     try:

@@ -60,6 +60,7 @@ COLUMN = Record(
     Key("terms", List(List(LABEL)), "a combination's pairs of a name and a coefficient"),
     Key("direction", INTEGER, "1 or -1 if the last output is monotone in it", default=0),
     Key("zero_or_one", FLAG, "whether training saw no other number", default=False),
+    Key("is_withheld", FLAG, "whether stand-ins have replaced its levels", default=False),
 )
 SCHEMA = Record(
     "schema",

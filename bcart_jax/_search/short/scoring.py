@@ -36,7 +36,8 @@ class ScoredTree:
 def score_tree(short: ShortTree, given: Any, data: TrainingData) -> ScoredTree:
     """`data` are the short tree's training rows."""
     domain = short.tree.domain
-    data = replace(data, schema=domain.schema, codes=domain.schema.encode(data.X))
+    schema = domain.schema.restored(data.schema)
+    data = replace(data, schema=schema, codes=schema.encode(data.X))
     data, rules = read_splits(_splits_of(given, data), data, keeps_cuts=True)
     statistics, units = to_fixed_point(domain.leaf.row_statistics(data), data.weights)
     totals = statistics.sum(axis=0) * units, short.by_size[0].sums[:, 0]
