@@ -45,5 +45,7 @@ VALIDATION = Record(
     Key("cautions", List(TEXT), "what was warned of in the new rows", default=()),
     Key("seen_share", NUMBER, "of the rows, that seemed to be training rows", default=0.0),
     Key("shift", Maybe(_SHIFT), "of the overall level, if beyond chance", default=None),
+    Key("lorenz", Maybe(_Frame("model share captured")), default=None),
+    Key("confusion", Maybe(_Frame("model actual predicted rows")), default=None),
     Key("periods", Maybe(_PERIODS), "by period and leaf", default=None),
 )

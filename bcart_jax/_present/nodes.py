@@ -32,4 +32,6 @@ def figures_of(tree: FittedTree) -> NodeFigures:
             ratios = values / values[0]
     counts = class_rows(tree.domain, sums)
     several = counts if counts is not None and len(counts) > 2 else None
-    return NodeFigures(values, leaf.node_facts(sums), ratios, several)
+    # Sampling weights and copies are scaled in the sums, and a total should be that of the rows.
+    facts = leaf.node_facts(sums / tree.domain.weighting.row_weight)
+    return NodeFigures(values, facts, ratios, several)

@@ -6,7 +6,7 @@ from typing import Any
 
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._formatting import quantity, rate, to_the_width
-from bcart_jax._present import periods
+from bcart_jax._present import jobs, periods
 from bcart_jax._present.account import Account, Grid, Number, Part
 from bcart_jax._summaries.validation.result import BY_MODEL, Validation
 
@@ -34,7 +34,12 @@ class ToldValidation(Account, Validation):
         yield periods.changes(self.periods)
         yield periods.moves(self.periods, number, self.leaves["rule"].get)
         yield periods.by_period(self.periods, number)
-        yield from (lift(found), calibration(found, number), coverage(found, number))
+        yield from (
+            confusion(found),
+            lift(found),
+            calibration(found, number),
+            coverage(found, number),
+        )
         yield from self.notes
 
     def _values(self) -> dict[str, Any]:
@@ -134,6 +139,12 @@ def lift(found: Validation, event: str = "") -> Grid:
         for model, own in shown.groupby("model", sort=False)
     ]
     return Grid(rows, f"The share of {event or found.event} found")
+
+
+def confusion(found: Validation) -> Grid:
+    tree, table = next(iter(found.leaves_by_tree)), found.confusion
+    own = None if table is None else table[table["model"] == tree]
+    return jobs.confusion(own, f"Each class of the new rows, as the {tree} predicts it")
 
 
 def calibration(found: Validation, number: Number) -> Grid:

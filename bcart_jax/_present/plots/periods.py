@@ -9,11 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bcart_jax._present.plots.canvas import PALETTE, label, open_frame, percent_ticks
+from bcart_jax._present.plots.fonts import in_any_script
 from bcart_jax._summaries.validation import Validation
 
 _MOST_TICKS = 6
 
 
+@in_any_script
 def periods(source: Any, *, axes: Sequence[Axes] | None = None) -> np.ndarray:
     """Draw each leaf's value by period, and below it its share of the rows, on two `axes`.
 

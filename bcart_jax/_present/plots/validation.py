@@ -1,4 +1,4 @@
-"""How predictions fare on new rows: calibration, and lift or residuals."""
+"""How predictions fare on new rows: calibration, and lift, the Lorenz curve or residuals."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 
 from bcart_jax._present.plots.canvas import GREY, PALETTE, label, open_frame, percent_ticks
 from bcart_jax._present.plots.fonts import in_any_script
-from bcart_jax._summaries.validation import Validation
+from bcart_jax._summaries.validation.result import USERS_MODEL, Validation
 
 
 @in_any_script
 def validation(source: Any, *, axes: Sequence[Axes] | None = None) -> np.ndarray:
-    """Draw a validated model's calibration, and beside it its lift or residuals, on two `axes`."""
+    """Draw the calibration on new rows, and the lift, Lorenz curve or residuals, on two `axes`."""
     found = getattr(source, "validation_", source)
     if not isinstance(found, Validation):
         raise ValueError("There is no validation to draw. Call the model's validate(X, y) first.")
@@ -31,7 +31,7 @@ def validation(source: Any, *, axes: Sequence[Axes] | None = None) -> np.ndarray
 
 
 def charts_of(found: Validation) -> list[Any]:
-    charts = calibration, lift, residuals
+    charts = calibration, lift, residuals if found.lorenz is None else lorenz
     return [chart for chart in charts if getattr(found, chart.__name__) is not None]
 
 
@@ -48,14 +48,23 @@ def calibration(found: Validation, *, ax: Axes, subject: str = "") -> Axes:
 
 
 def lift(found: Validation, *, ax: Axes, subject: str = "") -> Axes:
-    assert found.lift is not None
-    for model, own in found.lift.groupby("model", sort=False):
+    _curves(ax, found, "lift")
+    return _framed(ax, "Share of rows, riskiest first", f"Share of {subject or found.event} found")
+
+
+def lorenz(found: Validation, *, ax: Axes, subject: str = "") -> Axes:
+    _curves(ax, found, "lorenz")
+    across = "the baseline" if USERS_MODEL in found.scores.index else "exposure"
+    return _framed(ax, f"Share of {across}, lowest first", f"Share of {subject or 'the total'}")
+
+
+def _curves(ax: Axes, found: Validation, table: str) -> None:
+    for model, own in getattr(found, table).groupby("model", sort=False):
         points = (np.append(0, own[name]) for name in ("share", "captured"))
         ax.plot(*points, color=_colour(found, model), label=model, linewidth=1.4)
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
     percent_ticks(ax.xaxis)
     percent_ticks(ax.yaxis)
-    return _framed(ax, "Share of rows, riskiest first", f"Share of {subject or found.event} found")
 
 
 def residuals(found: Validation, *, ax: Axes, subject: str = "") -> Axes:

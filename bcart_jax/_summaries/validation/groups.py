@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
+from bcart_jax._data.design import rounded
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._fitted.events import LEVEL
 from bcart_jax._fitted.leaf_intervals import LeafValues
@@ -146,10 +147,25 @@ def shift(tree: FittedTree, outputs: Floats, rows: Rows) -> Shift | None:
 
 def lift(predicted: Floats, hits: np.ndarray, weights: Floats) -> pd.DataFrame:
     """The events among the riskiest rows. Rows that tie are taken in equal parts."""
-    ranks = np.unique(-predicted, return_inverse=True)[1]
-    rows, events = (np.append(0, np.bincount(ranks, w).cumsum()) for w in (weights, weights * hits))
-    captured = np.interp(_SHARES, rows / rows[-1], events / events[-1])
+    captured = np.interp(_SHARES, *_accumulated(-predicted, weights, weights * hits))
     return pd.DataFrame({"share": _SHARES, "captured": captured, "lift": captured / _SHARES})
+
+
+def lorenz(leaf: LeafModel, predicted: Floats, rows: Rows) -> tuple[pd.DataFrame, float]:
+    """The outcome's share in the exposure with the lowest predicted rates, and Gini's index."""
+    exposures = leaf.row_exposures(rows.features) * np.ones(len(predicted))
+    rates = np.divide(predicted, exposures, out=np.zeros(len(predicted)), where=exposures > 0)
+    # Rounded, so that a leaf's rows tie.
+    across, up = _accumulated(rounded(rates, 30), rows.weights * exposures, rows.weights * rows.y)
+    shares = np.arange(1, 101) / 100
+    table = pd.DataFrame({"share": shares, "captured": np.interp(shares, across, up)})
+    return table, float(1 - np.diff(across) @ (up[1:] + up[:-1]))
+
+
+def _accumulated(order: Floats, *amounts: Floats) -> list[Floats]:
+    """The share of each amount up to each distinct value of `order`, from 0."""
+    ranks = np.unique(order, return_inverse=True)[1]
+    return [np.append(0, np.bincount(ranks, each).cumsum()) / each.sum() for each in amounts]
 
 
 def _bands(predicted: Floats, weights: Floats) -> list[np.ndarray]:

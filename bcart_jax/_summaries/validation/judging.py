@@ -18,6 +18,7 @@ from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._model.leaves.measures import ratio, rmse
 from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.losses import log_loss
+from bcart_jax._summaries.tables import confusion_table
 from bcart_jax._summaries.validation import groups
 from bcart_jax._summaries.validation.periods import by_period
 from bcart_jax._summaries.validation.result import BASELINE, BY_MODEL, USERS_MODEL, Validation
@@ -95,11 +96,17 @@ def judge(
             scores = _regression_scores(entries, outputs, rows)
             if not domain.leaf.is_censored:
                 tables |= _regression_tables(domain, entries, own, rows)
+            if domain.leaf.variance_power and rows.y.any():
+                curves = {k: groups.lorenz(domain.leaf, p[:, 0], rows) for k, p in outputs.items()}
+                tables["lorenz"] = _by_model(curves, lambda curve: curve[0])
+                scores["gini"] = [curves[k][1] if k in curves else 0.0 for k in scores.index]
         else:
             counts = np.bincount(rows.y, rows.weights, len(domain.classes))
             event = event_of(domain, counts) if event is None else event
             scores = _class_scores(domain, event, outputs, rows)
             tables |= _class_tables(event, own, outputs, rows)
+            if len(domain.classes) > 2:
+                tables["confusion"] = _by_model(own, partial(_confusion, domain, rows))
             notes = [
                 *notes,
                 *_cautions(domain, event, np.bincount(rows.y, rows.counts, len(counts))),
@@ -199,12 +206,23 @@ def _class_scores(
             roc_auc_score(rows.y == event, own[:, event], sample_weight=rows.weights)
             for own in outputs.values()
         ]
-    tilt = 1 if decision.class_weights is None else decision.class_weights
-    labels = [decision.choose(own * tilt) for own in outputs.values()]
+    labels = [_labels(domain, own) for own in outputs.values()]
     table["misclassified"] = [rows.mean((own != rows.y) * 1.0)[0] for own in labels]
     if decision.costs is not None:
         table["cost"] = [rows.mean(decision.costs[rows.y, own])[0] for own in labels]
     return table
+
+
+def _labels(domain: Domain, outputs: Floats) -> np.ndarray:
+    tilt = domain.decision.class_weights
+    return domain.decision.choose(outputs * (1 if tilt is None else tilt))
+
+
+def _confusion(domain: Domain, rows: Rows, outputs: Floats) -> pd.DataFrame:
+    assert domain.classes is not None
+    size, weights = len(domain.classes), rows.weights * (rows.n_rows / rows.weights.sum())
+    cells = np.bincount(rows.y * size + _labels(domain, outputs), weights, size**2)
+    return confusion_table(domain.classes, cells)
 
 
 def _class_tables(
@@ -253,8 +271,6 @@ def _coverage(entries: Mapping[str, Entry], rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(table, columns=names)
 
 
-def _by_model(
-    outputs: Mapping[str, Floats], table: Callable[[Floats], pd.DataFrame]
-) -> pd.DataFrame:
+def _by_model(outputs: Mapping[str, Any], table: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
     parts = pd.concat({name: table(own) for name, own in outputs.items()}, names=["model"])
     return parts.reset_index("model").reset_index(drop=True)

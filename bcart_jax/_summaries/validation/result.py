@@ -8,7 +8,7 @@ import pandas as pd
 SHORT, AVERAGE = "short tree", "average"
 CART, FOREST, BASELINE = "pruned CART", "forest", "no predictors"
 USERS_MODEL = "baseline"  # which stands in for no predictors, if the trees correct one
-BY_MODEL = "calibration", "lift", "residuals", "coverage"
+BY_MODEL = "calibration", "lift", "residuals", "coverage", "lorenz", "confusion"
 
 
 class Shift(NamedTuple):
@@ -35,6 +35,8 @@ class Validation:
     cautions: tuple[str, ...] = ()  # what was warned of in the new rows
     seen_share: float = 0.0  # of these rows, that seem to be training rows
     shift: Shift | None = None  # if the level has moved by more than chance
+    lorenz: pd.DataFrame | None = None  # of counts and amounts
+    confusion: pd.DataFrame | None = None  # of more than two classes
     periods: pd.DataFrame | None = None  # by period, and by leaf of the tree that leads
 
     @property
