@@ -49,6 +49,13 @@ from bcart_jax._cli.outputs import check_outputs
     metavar="NAMES",
     help="Some of tree,leaves,validation,stability,appendix. By default, all.",
 )
+@click.option(
+    "--time",
+    "times",
+    type=float,
+    multiple=True,
+    help="With survival leaves, give each leaf's chance of no event by this time. Repeatable.",
+)
 def report(file: str, out: str, sections: str | None, **options: Any) -> None:
     """Write a saved model as one HTML page that needs no network.
 

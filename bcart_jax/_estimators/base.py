@@ -108,18 +108,19 @@ class TreeEstimator(BaseEstimator):
         formats: Mapping[str, str] | None = None,
         tree: str | int | None = None,
         sections: Sequence[str] | None = None,
+        times: Sequence[float] | None = None,
     ) -> str | None:
         """Write one HTML page that needs no network. Without a `path`, return its text.
 
         `labels`, `units` and `formats` are by column, the target included: "Income", "$", ",.0f".
         `tree` is "short", "modal", "nearest" or a number of leaves. `sections` are some of "tree",
-        "leaves", "validation", "stability" and "appendix".
+        "leaves", "validation", "stability" and "appendix". Survival is given at `times`.
         """
         from bcart_jax._present.report import as_html  # Slow to import, and rarely needed.
 
         check_is_fitted(self)
         wording = ReaderWording({**self._labels_, **(labels or {})}, units or {}, formats or {})
-        page = as_html(self, self._reading(tree, wording), wording, title, sections)
+        page = as_html(self, self._reading(tree, wording), wording, title, sections, times)
         if path is None:
             return page
         with replacing(path) as file:

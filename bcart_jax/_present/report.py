@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from bcart_jax import __version__
@@ -37,12 +39,17 @@ def as_html(
     wording: ReaderWording,
     title: str | None,
     sections: Sequence[str] | None,
+    times: Sequence[float] | None,
 ) -> str:
     """`reading` is of the tree that leads, if the model has one."""
     sections = [sections] if isinstance(sections, str) else sections
     chosen = [one_of(name, SECTIONS, "section") for name in sections or SECTIONS]
     if reading:
         wording.check(reading.tree.domain)
+    if np.size(() if times is None else times):
+        if not (reading and reading.tree.domain.leaf.is_censored):
+            raise ValueError("Only survival leaves have a chance at each time. Give no times.")
+        reading = replace(reading, times=times)
     settings = {name: value for name, value in model.get_params().items() if value is not None}
     settings.pop("checkpoint", None)  # A private path, and no part of the model.
     posterior, kind = getattr(model, "posterior_", None), type(model).__name__
