@@ -12,7 +12,7 @@ from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.samples import Floats, Repeats
 
-# The chance that some split of a node of pure noise passes its hurdle. The prior must favour it too.
+# The chance that some split of a node of noise passes its hurdle. The prior must favour it too.
 _FALSE_RATE = 0.06
 # A split that falls short, and so only opens the way to others, could have been any of many.
 OPENING_COST = 2.0
@@ -61,6 +61,14 @@ def contrasts_of(problem: Problem, repeats: Repeats, form: SearchForm | None) ->
 
 def hurdles_of(problem: Problem, ranks: Ranks, repeats: Repeats, contrasts: Contrasts) -> Floats:
     """By column: half of the chi-squared that allows for all the splits that a node could make."""
+    tests = log_tests(problem, ranks, repeats, contrasts)
+    degrees = max(len(contrasts.pairs) - 1, 1) if contrasts.is_multinomial else 1
+    counted = tests.clip(max=_MOST_LOG_TESTS)
+    return gammainccinv(degrees / 2, _FALSE_RATE * np.exp(-counted)) + tests - counted
+
+
+def log_tests(problem: Problem, ranks: Ranks, repeats: Repeats, contrasts: Contrasts) -> Floats:
+    """By column: of how many independent tests a node makes, if all columns are like that one."""
     rules, n_codes = problem.model.rules, ranks.n_codes
     categorical, has_missing, log_priors = (
         each[: len(n_codes)] for each in (rules.categorical, rules.has_missing, rules.log_prior)
@@ -70,8 +78,5 @@ def hurdles_of(problem: Problem, ranks: Ranks, repeats: Repeats, contrasts: Cont
     cuts = np.maximum(n_codes - 1 + has_missing, 1)
     tests = np.log(cuts / (1 + (cuts - 1) / most) * (1 + has_missing * (cuts > 1) / 2))
     tests = np.where(categorical, cuts * math.log(2) + np.log1p(-(0.5**cuts)), tests)
-    tests += math.log(max(np.count_nonzero(log_priors > -np.inf), 1))
-    degrees = max(len(contrasts.pairs) - 1, 1) if contrasts.is_multinomial else 1
-    tests += 0 if contrasts.is_multinomial else math.log(max(len(contrasts.pairs), 1))
-    counted = tests.clip(max=_MOST_LOG_TESTS)
-    return gammainccinv(degrees / 2, _FALSE_RATE * np.exp(-counted)) + tests - counted
+    tests += math.log(max(int(np.count_nonzero(log_priors > -np.inf)), 1))
+    return tests + (0 if contrasts.is_multinomial else math.log(max(len(contrasts.pairs), 1)))

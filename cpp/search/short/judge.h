@@ -67,7 +67,8 @@ class Judge {
     has_root_ = true;
   }
 
-  // Of an evaluated split. A tested one pays its hurdle in its own noise, where that is more than the model's.
+  // Of an evaluated split. One that is in doubt pays its hurdle in its own noise, where that is more than the
+  // model's. One that clears its hurdle by far is worth what the model says, so the loss ranks such trees.
   Worth OfSplit(const Region* region, const Rule* rule, double rate, bool is_tested) {
     Split& split = **split_at_.Find(KeyOf(region, rule));
     if (!is_tested || !tests_splits() || split.terms.score == kNever) return {split.terms, 0};
@@ -75,7 +76,8 @@ class Judge {
       split.evidence = evidence_.Of(region, *rule, drafts_.Side(region, rule, 0), drafts_.Side(region, rule, 1));
     const double value = split.terms.At(rate), margin = split.evidence - split.hurdle;
     const double dispersion = (value + split.hurdle + kSteadying) / (split.evidence + kSteadying);
-    const double charged = margin < 0 ? margin - table_.opening_cost : margin, earned = dispersion * margin;
+    const double charged = margin < 0 ? margin - table_.opening_cost : margin;
+    const double earned = std::max(dispersion * margin, margin > 0 ? value * margin / kClearMargin : kNever);
     if (dispersion <= 1 || earned >= value) return {split.terms, charged};
     const double gain = earned > 0 ? split.terms.gain * earned / value : 0;
     return {{earned - rate * gain, gain}, charged};
@@ -97,6 +99,7 @@ class Judge {
 
  private:
   static constexpr double kSteadying = 2;  // keeps a ratio of two small gains near 1
+  static constexpr double kClearMargin = 3;
 
   struct Split {
     Terms terms;  // with the prior of all the rules that divide the rows alike
