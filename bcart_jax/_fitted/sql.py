@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from bcart_jax._fitted.nodes import Node
 from bcart_jax._fitted.sql_dialects import Standard, double
 from bcart_jax._fitted.sql_servers import dialect_named
 from bcart_jax._fitted.survival import read_times, survival_leaf
-from bcart_jax._model.leaves.formula import Formula
+from bcart_jax._model.leaves.formula import LARGEST_LINK, Formula
 
 if TYPE_CHECKING:
     from bcart_jax._fitted.tree import FittedTree
@@ -52,9 +53,9 @@ class Scorer:
         """`table` may name its schema too, before a dot."""
         if not isinstance(table, str) or not all(table.split(".")):
             raise ValueError(f'table must be a name, such as "loans" or "risk.loans": {table!r}.')
-        sql, classes, outputs = self.sql, self.domain.classes, {"prediction": self._prediction()}
-        for index, label in enumerate(() if classes is None else classes):
-            outputs[f"probability_{label}"] = self._probability(index)
+        sql, classes = self.sql, self.domain.classes
+        shares = [f"probability_{label}" for label in (() if classes is None else classes)]
+        outputs = {"prediction": ""} | {name: self._probability(i) for i, name in enumerate(shares)}
         for time in read_times(times) if np.size(times) else ():
             outputs[f"survival_{time:.15g}"] = self._survival(time)
         if with_reasons:
@@ -67,43 +68,68 @@ class Scorer:
                 f"The query adds a column named {taken[0]!r}, which the table has too. List the "
                 "columns to keep, without that one."
             )
-        items = ["*"] if keep is None else list(map(sql.identifier, keep))
-        items += [f"{value} AS {sql.alias(name)}" for name, value in outputs.items()]
+        kept = ["*"] if keep is None else list(map(sql.identifier, keep))
         source = ".".join(map(sql.identifier, table.split(".")))
-        return sql.finished("SELECT\n" + ",\n".join(items) + f"\nFROM {source}")
+        names = dict(zip(outputs, sql.aliases(list(outputs)), strict=True))
+        if len(shares) <= 2 or len(self.trees) == 1:
+            outputs["prediction"] = self._prediction()
+            items = [f"{value} AS {names[name]}" for name, value in outputs.items()]
+            return sql.finished(_select([*kept, *items], source))
+        # Each long sum is written once. It comes first, so no column of the table takes its name.
+        sums, named = [f"{outputs[n]} AS {names[n]}" for n in shares], [names[n] for n in shares]
+        label = f"{self._cheapest(self._expected_costs(named))} AS {names['prediction']}"
+        inner = _select([*sums, *(f"given.{name}" for name in kept)], f"{source} AS given")
+        items = [label, "scored.*"] if keep is None else [*kept, label, *named]
+        return sql.finished(_select(items, f"({inner}) AS scored"))
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        classes = np.asarray(self.domain.classes)
+        values = classes.astype(str) if classes.dtype.kind in "Mm" else classes
+        return [self.sql.literal(as_level(label)) for label in values]
 
     def _prediction(self) -> str:
-        sql, classes = self.sql, self.domain.classes
-        if classes is None:
-            return self._sum(lambda _, leaf: _mean(sql, leaf))
-        values = classes.astype(str) if classes.dtype.kind in "Mm" else classes
-        labels, decision = [sql.literal(as_level(label)) for label in values], self.domain.decision
+        if self.domain.classes is None:
+            return self._sum(lambda _, leaf: _mean(self.sql, leaf))
+        labels, decision = self._labels, self.domain.decision
+        if len(labels) == 1:
+            return labels[0]
         if len(self.trees) == 1 and self.domain.leaf.is_constant:
             return self._sum(lambda _, leaf: labels[decision.choose(np.array(leaf.value))])
-        costs = 1 - np.eye(len(labels)) if decision.costs is None else decision.costs
-        lines = [
-            f"WHEN {' AND '.join(self._is_no_dearer(own, other) for other in costs.T[index + 1 :])}"
-            f" THEN {labels[index]}"
-            for index, own in enumerate(costs.T[:-1])
-        ]
-        return "\n".join(["CASE", *lines, f"ELSE {labels[-1]}", "END"]) if lines else labels[0]
+        costs = -np.eye(len(labels)) if decision.costs is None else decision.costs
+        if len(labels) == 2:
+            excess = costs[:, 0] - costs[:, 1]
+            test = f"{double(excess[1] - excess[0])} * ({self._probability(1)})"
+            return (
+                f"CASE\nWHEN {test} <= {double(-excess[0])} THEN {labels[0]}\nELSE {labels[1]}\nEND"
+            )
 
-    def _is_no_dearer(self, own: np.ndarray, other: np.ndarray) -> str:
-        """Of two labels' costs by true class. The first probability is 1 less the others."""
-        excess = own - other
-        terms = [
-            f"{double(factor)} * ({self._probability(index)})"
-            for index, factor in enumerate(excess - excess[0])
-            if factor
+        def cost_of(column: np.ndarray) -> str:
+            return self._sum(lambda _, leaf: double(np.array(leaf.value) @ column))
+
+        return self._cheapest([f"({cost_of(column)})" for column in costs.T])
+
+    def _expected_costs(self, shares: Sequence[str]) -> list[str]:
+        """Of each label, from the classes' probabilities."""
+        if (costs := self.domain.decision.costs) is None:
+            return [f"-{share}" for share in shares]
+        return [
+            f"({' + '.join(f'{double(cost)} * {p}' for cost, p in zip(own, shares, strict=True))})"
+            for own in costs.T
         ]
-        return f"{' + '.join(terms) or 0} <= {double(-excess[0])}"
+
+    def _cheapest(self, costs: Sequence[str]) -> str:
+        """The first label of least cost."""
+        pairs = zip(costs[:-1], self._labels, strict=False)
+        lines = [f"WHEN {cost} THEN {label}" for cost, label in pairs]
+        return "\n".join([f"CASE {self.sql.least(costs)}", *lines, f"ELSE {self._labels[-1]}\nEND"])
 
     def _probability(self, index: int) -> str:
         def result(_: "FittedTree", leaf: Node) -> str:
             if leaf.formula and leaf.formula.baseline is not None:
                 return _corrected_probability(self.sql, leaf.formula, index)
             if leaf.formula:
-                return f"1 / (1 + EXP({'-' * index}({_linear(self.sql, leaf.formula)})))"
+                return _logistic(self.sql, _linear(self.sql, leaf.formula), index)
             return double((leaf.value or ())[index])
 
         return self._sum(result)
@@ -127,6 +153,10 @@ class Scorer:
             return cases[0]
         terms = zip(self.weights, cases, strict=True)
         return "\n+ ".join(f"{double(weight)} * ({case})" for weight, case in terms)
+
+
+def _select(items: Sequence[str], source: str) -> str:
+    return "SELECT\n" + ",\n".join(items) + f"\nFROM {source}"
 
 
 def _case(sql: Standard, tree: "FittedTree", result: Result, guards: list[str]) -> str:
@@ -178,9 +208,20 @@ def _check_names(read: Sequence[Column], domain: Domain) -> None:
 def _mean(sql: Standard, leaf: Node) -> str:
     if not (formula := leaf.formula):
         return double(leaf.prediction)
-    forms = {"identity": "({})", "log": "EXP({})", "logit": "1 / (1 + EXP(-({})))"}
-    mean = forms[formula.link].format(_linear(sql, formula))
+    mean = f"({_linear(sql, formula)})"
+    if formula.link != "identity":
+        mean = _exp(sql, mean) if formula.link == "log" else _logistic(sql, mean, 1)
     return mean if formula.exposure is None else f"{mean} * {sql.number(formula.exposure)}"
+
+
+def _exp(sql: Standard, power: str) -> str:
+    """Bounded as in `predict`. On a server, one overflow or underflow fails the whole query."""
+    return f"EXP({sql.within(power, LARGEST_LINK)})"
+
+
+def _logistic(sql: Standard, log_odds: str, index: int) -> str:
+    power = f"{'-' * index}({log_odds})"
+    return f"1 / (1 + {_exp(sql, power)})"
 
 
 def _corrected_probability(sql: Standard, formula: Formula, index: int) -> str:

@@ -5,6 +5,7 @@ What `predict` would refuse, or read in a way that SQL cannot, makes the query f
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -16,6 +17,7 @@ from bcart_jax._data.vectors import Level
 
 _EXACT_INTEGERS = 2**53  # in a double
 _DECIMAL_DIGITS = 38
+_ROOM_FOR_A_NUMBER = 6
 _MICROSECOND, _SECOND = times.NANOSECONDS["us"], times.NANOSECONDS["s"]
 
 
@@ -37,6 +39,8 @@ def literal(value: Level) -> str:
 class Standard:
     """As DuckDB and PostgreSQL run it."""
 
+    longest_name = 63  # bytes, past which PostgreSQL does not tell two apart
+
     def finished(self, sql: str) -> str:
         """A whole expression or query, as the database takes it."""
         return sql
@@ -44,8 +48,21 @@ class Standard:
     def literal(self, value: Level) -> str:
         return literal(value)
 
-    def alias(self, name: str) -> str:
-        return self.identifier(name)
+    def aliases(self, names: Sequence[str]) -> list[str]:
+        """For a query's outputs. Those that a database would confuse are numbered from 1."""
+        keys = [name.lower().encode()[: self.longest_name] for name in names]
+        counts, seen, distinct = Counter(keys), Counter[bytes](), []
+        for name, key in zip(names, keys, strict=True):
+            seen[key] += 1
+            start = name.encode()[: self.longest_name - _ROOM_FOR_A_NUMBER].decode(errors="ignore")
+            distinct.append(name if counts[key] == 1 else f"{start}__{seen[key]}")
+        return list(map(self.identifier, distinct))
+
+    def least(self, values: Sequence[str]) -> str:
+        return f"LEAST({', '.join(values)})"
+
+    def within(self, value: str, bound: float) -> str:
+        return f"LEAST(GREATEST({value}, {double(-bound)}), {double(bound)})"
 
     def identifier(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -164,6 +181,12 @@ class SQLite(Standard):
     def identifier(self, name: str) -> str:
         """Between double quotes, the name of an absent column would be read as a string."""
         return "`" + name.replace("`", "``") + "`"
+
+    def least(self, values: Sequence[str]) -> str:
+        return f"MIN({', '.join(values)})"
+
+    def within(self, value: str, bound: float) -> str:
+        return f"MIN(MAX({value}, {double(-bound)}), {double(bound)})"
 
     def guard(self, column: Column) -> str | None:
         name = self.identifier(column.name)

@@ -4,6 +4,8 @@ That is syntax alone. Where a server means something else by it, a class here ma
 """
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 from bcart_jax._data import Column, times
@@ -23,7 +25,7 @@ class PostgreSQL(Standard):
 
         parsed = sqlglot.parse_one(sql, read="postgres")
         return parsed.sql(
-            self.dialect, False, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE
+            self.dialect, copy=False, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE
         )
 
     def _compare_time(self, column: Column, operator: str, edge: int) -> str:
@@ -100,17 +102,32 @@ class SQLServer(_Server):
             return str(int(value))
         return "N" * isinstance(value, str) + literal(value)
 
+    def least(self, values: Sequence[str]) -> str:
+        """It has no LEAST before version 2022."""
+        return f"(SELECT MIN(v) FROM (VALUES ({'), ('.join(values)})) AS candidates (v))"
+
+    def within(self, value: str, bound: float) -> str:
+        ends = f"WHEN {value} > {bound} THEN {bound} WHEN {value} < {-bound} THEN {-bound}"
+        return f"CASE {ends} ELSE {value} END"
+
     def _exactly(self, text: str) -> str:
         return f"{text} COLLATE Latin1_General_100_BIN2"
 
 
 class BigQuery(_Server):
     dialect, title = "bigquery", "BigQuery"
-    moment_type, time_type = "TIMESTAMP", "TIME"
+    moment_type, time_type, longest_name = "TIMESTAMP", "TIME", 300
 
-    def alias(self, name: str) -> str:
-        """A column's name may hold few signs."""
-        return super().alias(re.sub(r"\W", "_", name))
+    def aliases(self, names: Sequence[str]) -> list[str]:
+        """A column's name may hold few signs. Where only those tell it apart, they become words."""
+        plain = [re.sub(r"\W", "_", name) for name in names]
+        counts = Counter(plain)
+        return super().aliases(
+            [
+                own if counts[own] == 1 else re.sub(r"\W", lambda sign: _in_words(sign[0]), name)
+                for name, own in zip(names, plain, strict=True)
+            ]
+        )
 
     def number(self, name: str) -> str:
         value = super().number(name)
@@ -123,6 +140,11 @@ class Snowflake(_Server):
     def number(self, name: str) -> str:
         """NaN sorts above every number."""
         return f"NULLIF({super().number(name)}, CAST('NaN' AS DOUBLE PRECISION))"
+
+
+def _in_words(sign: str) -> str:
+    name = unicodedata.name(sign, "").lower().removesuffix(" sign").removeprefix("hyphen-")
+    return re.sub(r"\W", "_", f"_{name}")
 
 
 DIALECTS = {

@@ -1,7 +1,9 @@
 """Queries, their dialects, and the thinned average. scripts/check_sql.py runs real servers."""
 
+import contextlib
 import io
 import json
+import sqlite3
 
 import duckdb
 import numpy as np
@@ -101,6 +103,52 @@ def test_a_thinned_average_of_classes_exports_what_it_predicts(awkward):
         found = run(model.to_query("new_rows"), new)
         assert found["prediction"].tolist() == model.predict(new).tolist()
         np.testing.assert_allclose(found.filter(like="probability_"), model.predict_proba(new))
+
+
+def test_an_average_writes_each_probability_once_and_rescores_a_scored_table(awkward):
+    problem, listed, new = awkward
+    thinned = thin(ensemble_of(problem, listed), problem, 3, None)
+    for dialect in "standard", *SERVERS:
+        one = thinned.to_sql(probability_of=AWKWARD[0], dialect=dialect).count("THEN")
+        assert thinned.to_query("t", dialect=dialect).count("THEN") == 5 * one + 4
+    expected = thinned.predict(new).tolist()
+    assert (
+        run(f"SELECT {thinned.to_sql()} AS label FROM new_rows", new)["label"].tolist() == expected
+    )
+    stale = new.assign(**{f"probability_{AWKWARD[0]}": 9.0})
+    assert run(thinned.to_query("new_rows"), stale)["prediction"].tolist() == expected
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        new.to_sql("t", database, index=False)
+        query = thinned.to_query("t", dialect="sqlite", keep="size")
+        assert pd.read_sql(query, database)["prediction"].tolist() == expected
+
+
+def test_labels_that_a_database_would_confuse_get_names_of_their_own():
+    labels = ["A+", "A-", "B", "b", "non-smoker", "x" * 70 + "1", "x" * 70 + "2"]
+    problem = problem_of(pd.DataFrame({"x": range(7)}), labels, "classification")
+    tree = tree_of(problem, {1: cut(0, 2)})
+
+    def names(dialect):
+        query = sqlglot.parse_one(tree.to_query("t", dialect=dialect), dialect)
+        return [name.removeprefix("probability_") for name in query.named_selects[2:-2]]
+
+    assert names("bigquery") == ["A_plus", "A_minus", "B__1", "b__2", "non_smoker", *labels[-2:]]
+    assert len({f"probability_{name}"[:63] for name in names("postgres")}) == len(labels)
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_an_outlying_row_does_not_overflow_a_glm_leaf(task):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=100)})
+    counts = rng.poisson(np.exp(X["x"]))
+    tree = tree_of(
+        problem_of(X, counts if task == "regression" else counts > 1, task, leaf="glm"), {}
+    )
+    new = pd.DataFrame({"x": [-1e9, 0.5, 1e9]})
+    found = run(tree.to_query("new_rows", keep=[]), new).filter(regex="prediction|probability")
+    expected = tree.predict(new) if task == "regression" else tree.predict_proba(new)[:, 1]
+    np.testing.assert_allclose(found.iloc[:, -1], expected, atol=1e-100)
+    assert (found.iloc[:, -1] > 0).all()  # PostgreSQL fails on an underflow too.
 
 
 def test_thinning_states_its_cost_and_more_trees_cost_less():

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from bcart_jax._formatting import as_variable, in_full, rounded_within
 
+LARGEST_LINK = 300.0  # whose exponential, times any exposure, is still finite
 _ROUNDING = 1e-3  # What rounding one coefficient may cost, as a share of the largest term's spread.
 
 

@@ -11,7 +11,7 @@ from scipy.special import expit, gammaln, log_expit, logit, xlogy
 
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._model.leaves.columns import Exposure, Regressors, linear_predictor
-from bcart_jax._model.leaves.formula import Formula
+from bcart_jax._model.leaves.formula import LARGEST_LINK, Formula
 from bcart_jax._model.leaves.linear import MAX_REGRESSORS, normal_errors
 from bcart_jax._model.leaves.poisson import require_counts
 from bcart_jax._model.leaves.row_sets import RowSetLeaf
@@ -21,7 +21,6 @@ _DEFAULTS = {"columns": None, "family": None, "exposure": None, "scale": None}
 _SCALES = {"logistic": 2.0, "poisson": 1.0}
 _MOST_ITERATIONS = 200
 _TOLERANCE = 1e-10  # on twice the gain in log posterior that one more Newton step promises
-_LARGEST_LINK = 300.0
 
 
 class GLMLeaf(RowSetLeaf):
@@ -84,7 +83,7 @@ class GLMLeaf(RowSetLeaf):
     def _expand(self, members: np.ndarray, coefficients: np.ndarray) -> list[np.ndarray]:
         """The log posterior, less its constant, with its gradient and its negative Hessian."""
         design, products, offset = self._design
-        link = np.minimum(coefficients @ design + offset, _LARGEST_LINK)
+        link = np.minimum(coefficients @ design + offset, LARGEST_LINK)
         mean = cumulant = variance = np.exp(link) * members
         if self.logistic:
             odds = 1 + mean
@@ -154,7 +153,7 @@ class GLMLeaf(RowSetLeaf):
         link = linear_predictor(parameters, features[:-1])
         if self.logistic:
             return expit(np.stack([-link, link]))
-        return features[-1] * np.exp(np.minimum(link, _LARGEST_LINK))[None]
+        return features[-1] * np.exp(np.minimum(link, LARGEST_LINK))[None]
 
     def outcome_quantile(
         self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
