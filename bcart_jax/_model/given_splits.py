@@ -42,13 +42,13 @@ def read_splits(
 ) -> tuple[TrainingData, dict[int, Rule]]:
     """The data with the user's cuts among its own, and the rules by position.
 
-    `given` is one split, a list for the positions 1, 2, ..., or a mapping from positions. Rows
-    that meet the split at `i` go on to the one at `2i`, and the others to that at `2i + 1`.
+    `given` is one split, or a mapping from the ids of nodes, whose root is 0. A list, or a mapping
+    without 0, is by position: rows that meet the split at `i` go to `2i`, and others to `2i + 1`.
     """
     splits = {at: _read_split(split, data) for at, split in _by_position(given).items()}
     for position in {split.column for split in splits.values()}:
         own = {s.edge for s in splits.values() if s.column == position and s.edge is not None}
-        data = _with_edges(data, position, own, keeps_cuts)
+        data = with_edges(data, position, own, keeps_cuts)
     columns, places, rules = data.schema.columns, {1: 1}, {}
     words = subset_words(max(column.n_bins * column.categorical for column in columns))
     for at, (position, edge, levels, missing_left, turned) in sorted(splits.items()):
@@ -77,15 +77,32 @@ def _by_position(given: Any) -> dict[int, Any]:
         given = {at: split for at, split in enumerate(given, 1) if split is not None}
     if not isinstance(given, Mapping) or not all(str(key).isdecimal() for key in given):
         raise ValueError(
-            'Give the splits by position, as in {1: "age <= 30", 3: "region = north"}. The root '
-            "is 1. Rows that meet split i go on to 2i, and the others to 2i + 1."
+            'Give the splits by node, as in {0: "age <= 30", 2: "region = north"}. Nodes count '
+            "from 0, depth first, and the rows that meet a split come first."
         )
     splits = {int(key): split for key, split in given.items()}
+    splits = _from_ids(splits) if 0 in splits else splits
     for at in splits:
-        if at != 1 and (at == 0 or at // 2 not in splits):
-            raise ValueError(f"The split at position {at} has none above it. The root is 1.")
+        if at != 1 and at // 2 not in splits:
+            raise ValueError(f"The split at position {at} has none above it. Give the root.")
     if len(splits) >= MAX_LEAVES or max(splits, default=0) >> MAX_DEPTH:
         raise ValueError(f"A tree may have {MAX_LEAVES:,} leaves and depth {MAX_DEPTH}. Prune it.")
+    return splits
+
+
+def _from_ids(by_id: Mapping[int, Any]) -> dict[int, Any]:
+    splits, waiting, node = {}, [1], 0
+    while waiting:
+        position = waiting.pop()
+        if node in by_id:
+            splits[position] = by_id[node]
+            waiting += [2 * position + 1, 2 * position]
+        node += 1
+    if max(by_id) >= node:
+        raise ValueError(
+            f"The splits above node {max(by_id)} make only the nodes 0 to {node - 1}. Count them "
+            "depth first, leaves included."
+        )
     return splits
 
 
@@ -130,11 +147,13 @@ def _from_list(given: Any, names: Sequence[str]) -> tuple[Any, Any, bool, bool]:
 def _from_text(text: str, names: Sequence[str]) -> tuple[Any, Any, bool, bool]:
     """The column, its cut or levels, whether missing values meet it, and whether it is turned."""
     text = text.strip()
-    named = sorted((name for name in names if text.startswith(name)), key=len, reverse=True)
+    spelt = {json.dumps(name, ensure_ascii=not name.isprintable()): name for name in names}
+    spelt |= {name: name for name in names}
+    named = sorted((name for name in spelt if text.startswith(name)), key=len, reverse=True)
     for name in [*named, re.split(r"\s*[<>=]| in\b| is ", text)[0]]:
         if not (match := _TEST.fullmatch(text, len(name))):
             continue
-        test, value, or_missing = match.groups()
+        name, (test, value, or_missing) = spelt.get(name, name), match.groups()
         if "missing" in test:
             return name, None, test == "is missing", test == "is missing"
         if test == "in":
@@ -162,7 +181,7 @@ def _level(column: Column, label: Any) -> int:
     return index
 
 
-def _with_edges(
+def with_edges(
     data: TrainingData, position: int, added: set[Edge], keeps_cuts: bool
 ) -> TrainingData:
     """A cut may take the place of any that divides the rows alike, which leaves the prior be."""

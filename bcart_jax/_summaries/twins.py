@@ -15,27 +15,33 @@ def find_twins(
 ) -> NDArray[np.bool_]:
     """`[slot, column]`. `ranks` are finer codes than the data's, and missing is the highest."""
     data, own = problem.data, tree.as_ensemble
-    codes = data.codes if ranks is None else ranks
     leaves = own.leaves_of_codes(data.codes)[0]
-    usable = np.flatnonzero(problem.model.rules.log_prior[: len(codes)] > -np.inf)
-    twins = np.zeros((tree.n_leaves - 1, len(codes)), bool)
+    twins = np.zeros((tree.n_leaves - 1, len(data.codes)), bool)
     for slot, (on_left, on_right) in enumerate(leaves_on_each_side(tree).swapaxes(0, 1)):
-        sides = (on_left - on_right)[leaves]
-        rows = np.flatnonzero(sides)
-        signed = sides[rows] * data.weights[rows]
-        left, right = signed[signed > 0].sum(), -signed[signed < 0].sum()
-        for position in usable[usable != tree.tree.rules.column[slot]]:
-            column = data.schema.columns[position]
-            missing = column.n_bins if ranks is None else ranks[position].max()
-            excess = np.bincount(np.minimum(codes[position, rows], missing), signed, missing + 1)
-            if column.categorical:
-                low, high = excess.clip(max=0).sum(), excess.clip(0).sum()
-            else:
-                apart = excess[-1] * column.has_missing
-                below = np.append(0, np.cumsum(excess[:-1]))
-                low, high = below.min() + min(apart, 0), below.max() + max(apart, 0)
-            twins[slot, position] = min(left - high, right + low) <= _MISROUTED * min(left, right)
+        others = np.delete(np.arange(len(data.codes)), tree.tree.rules.column[slot])
+        twins[slot, twins_among(problem, (on_left - on_right)[leaves], others, ranks)] = True
     return twins
+
+
+def twins_among(
+    problem: Problem, sides: np.ndarray, columns: np.ndarray, ranks: np.ndarray | None
+) -> list[int]:
+    """Of a split with these `sides`, by row: 1 on its left, -1 on its right and otherwise 0."""
+    data, rows, found = problem.data, np.flatnonzero(sides), []
+    signed = sides[rows] * data.weights[rows]
+    left, right = signed[signed > 0].sum(), -signed[signed < 0].sum()
+    for position in columns[problem.model.rules.log_prior[columns] > -np.inf].tolist():
+        column, codes = data.schema.columns[position], (data.codes if ranks is None else ranks)
+        missing = column.n_bins if ranks is None else ranks[position].max()
+        excess = np.bincount(np.minimum(codes[position].take(rows), missing), signed, missing + 1)
+        if column.categorical:
+            low, high = excess.clip(max=0).sum(), excess.clip(0).sum()
+        else:
+            apart, below = excess[-1] * column.has_missing, np.cumsum(excess[:-1])
+            low, high = below.min(initial=0) + min(apart, 0), below.max(initial=0) + max(apart, 0)
+        if min(left - high, right + low) <= _MISROUTED * min(left, right):
+            found.append(position)
+    return found
 
 
 def leaves_on_each_side(tree: FittedTree) -> NDArray[np.float64]:

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bcart_jax._data import TrainingData
 from bcart_jax._model.constraints import typical_code
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.drafts import Split
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.workers import on_all_cores
-from bcart_jax._tree.arrays import to_splits
+from bcart_jax._tree.arrays import Tree, to_splits
 
 _BLOCK_ROWS = 1 << 14  # which are turned from columns into rows within the cache
 
@@ -68,16 +69,17 @@ class Columns:
             "log_prior": log_prior,
             "log_density": np.log(np.maximum(n_cuts, 1) / np.maximum(n_codes, 1)),
         }
-        return cls(codes, bins, fields, bin_bits, _top(problem, ranks))
+        top = splits_among_ranks(problem.top, data, ranks) if problem.top else {}
+        return cls(codes, bins, fields, bin_bits, top)
 
 
-def _top(problem: Problem, ranks: Ranks) -> dict[int, Split]:
+def splits_among_ranks(tree: Tree, data: TrainingData, ranks: Ranks) -> dict[int, Split]:
     return {
         position: Split(
             int(rule.column),
-            ranks.rank_of(problem.data, int(rule.column), int(rule.cut)),
+            ranks.rank_of(data, int(rule.column), int(rule.cut)),
             int(rule.missing_left),
             tuple(rule.subset.view(np.int32).tolist()),
         )
-        for position, rule in (to_splits(problem.top) if problem.top else {}).items()
+        for position, rule in to_splits(tree).items()
     }

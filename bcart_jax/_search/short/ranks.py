@@ -74,7 +74,7 @@ class Ranks:
 
     def rank_of(self, data: TrainingData, column: int, cut: int) -> int:
         """The cut among the ranks that divides the rows as one of the data's does."""
-        if column not in self.gaps:
+        if column not in self.gaps and data.schema.columns[column].n_bins == self.n_codes[column]:
             return cut
         return int(self.codes[column].max(initial=0, where=data.codes[column] <= cut))
 
