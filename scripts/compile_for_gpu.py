@@ -100,8 +100,8 @@ def compile_jobs(card: Any) -> Iterator[tuple[str, Any]]:
         return jax.ShapeDtypeStruct(own.shape, own.dtype, sharding=SingleDeviceSharding(card))
 
     with jax.enable_x64():
-        for name, room in ("divide nodes", 0), ("take histograms", 512):
-            static = 3 + table.fields["words"], room, table.fields["n_binned"]
+        for name, room in ("divide nodes", 0), ("take histograms", 256):
+            static = table.fields["words"], room, table.fields["n_binned"]
             yield name, answer.lower(*jax.tree.map(on_the_card, (rows, packed)), *static).compile()
 
 

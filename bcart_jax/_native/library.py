@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import sys
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import jax
 import bcart_jax
 from bcart_jax._host import start_jax
 from bcart_jax._native.self_check import cuda_matches_xla
+from bcart_jax._notices import notify
 
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
 _CPU_HANDLERS = (
@@ -50,7 +50,7 @@ def library_for(platform: str, back_end: str = "auto") -> Library | None:
         remedy = f"see what nvcc printed in {log}, and reinstall bcart_jax"
     if back_end == "kernel":
         raise ValueError(f'{fault}. Leave the back end at "auto" to run on XLA, or {remedy}.')
-    warnings.warn(f"{fault}, so the slower XLA back end runs. For speed, {remedy}.", stacklevel=1)
+    notify(f"{fault}, so a slower back end runs. For speed, {remedy}.")
     return None
 
 

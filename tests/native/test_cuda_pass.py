@@ -3,16 +3,16 @@
 import ctypes
 import subprocess
 from pathlib import Path
-from unittest import mock
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
-from bcart_jax._search.short.cuda import CUDA_PASSES
-from bcart_jax._search.short.row_passes import XLA_PASSES
 
 from bcart_jax import ShortTreeRegressor
 from bcart_jax import _native as row_pass
+from bcart_jax._data import prepare
+from bcart_jax._model.problem import make_problem
 from bcart_jax._native import cuda, library, self_check
 from bcart_jax._native.calls import edit_operands, table_operands
 from bcart_jax._sampler.kernels import compiled_moves
@@ -20,13 +20,14 @@ from bcart_jax._sampler.kernels.base import Target
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings, engine
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
-from bcart_jax._search.short import cuda_check, restarts
+from bcart_jax._search.short import Ranks, card, restarts
+from bcart_jax._search.short.search import Search
+from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import MAX_DEPTH, take
 from tests import listing
 from tests.native.test_row_pass import check_back_ends
 from tests.problems import mixed, reference
 from tests.sampler.test_compiled_moves import PROBLEMS, warmed_up
-from tests.search.test_short_search import mixed_table
 
 HERE = Path(__file__).parent
 SANITIZERS = "thread", "address,undefined"
@@ -37,7 +38,7 @@ def barriers(call):
     name = {"sums": "row_pass.h", "sweep": "sweep.h"}.get(call, "short_passes.h")
     lines = (HERE.parents[1] / "cpp" / "native" / "cuda" / name).read_text().splitlines()
     found = [(name, number) for number, line in enumerate(lines, 1) if "__syncthreads" in line]
-    return {"visit": found[:2], "histogram": found[2:]}.get(call, found)
+    return {"divide": found[:2], "histogram": found[2:]}.get(call, found)
 
 
 def build(source, folder, *flags):
@@ -200,53 +201,104 @@ def test_a_tree_of_the_greatest_depth(emulated, x64):
     )
 
 
-@pytest.mark.parametrize(("n_rows", "n_statistics"), [(1, 3), (37, 2), (515, 12)])
-def test_the_searchs_passes_are_exact(n_rows, n_statistics, emulated):
-    for seed in range(8):
-        case = cuda_check.random_case(n_rows, n_statistics, seed)
-        found, expected = (cuda_check.answers(p, case, "cpu") for p in (CUDA_PASSES, XLA_PASSES))
-        assert n_rows == 1 or all(part.any() for part in expected)
-        jax.tree.map(np.testing.assert_array_equal, found, expected)
+def awkward_table(n_rows=600, n_levels=40):
+    """More values than bins, levels past one word, gaps in both, and an interaction."""
+    rng = np.random.default_rng(n_levels)
+    a, b, level = rng.random(n_rows), rng.integers(4, size=n_rows), rng.permutation(n_rows)
+    level, gaps = level % n_levels, rng.random((2, n_rows)) < 0.1
+    X = pd.DataFrame({"a": a, "b": b, "level": pd.Categorical(level)})
+    X = X.assign(a=X.a.mask(gaps[0]), level=X.level.mask(gaps[1]))
+    return X, 3.0 * ((a > 0.4) ^ (b > 1)) + 2 * (level % 3 == 0) + rng.normal(size=n_rows)
 
 
-def test_a_search_through_the_kernel_finds_xlas_trees(emulated, monkeypatch):
-    X, y = mixed_table(380, seed=0, values=200)
-    monkeypatch.setattr(restarts, "kernel_suits", lambda space: False)
-    monkeypatch.setattr(restarts, "_RESTART_JOBS", 8)
-
-    def fit(passes):
-        monkeypatch.setattr(restarts, "passes_on", lambda device: passes)
-        model = ShortTreeRegressor(max_leaves=4, resamples=0, random_state=0)
-        return model.fit(X, y, np.resize([0.7, 1, 2.5], len(y))).summary()["short_tree"]
-
-    found, expected = fit(CUDA_PASSES), fit(XLA_PASSES)
-    assert (found.pop("back_end"), expected.pop("back_end")) == ("CUDA kernel", "XLA")
-    assert found == expected
-    assert len(found["leaves"]) == 4
+def trees_on(device, task="regression", loss="robust", n_levels=40, jobs=30):
+    """The best of each size on a resample, with their scores to the bit."""
+    X, y = awkward_table(n_levels=n_levels)
+    y = y if task == "regression" else pd.qcut(y, 3, labels=False)
+    problem = make_problem(prepare(X, y, task), max_leaves=5)
+    table = Space.of(problem, Ranks.of(problem.data), loss, 0, False, 0).table
+    counts = np.random.default_rng(0).poisson(table.counts).astype(float)
+    search = Search(table, counts, every_size=True, card=device and card.Card(table, device))
+    search.start()
+    search.explore(jobs)
+    return search.by_size
 
 
-def test_the_searchs_passes_pass_their_check_and_wrong_ones_step_aside(
-    emulated_library, monkeypatch
-):
-    def with_a_row_too_many(rows, job):
-        return CUDA_PASSES.visit(rows._replace(samples=rows.samples.at[:, 0].add(1)), job)
+@pytest.fixture
+def sent(emulated_library, monkeypatch):
+    """Every call of a kernel, with its results. A block has one thread, which is quickest."""
+    calls, answer = [], card.answer
 
-    card, check = mock.Mock(platform="gpu"), cuda_check.fault_on.__wrapped__
-    monkeypatch.setattr(library, "library_for", lambda platform: emulated_library)
-    monkeypatch.setattr(cuda_check, "fault_on", lambda card: check("cpu"))
-    assert cuda_check.passes_on(card) is CUDA_PASSES
-    monkeypatch.setattr(cuda_check, "CUDA_PASSES", CUDA_PASSES._replace(visit=with_a_row_too_many))
-    with pytest.warns(UserWarning, match="do not give XLA's sums, so the slower ones in XLA run"):
-        assert cuda_check.passes_on(card) is XLA_PASSES
+    def noted(rows, jobs, *static):
+        calls.append((rows, jobs.copy(), *static, answer(rows, jobs, *static)))
+        return calls[-1][-1]
+
+    monkeypatch.setattr(cuda, "launch_shape", lambda *_: (1, 2))
+    monkeypatch.setattr(card, "answer", noted)
+    return calls
 
 
-@pytest.mark.parametrize("call", ["visit", "histogram"])
-def test_the_searchs_passes_are_clean_under_sanitizers_and_need_each_barrier(call, sanitized, x64):
-    rows, packed, bins = case = cuda_check.random_case(515)
-    sums, *_, cells = cuda_check.answers(XLA_PASSES, case, "cpu")
-    if call == "visit":
-        more, index, expected = [sums * 0, np.zeros((*sums.shape[:2], 6), np.int32)], -2, sums
-    else:
-        expected = cells.reshape(*cells.shape[:2], -1)
-        more, index = [np.transpose(bins), expected * 0], -1
-    check_under_sanitizers(sanitized, call, [*rows, packed, *more], index, expected, sums.shape[1])
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("regression", "robust", 40),
+        ("classification", "error", 7),
+        ("regression", "posterior", 300),
+    ],
+)
+def test_a_search_on_the_card_has_the_trees_and_scores_of_the_host(case, sent):
+    expected = trees_on(None, *case)
+    assert trees_on(jax.devices()[0], *case) == expected
+    assert len(expected) == 5
+    assert len(sent) > 30
+
+
+def fit_on_the_card(monkeypatch):
+    """Its summary, and that of the same fit on the host."""
+    X, y = awkward_table(300, 5)
+    for name in "_RESTART_JOBS", "_FOLD_JOBS":
+        monkeypatch.setattr(restarts, name, 8)
+    model, weights = ShortTreeRegressor(max_leaves=4, resamples=12, random_state=0), X.b / 3 + 0.5
+    expected = model.fit(X, y, weights).summary()["short_tree"]
+    monkeypatch.setattr(restarts, "card_for", lambda table, _: card.Card(table, jax.devices()[0]))
+    return model.fit(X, y, weights).summary()["short_tree"], expected
+
+
+@pytest.mark.filterwarnings("error:The CUDA")
+def test_a_fit_on_the_card_is_the_hosts_and_its_searches_share_round_trips(sent, monkeypatch):
+    found, expected = fit_on_the_card(monkeypatch)
+    assert (found.pop("back_end"), expected.pop("back_end")) == ("CUDA kernel", "C++ kernel")
+    np.testing.assert_equal(found, expected)
+    assert max(len(set(jobs[:, 0]) - {-1}) for _, jobs, *_ in sent) > 4
+
+
+@pytest.mark.parametrize("fault", ["its sums differ", "out of memory"])
+def test_the_host_takes_over_from_a_card_that_fails(fault, sent, monkeypatch):
+    def answer(rows, jobs, *static, sound=card.answer):
+        if fault == "out of memory" and len(sent) > 20:
+            raise jax.errors.JaxRuntimeError(fault)
+        if fault == "its sums differ":  # but only below the root
+            jobs = jobs.copy()
+            jobs[:, 1] = 0
+        return sound(rows, jobs, *static)
+
+    monkeypatch.setattr(card, "answer", answer)
+    with pytest.warns(UserWarning, match=f"failed on this card .{fault}"):
+        np.testing.assert_equal(*fit_on_the_card(monkeypatch))
+
+
+@pytest.mark.parametrize("call", ["divide", "histogram"])
+def test_the_searchs_passes_are_clean_under_sanitizers_and_need_each_barrier(call, sanitized, sent):
+    assert trees_on(jax.devices()[0], jobs=4) == trees_on(None, jobs=4)
+    own = [each for each in sent if (each[3] == 0) == (call == "divide")]
+    rows, jobs, words, _, _, results = max(own, key=lambda each: each[1][:6, 1].sum())
+    results = [np.asarray(result)[:6] for result in results]
+    arrays = *rows, jobs[:6], *map(np.zeros_like, results)
+    check_under_sanitizers(sanitized, call, arrays, -len(results), results[0], 3 + words)
+
+
+def test_searches_that_gather_their_jobs_get_their_own_answers_with_no_race(sanitized):
+    for program in sanitized.values():
+        subprocess.run(
+            [program, *["6", "0", "none", "0", "gather", "0"]], input=b"", check=True, timeout=120
+        )

@@ -23,7 +23,9 @@ def test_the_kernel_was_built_and_loads():
 def test_a_missing_cuda_kernel_warns_each_time_unless_xla_was_chosen(loading_anew):
     loading_anew.setattr(library, "_find", lambda name: None)
     for _ in range(2):
-        with pytest.warns(UserWarning, match="was not built, so the slower XLA.*nvcc on the PATH"):
+        with pytest.warns(
+            UserWarning, match="was not built, so a slower back end.*nvcc on the PATH"
+        ):
             assert back_end_name(load_rows(tiny(), "gpu")) == "XLA"
     with pytest.raises(ValueError, match="was not built"):
         load_rows(tiny(), "gpu", "kernel")

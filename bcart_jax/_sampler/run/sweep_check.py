@@ -1,6 +1,5 @@
 """A card runs whole sweeps in its kernel only if a few of them, on this table, match the CPU's."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from jax import lax
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._native import PackedRows, compiler_options, load_rows
+from bcart_jax._notices import notify
 from bcart_jax._sampler.kernels.base import SWEEP, Ladders, Target
 from bcart_jax._sampler.kernels.compiled_moves import has_compiled_moves
 from bcart_jax._sampler.kernels.local_moves import LocalMoves
@@ -45,7 +45,7 @@ def with_checked_sweeps(problem: Problem, rows: PackedRows, device: Any) -> Pack
             return whole
     except RuntimeError as error:
         fault = f"fail ({error})"
-    warnings.warn(f"The CUDA kernel's sweeps {fault}, so XLA makes the moves.", stacklevel=1)
+    notify(f"The CUDA kernel's sweeps {fault}, so XLA makes the moves.")
     return rows
 
 

@@ -1,4 +1,4 @@
-"""The structures of `cpp/search/short/table.h`, which documents their fields."""
+"""The structures of `cpp/search/short/table.h` and `card.h`, which document their fields."""
 
 import ctypes
 from typing import Any
@@ -47,6 +47,7 @@ Table = _structure(
     Family=Family,
 )
 Sample = _structure("counts:* grain:f cluster_repeats:* error_rate:f shape:f base:f")
-Callbacks = _structure("score:* divide:* histograms:*")
+Callbacks = _structure("score:* card:* slot:i")
+Batch = _structure("words:* n_jobs:i stride:i room:i cells:* notes:* job_cells:i job_notes:i")
 Settings = _structure("seed:i every_size:i scans_densely:i is_cancelled:*")
 DESCRIPTION = np.dtype("i8,i8,u8,f8,f8")  # of a tree: its leaves, words, outline, weight and gain

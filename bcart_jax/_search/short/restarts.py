@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from bcart_jax._model.top_splits import prefixes
 from bcart_jax._notices import notify
-from bcart_jax._search.short.card import Card, card_for
+from bcart_jax._search.short.card import Card, CardError, card_for
 from bcart_jax._search.short.drafts import Draft
 from bcart_jax._search.short.samples import Samples
 from bcart_jax._search.short.search import Limits, Search, Stopped
@@ -110,8 +110,19 @@ class _Plan:
 
 
 def search_all(space: Space, device: str | None, max_time: float | None, verbose: bool) -> Found:
-    samples, started, limit = space.samples, time.time(), math.inf if max_time is None else max_time
-    card = card_for(space.table, device)
+    started, limit = time.time(), math.inf if max_time is None else max_time
+    try:
+        if card := card_for(space.table, device):
+            return _search_on(card, space, started, limit, verbose)
+    except CardError as error:
+        notify(f"The CUDA kernel failed on this card ({error}), so the processor found the tree.")
+    return _search_on(None, space, started, limit, verbose)
+
+
+def _search_on(
+    card: Card | None, space: Space, started: float, limit: float, verbose: bool
+) -> Found:
+    samples = space.samples
     plan = _Plan(space.table, samples, space.effort, started + limit, card=card)
     first = replace(plan, deadline=started + limit * (_SHARE_OF_TIME if samples.resamples else 1))
     patience = _ROUNDS_FOR_ERROR if space.by_error else 1
@@ -138,8 +149,6 @@ def search_all(space: Space, device: str | None, max_time: float | None, verbose
         chosen = {at: found[at][1][0] for at in resamples if at in found}
         restarts.end(list(chosen.values()), _LEAST_ROUNDS * patience, _MOST_ROUNDS * patience)
         [by_size] = workers.run([restarts.tidied])
-    if card and card.is_wrong:
-        notify("The CUDA kernel's sums are wrong on this card, so the processor took them.")
     folds = [at for at in samples.folds if at in found]
     return Found(
         {tree.n_leaves: tree for tree in by_size},
@@ -149,7 +158,7 @@ def search_all(space: Space, device: str | None, max_time: float | None, verbose
         {at: {tree.n_leaves: tree for tree in found[at][1]} for at in folds},
         {at: found[at][0] for at in folds},
         restarts.was_late or None in results,
-        "CUDA kernel" if card and not card.is_wrong else "C++ kernel",
+        "CUDA kernel" if card else "C++ kernel",
     )
 
 

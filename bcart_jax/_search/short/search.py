@@ -50,24 +50,19 @@ class Search:
         self._errors: list[BaseException] = []
         self._most_words = MOST_LEAVES * MOST_LEAVES * (4 + table.fields["words"])
         sample = table.sample(counts)
-        callbacks: dict[str, tuple[Any, Callable[..., None]]] = {}
+        callbacks, score = card.admit(sample) if card else {}, None
         if table.is_scored_in_jax:
-            n_sums = len(table.fields["exact"].sums.at)
-            callbacks["score"] = SCORE, JaxScores(table.leaf, table.slopes, n_sums)
-        if card is not None:
-            callbacks |= card.callbacks(sample)
-        guarded = {
-            name: kind(_guarded(own, self._errors)) for name, (kind, own) in callbacks.items()
-        }
-        addresses = {name: ctypes.cast(own, ctypes.c_void_p) for name, own in guarded.items()}
+            in_jax = JaxScores(table.leaf, table.slopes, len(table.fields["exact"].sums.at))
+            score = SCORE(_guarded(in_jax, self._errors))
+            callbacks["score"] = ctypes.cast(score, ctypes.c_void_p)
         settings = layout.Settings(
             seed=int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1),
             every_size=every_size,
             scans_densely=every_size or table.n_rows <= _ROWS_FOR_DENSE_SCANS,
             is_cancelled=ctypes.addressof(self.limits.is_cancelled),
         )
-        self._held, self._handle = (table, sample, guarded, self.limits), ctypes.c_void_p()
-        structures = table.native, sample, layout.Callbacks(**addresses), settings, self._handle
+        self._held, self._handle = (table, sample, score, self.limits), ctypes.c_void_p()
+        structures = table.native, sample, layout.Callbacks(**callbacks), settings, self._handle
         self._check(self._library.bcart_short_open(*map(ctypes.byref, structures)))
         weakref.finalize(self, self._library.bcart_short_close, self._handle)
 
@@ -118,8 +113,6 @@ class Search:
         function = getattr(self._library, f"bcart_short_{name}")
         with self._card.busy() if self._card else nullcontext():
             status = function(self._handle, seconds, *map(_argument, arguments))
-        if self._card and self._library.bcart_short_card_is_wrong(self._handle):
-            self._card.is_wrong = True
         self._check(status)
 
     def _check(self, status: int) -> None:

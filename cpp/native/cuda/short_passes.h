@@ -84,19 +84,20 @@ struct HistogramOperands {
   }
 };
 
-// Missing values go to the bin after the job's last, and other rows outside its bins go nowhere.
+// Missing values go to the bin after the job's last, if there is room. Other rows outside its bins go nowhere.
 __global__ void __launch_bounds__(kMostThreads, 4) Histogram(HistogramOperands all) {
   const Job job(all.jobs);
   if (job.IsIdle()) return;
-  const int n_bins = job.CountBins();
-  const auto sums = MakeBlockSums(SharedMemory(), all.capacity, (n_bins + 1) * all.width,
+  const int n_bins = job.CountBins(), n_more = n_bins * all.width < all.job_cells;
+  const auto sums = MakeBlockSums(SharedMemory(), all.capacity, (n_bins + n_more) * all.width,
                                   [own = all.cells + int64_t{job.index} * all.job_cells](int cell) { return own + cell; });
   __syncthreads();
 
   const int missing = all.jobs.n_codes[*job.Rule()], low = job.Low(), shift = job.Shift();
   job.EachRow([&](int row, int repeats) {
     const int code = job.Code(job.Rule(), row), bin = (code - low) >> shift;
-    if (code == missing || (bin >= 0 && bin < n_bins)) job.AddRow(sums, code == missing ? n_bins : bin, all.width, row, repeats);
+    if (code == missing ? n_more : bin >= 0 && bin < n_bins)
+      job.AddRow(sums, code == missing ? n_bins : bin, all.width, row, repeats);
   });
   __syncthreads();
   sums.Flush();

@@ -47,7 +47,10 @@ BCART_EXPORT int bcart_short_open(const Table* table, const Sample* sample, cons
 }
 
 BCART_EXPORT int bcart_short_close(Search* search) { return delete search, kDone; }
-BCART_EXPORT int bcart_short_card_is_wrong(const Search* search) { return search->card_is_wrong(); }
+
+BCART_EXPORT int bcart_card_open(Card::Send send, Card** card) { return *card = new Card(send), kDone; }
+BCART_EXPORT int bcart_card_close(Card* card) { return delete card, kDone; }
+BCART_EXPORT int bcart_card_add_busy(Card* card, int change) { return card->AddBusy(change), card->has_failed.load(); }
 
 BCART_EXPORT int bcart_short_start(Search* search, double seconds) {
   return Within(search, seconds, [&] { search->Start(); });

@@ -29,8 +29,8 @@ Search::Search(const Table& table, const Sample& sample, const Callbacks& callba
       drafts_(table_),
       host_(table_, sample_, deadline_),
       device_(table_, drafts_, callbacks_, host_, deadline_),
-      judge_(table_, sample_, callbacks_, drafts_, callbacks.divide ? static_cast<Passes&>(device_) : host_, host_),
-      scanner_(table_, sample_, callbacks_, drafts_, callbacks.divide ? static_cast<Passes&>(device_) : host_),
+      judge_(table_, sample_, callbacks_, drafts_, callbacks.card ? static_cast<Passes&>(device_) : host_, host_),
+      scanner_(table_, sample_, callbacks_, drafts_, callbacks.card ? static_cast<Passes&>(device_) : host_),
       directions_(table_, sample_, drafts_),
       changes_(table_, drafts_, random_),
       editor_(table_, drafts_, judge_, scanner_, graph_, settings.scans_densely) {

@@ -22,7 +22,6 @@ class Search {
   Drafts& drafts() { return drafts_; }
   const BySize& best() const { return graph_->best(); }
   const Scored& Modal() const;
-  bool card_is_wrong() const { return device_.is_wrong(); }
 
   // From a greedy tree, which also gives a shared variance its value.
   void Start();

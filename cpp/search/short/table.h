@@ -84,11 +84,13 @@ struct Sample {
   double error_rate, shape, base;  // as in `Objective`
 };
 
-// Each returns 0, or anything else to end the search. Those that are null are done in C++.
+class Card;
+
+// What a search leaves to others. If either is null, it does that work itself.
 struct Callbacks {
-  int (*score)(const double* sums, int64_t stride, int64_t n, double* scores, double* gains);
-  int (*divide)(const int32_t* jobs, int64_t n_jobs, int64_t stride, int64_t* sums, int32_t* notes);
-  int (*histograms)(const int32_t* jobs, int64_t n_jobs, int64_t stride, int64_t* cells, int64_t room);
+  int (*score)(const double* sums, int64_t stride, int64_t n, double* scores, double* gains);  // 0, or else it stops
+  Card* card;
+  int64_t slot;  // of its sample on the card
 };
 
 // Thrown between passes over the rows, when all that a search has kept is whole.
