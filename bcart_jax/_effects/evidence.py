@@ -45,7 +45,7 @@ class Splits:
         )
         self._sums = self._sum(self._statistics)
 
-    def log_odds(self, counts: NDArray[np.int32]) -> float:
+    def log_odds(self, counts: Floats) -> float:
         """Of two leaves against one, in a sample that holds each row so often."""
         sums = self._sum(self._statistics * counts[:, None])
         return float(_total(self._log_weights(sums, sums[:, INFORMATION], sums[:, DEPARTURE])))

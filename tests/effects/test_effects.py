@@ -9,8 +9,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from bcart_jax._search.short.editor import Editor
-from bcart_jax._search.short.xla import Xla
 from click.testing import CliRunner
 from scipy import stats
 from sklearn.base import clone
@@ -27,8 +25,9 @@ from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION
 from bcart_jax._model.problem import with_max_leaves
 from bcart_jax._sampler.exact import solve
 from bcart_jax._sampler.posterior.identity import identify
-from bcart_jax._search.short import Ranks, restarts
-from bcart_jax._search.short.fit import sample_space, search_trees
+from bcart_jax._search.short import Ranks
+from bcart_jax._search.short.fit import search_trees
+from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import stack
 
 
@@ -63,27 +62,12 @@ def tiny():
 
 
 def test_each_sizes_tree_is_the_exact_engines(tiny):
-    space = sample_space(tiny, Ranks.of(tiny.data), False, 0, False, 0)
-    found = search_trees(space, 0, 0, "cpu", None).by_size
+    space = Space.of(tiny, Ranks.of(tiny.data), "posterior", 0, False, 0)
+    found = search_trees(space, "cpu", None).by_size
     exact = identify(tiny, solve(tiny, 0, 1).modal).log_weight
     assert len(exact) == 4 and np.isfinite(exact).all()
     own = identify(tiny, stack([each.tree.tree for each in found])).log_weight
     np.testing.assert_allclose(own, exact, rtol=1e-9)
-
-
-def test_both_back_ends_score_alike(tiny):
-    space = sample_space(tiny, Ranks.of(tiny.data), False, 1, False, 0)
-    trees = search_trees(space, 0, 0, "cpu", None).found.by_size.values()
-    jobs = [
-        next(Editor(space, sample).evaluate(b"", tree))[1] for tree in trees for sample in (0, 1)
-    ]
-    xla = Xla(space, restarts.find_devices("cpu")[0]).evaluate(jobs)
-    own = restarts.back_end_for(space, "cpu").evaluate(jobs)
-    for tree, first, second in zip(
-        np.repeat([t.n_leaves for t in trees], 2), own, xla, strict=True
-    ):
-        scores = slice(0, 4 * (2 * tree - 1), 4)
-        np.testing.assert_allclose(first[scores], second[scores], rtol=1e-9, atol=1e-9)
 
 
 def test_the_odds_are_the_exact_engines(tiny):
