@@ -22,6 +22,7 @@ from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
+from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.draws import Draws
 from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
@@ -35,7 +36,6 @@ from bcart_jax._search.short import (
     default_resamples,
     fit_short_tree,
 )
-from bcart_jax._search.short.intervals import matched
 from bcart_jax._search.short.scoring import score_tree
 from bcart_jax._summaries.columns import importance
 from bcart_jax._summaries.validation.result import SHORT
@@ -48,8 +48,8 @@ _REFERENCE = """
     max_leaves : int
         From 1 to 32. The tree has fewer if the data support fewer.
     resamples : int, optional
-        Bootstrap resamples, for the stability and the intervals: by default 100, or 25 for leaf
-        models that are slow to score. 0 gives the tree alone.
+        Bootstrap resamples, for the stability: by default 100, or 25 for leaf models that are slow
+        to score. 0 leaves out those, and the cross-validation too.
     loss : {"robust", "posterior", "error"}
         With "robust", a split must earn its place against its own sampling variance, whatever the
         noise. "posterior" gives the plain modal tree, which trusts the leaves' likelihood.
@@ -99,7 +99,7 @@ class ShortTreeInterface(ShownInNotebooks, WithMainTree):
 
     @property
     def splits_(self) -> pd.DataFrame:
-        """By node: the rule, its stability, where nine in ten resamples cut, and its twins."""
+        """By node: the rule, its stability, likely cuts and twins, and whether its sides differ."""
         return self._fitted.splits.copy()
 
     @property
@@ -109,7 +109,7 @@ class ShortTreeInterface(ShownInNotebooks, WithMainTree):
 
     @property
     def sizes_(self) -> pd.DataFrame:
-        """By leaf count: the best tree, its loss, and the held-out loss with its error."""
+        """By leaf count: the best tree, its loss, the held-out loss, and how far that is behind."""
         table = self._fitted.sizes.copy()
         table.insert(0, "tree", self._fitted.by_size)
         return table
@@ -260,8 +260,17 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         return self.tree_.as_ensemble
 
     def _draws(self, count: int | None = None) -> Draws:
-        adjust = functools.partial(matched, self.tree_, self._fitted.leaf_values)
+        bounds = self.tree_.bounds
+        adjust = functools.partial(bounds.adjusted, self._domain) if bounds else None
         return Draws.of(self._ensemble, count, adjust)
+
+    @property
+    def _own_calibration(self) -> Calibration | None:
+        return self._fitted.calibration
+
+    @property
+    def _outcome_range(self) -> Any:
+        return self._fitted.outcome_range
 
     def _training_errors(self) -> NDArray[np.float64]:
         """A file that lacks them gets one width for all rows."""
@@ -272,7 +281,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         from bcart_jax._summaries.validation.judging import Entry
 
         leaves = self._fitted.shown_values
-        return {SHORT: Entry.of(self.tree_, leaves, self._calibration_)}
+        return {SHORT: Entry.of(self.tree_, leaves, self._calibration)}
 
     def _account(self) -> FitAccount:
         results, trust = self._results(self._result_)

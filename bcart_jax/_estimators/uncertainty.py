@@ -17,6 +17,8 @@ from bcart_jax._model.settings import one_of, whole_number
 from bcart_jax._summaries.validation.overlap import check_new_rows
 from bcart_jax._summaries.validation.rows import Rows
 
+_CENSORED = "Censored times cannot be calibrated. Use predict_survival_band."
+
 
 class Uncertain(TreeEstimator):
     _calibration_: Calibration | None = None
@@ -26,13 +28,18 @@ class Uncertain(TreeEstimator):
 
         A "credible" interval is for the mean, and a "predictive" one for a new outcome. Both are
         equal-tailed, and trust the model. A "calibrated" one is for a new outcome too, and holds
-        whatever the model: it needs `calibrate`.
+        whatever the model. It rests on the fit's out-of-sample errors, or on those of `calibrate`.
         """
         X = self._checked(X)
         if one_of(kind, (*KINDS, "calibrated"), "kind of interval") == "calibrated":
-            return self._checked_calibration().interval(self._ensemble, X, level)
-        bounds = self._draws().interval(X, level, kind, self._missing)
-        return bounds[:, 0] if self._task == "regression" else bounds
+            bounds = self._checked_calibration().interval(self._ensemble, X, level)
+        else:
+            bounds = self._draws().interval(X, level, kind, self._missing)
+            if self._task != "regression":
+                return bounds
+            bounds = bounds[:, 0]
+        ends = self._outcome_range  # A leaf that holds a regression may pass them.
+        return bounds.clip(*ends) if ends is not None and self._domain.leaf.is_constant else bounds
 
     def predict_draws(self, X: Any, kind: str = "credible", draws: int | None = None) -> np.ndarray:
         """`[draws, rows]`, or `[draws, rows, classes]`, for the interval of a total or a contrast.
@@ -47,16 +54,31 @@ class Uncertain(TreeEstimator):
     def _checked_calibration(self) -> Calibration:
         if self._task != "regression":
             raise ValueError("A class has no calibrated interval: ask for a credible one.")
-        if self._calibration_ is None:
+        if not can_calibrate(self._domain):
+            raise ValueError(_CENSORED)
+        if (calibration := self._calibration) is None:
             raise ValueError(
-                "This model is not calibrated. Call `calibrate` with rows that it has not seen, "
-                "or fit it with --holdout."
+                "This model is not calibrated, since its fit made no cross-validation. Fit it with "
+                "resamples or --holdout, or call `calibrate` with rows that it has not seen."
             )
-        if (used := self._calibration_.missing) != self._missing:
+        if (used := calibration.missing) != self._missing:
             raise ValueError(
                 f"It was calibrated with missing={used!r}. Use that, or calibrate anew."
             )
-        return self._calibration_
+        return calibration
+
+    @property
+    def _calibration(self) -> Calibration | None:
+        return self._calibration_ or self._own_calibration
+
+    @property
+    def _own_calibration(self) -> Calibration | None:
+        """From the training rows' out-of-sample errors."""
+        return None
+
+    @property
+    def _outcome_range(self) -> Any:
+        return None
 
     def _draws(self, count: int | None = None) -> Draws:
         return Draws.of(self._ensemble, count)
@@ -81,7 +103,7 @@ class CalibratedRegressor(TreeRegressor, Validated, Uncertain):
         check_is_fitted(self)
         trees = self._ensemble
         if not can_calibrate(trees.domain):
-            raise ValueError("Censored times cannot be calibrated. Use predict_survival_band.")
+            raise ValueError(_CENSORED)
         sampling = Sampling(self.weight_kind, groups, strata)
         rows = Rows.read(trees.domain, self._checked(X), y, sample_weight, sampling)
         check_new_rows(self.tree_, self._training, rows)

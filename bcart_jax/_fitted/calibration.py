@@ -1,10 +1,12 @@
-"""Split conformal intervals, whose widths follow how far the trees err near each row.
+"""Conformal intervals, whose widths follow how far the trees err near each row.
 
 The widths come from the training rows alone, and the held-out rows only scale them. So the held-out
-scores and a new row's are exchangeable, however good or bad the widths are.
+scores and a new row's are exchangeable, however good or bad the widths are. With no rows held out,
+the scores are those of training rows under trees that did not see them.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -19,10 +21,22 @@ from bcart_jax._model.settings import number
 
 Floats = NDArray[np.float64]
 _MOST_TREES, _MOST_ROWS = 256, 20_000
+_MOST_SCORES = 5_000  # of training rows, which pin a coverage to within 0.007
 _PRIOR_ROWS = 10  # of the whole tree's mean error, in each leaf
 # For normal noise of varying size, the mean width at 90% is least near 0.6. Spreads are estimates,
 # which lowers that.
 _POWER = 0.5
+
+
+class _Rows(NamedTuple):
+    codes: np.ndarray
+    features: np.ndarray | None
+    y: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, rows: NDArray[np.intp] | slice) -> Self:
+        features = None if problem.features is None else problem.features[..., rows]
+        return cls(problem.data.codes[:, rows], features, problem.data.y[rows])
 
 
 class Calibration(NamedTuple):
@@ -35,13 +49,43 @@ class Calibration(NamedTuple):
     def of(
         cls, trees: Ensemble, errors: Floats, missing: str, X: Any, y: Floats, design: Design
     ) -> Self:
-        y = trees.domain.leaf.steadying()[0](y)
-        centres, spreads = _centres_and_spreads(trees, errors, X, missing)
-        scores = np.abs(y - centres) / spreads
+        scores = _scores(trees, errors, _Rows(*trees.domain.encode(X), y), missing)
+        return cls._of_scores(errors, scores, design, missing)
+
+    @classmethod
+    def of_folds(
+        cls,
+        errors: Floats,
+        folds: Iterable[tuple[Ensemble, Floats]],
+        problem: Problem,
+        rows: NDArray[np.intp],
+        design: Design,
+    ) -> Self | None:
+        """Each fold is a tree, and the share that it did not see of each of these rows."""
+        few = np.arange(0, len(rows), -(-len(rows) // _MOST_SCORES))
+        weights, found = design.effective_weights[few], []
+        for tree, held in folds:
+            new, seen = few[held[few] > 0], weights * (1 - held[few])
+            if len(new) and seen.any():
+                own = _errors(tree, _Rows.of(problem, rows[few]), seen)
+                found.append((_scores(tree, own, _Rows.of(problem, rows[new])), new, held[new]))
+        if not found:
+            return None
+        scores, new, shares = map(np.concatenate, zip(*found, strict=True))
+        return cls._of_scores(errors, scores, design.take(new, shares), "learned")
+
+    @classmethod
+    def _of_scores(cls, errors: Floats, scores: Floats, design: Design, missing: str) -> Self:
         order, weights = np.argsort(scores), design.effective_weights
         if design.groups is not None:
             weights = weights / _design_effect(scores, design)
         return cls(errors, scores[order], weights[order], missing)
+
+    def for_edited(self, errors: Floats) -> Self:
+        """For a tree with these errors. Its intervals widen if it fits worse, and never narrow."""
+        ratio = errors[1].sum() / self.errors[1].sum() if self.errors[1].any() else 1.0
+        factor = max(ratio, 1) / (ratio or 1) ** _POWER
+        return self._replace(errors=errors, scores=self.scores * factor)
 
     def has_seen(self, trees: Ensemble, X: Any, y: Floats, design: Design) -> bool:
         """Whether these are its own rows, on which it is bound to cover."""
@@ -61,7 +105,8 @@ class Calibration(NamedTuple):
                 f"A level of {level:g} needs {math.ceil(level / (1 - level) - 1e-9):,} held-out "
                 f"rows, and there were {self.weights.sum():,.0f}. Calibrate on more, or lower it."
             )
-        centres, spreads = _centres_and_spreads(trees, self.errors, X, self.missing)
+        codes, features = trees.domain.encode(X)
+        centres, spreads = _centres_and_spreads(trees, self.errors, codes, features, self.missing)
         reach = self.scores[self._place(level)] * (1 + 1e-9)  # so that rounding loses no tie
         return trees.domain.leaf.steadying()[1](
             centres[:, None] + np.outer(spreads, [-reach, reach])
@@ -85,11 +130,14 @@ def can_calibrate(domain: Domain) -> bool:
 
 def training_errors(trees: Ensemble, problem: Problem) -> Floats:
     """`[2, tree, leaf]`, for a few of the trees: the rows' weight, and their absolute errors."""
-    trees, data, forward = _few(trees), problem.data, trees.domain.leaf.steadying()[0]
-    rows = slice(None, None, -(-data.n_rows // _MOST_ROWS))
-    features = None if problem.features is None else problem.features[..., rows]
-    codes, weights, size = data.codes[:, rows], data.weights[rows], trees.sums.shape[-1]
-    errors = np.abs(forward(data.y[rows]) - forward(trees.each_of_codes(codes, features)[0]))
+    rows = slice(None, None, -(-problem.data.n_rows // _MOST_ROWS))
+    return _errors(_few(trees), _Rows.of(problem, rows), problem.data.weights[rows])
+
+
+def _errors(trees: Ensemble, rows: _Rows, weights: Floats) -> Floats:
+    (codes, features, y), forward = rows, trees.domain.leaf.steadying()[0]
+    errors = np.abs(forward(y) - forward(trees.each_of_codes(codes, features)[0]))
+    size = trees.sums.shape[-1]
     by_tree = [
         [np.bincount(leaves, values, size) for values in (weights, weights * own)]
         for leaves, own in zip(trees.leaves_of_codes(codes), errors, strict=True)
@@ -97,10 +145,15 @@ def training_errors(trees: Ensemble, problem: Problem) -> Floats:
     return np.swapaxes(by_tree, 0, 1)
 
 
+def _scores(trees: Ensemble, errors: Floats, rows: _Rows, missing: str = "learned") -> Floats:
+    centres, spreads = _centres_and_spreads(trees, errors, rows.codes, rows.features, missing)
+    return np.abs(trees.domain.leaf.steadying()[0](rows.y) - centres) / spreads
+
+
 def _centres_and_spreads(
-    trees: Ensemble, errors: Floats, X: Any, missing: str
+    trees: Ensemble, errors: Floats, codes: np.ndarray, features: np.ndarray | None, missing: str
 ) -> tuple[Floats, Floats]:
-    few, leaf, (codes, features) = _few(trees), trees.domain.leaf, trees.domain.encode(X)
+    few, leaf = _few(trees), trees.domain.leaf
     forward, layout = leaf.steadying()[0], few.layout
     rows, totals = layout.pooled(errors)
     overall = np.repeat(errors[1].sum(axis=1) / errors[0].sum(axis=1), layout.width)

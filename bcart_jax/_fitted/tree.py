@@ -17,7 +17,7 @@ from bcart_jax._fitted import events, exports
 from bcart_jax._fitted.conditions import all_of
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.ensemble import Ensemble
-from bcart_jax._fitted.leaf_intervals import leaf_intervals
+from bcart_jax._fitted.leaf_intervals import Bounds, leaf_intervals
 from bcart_jax._fitted.nodes import Node, list_nodes, path_to, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import Scorer
@@ -46,6 +46,7 @@ class FittedTree:
     surrogates: Surrogates | None = None
     groups: int | None = None  # how many independent groups of restarts found it
     counted: np.ndarray | None = None  # [class, leaf]: a file's rows, under sampling weights
+    bounds: Bounds | None = None  # of its leaves' values, where they were worked out from the rows
 
     @property
     def n_leaves(self) -> int:
@@ -110,11 +111,10 @@ class FittedTree:
         return all_of(path_to(self.nodes, node))
 
     def leaf_table(self) -> pd.DataFrame:
-        """By leaf: the rule, rows, events, rate with its 90% interval, lift and predicted class.
-
-        The interval takes the tree as given.
-        """
-        return events.leaf_table(self)
+        """By leaf: the rule, rows, events, rate with its 90% interval, lift and predicted class."""
+        if self.bounds is None or self.event is None:
+            return events.leaf_table(self)
+        return events.leaf_table(self, self.bounds.interval(events.LEVEL)[:, self.event])
 
     def with_costs(self, costs: Any) -> "FittedTree":
         """The same splits and probabilities, with the labels that other costs, or None, give."""
@@ -126,7 +126,11 @@ class FittedTree:
         return replace(self, domain=replace(domain, decision=decision))
 
     def intervals(self, level: float = 0.9) -> pd.DataFrame:
-        """By leaf and term: each value or coefficient, with posterior bounds given this tree."""
+        """By leaf and term: each value or coefficient, with its bounds.
+
+        Those of a value allow for the search if the tree has `bounds`, as a model's own trees do.
+        Any others are the posterior's, given this tree.
+        """
         return leaf_intervals(self, level)
 
     def with_surrogates(self, data: TrainingData) -> "FittedTree":

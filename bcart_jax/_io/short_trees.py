@@ -3,6 +3,7 @@
 from typing import Any
 
 from bcart_jax._fitted.calibration import Calibration
+from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._io.records import (
     FLAG,
     INTEGER,
@@ -17,7 +18,6 @@ from bcart_jax._io.records import (
     require,
 )
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE
-from bcart_jax._search.short.intervals import LeafValues
 from bcart_jax._search.short.result import Rival, ShortTree
 from bcart_jax._summaries.support import Support
 
@@ -44,6 +44,8 @@ _LEAF_VALUES = Record(
     LeafValues,
     Key("outputs", Array("int64", "split+1"), "the class whose probability the value is"),
     *(Key(name, Array("float64", "split+1")) for name in ("values", "lower", "upper")),
+    Key("observed", Maybe(Array("float64", "split+1")), "with no prior", default=None),
+    Key("errors", Maybe(Array("float64", "split+1")), "of those, with no search", default=None),
     inline=True,
 )
 _RIVAL = Record(
@@ -67,6 +69,11 @@ def _short_tree(**fields: Any) -> ShortTree:
 _FOLLOW_UP = Frame(
     "entry", {"node": "int64"} | dict.fromkeys(("time", "at_risk", "survival"), "float64")
 )
+_SIZES = Frame(
+    "leaves",
+    dict.fromkeys(("loss", "held_out_loss", "error"), "float64"),
+    dict.fromkeys(("behind", "behind_error"), "float64"),
+)
 SHORT_TREE = Record(
     "short tree",
     _short_tree,
@@ -74,7 +81,7 @@ SHORT_TREE = Record(
     Key("by_size", List(FITTED_TREE, list), "the best tree of 1, 2, ... leaves"),
     Key("stability", _STABILITY),
     Key("leaf_values", _LEAF_VALUES),
-    Key("sizes", Frame("leaves", dict.fromkeys(("loss", "held_out_loss", "error"), "float64"))),
+    Key("sizes", _SIZES),
     Key("rivals", List(_RIVAL, list)),
     Key("share", NUMBER, "of the resamples, whose trees divide the rows like this one"),
     Key("loss_name", TEXT),
@@ -84,6 +91,10 @@ SHORT_TREE = Record(
     Key("is_cut_short", FLAG, "by the time limit"),
     Key("resampled", Maybe(ENSEMBLE), "each resample's tree", default=None),
     Key("errors", Maybe(_ERRORS), "of its leaves, as in a calibration", default=None),
+    Key("calibration", Maybe(CALIBRATION), "from the errors of the folds' trees", default=None),
+    Key("outcome_range", Maybe(Array("float64", "2")), "that no bound passes", default=None),
+    Key("p_values", Maybe(Array("float64", "split")), "that its sides are alike", default=None),
+    Key("n_fixed", INTEGER, "the splits that the user fixed", default=0),
     Key("back_end", Maybe(TEXT), "that passed over the rows in the search", default=None),
     Key("follow_up", Maybe(_FOLLOW_UP), "of censored times, by leaf", default=None),
 )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bcart_jax._fitted import Ensemble, FittedTree
+from bcart_jax._fitted.leaf_intervals import SCORES, Bounds
 from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._io.records import (
     INTEGER,
@@ -80,6 +81,9 @@ def _surrogates_key(batch: str) -> Key:
 
 def _fitted_tree(scope: Scope, **fields: Any) -> FittedTree:
     check_sums(fields["tree"], fields["sums"])
+    if bounds := fields["bounds"]:
+        fits = len(bounds.outputs) == fields["tree"].n_leaves and len(bounds.quantiles) == len(SCORES)
+        require(fits and bounds.outputs.max() < len(bounds.values), "has bounds of another tree")
     return FittedTree(scope.shared["domain"], **fields)
 
 
@@ -88,6 +92,19 @@ def _ensemble(scope: Scope, **fields: Any) -> Ensemble:
     return Ensemble(scope.shared["domain"], **fields)
 
 
+_BOUNDS = Record(
+    "bounds",
+    lambda scope, **fields: Bounds(**fields),
+    Key("values", Array("float64", "value bounded"), "each leaf's mean, or its shares"),
+    Key(
+        "quantiles",
+        Array("float64", "_ value bounded"),
+        "of those, at 21 normal scores from -4.11 to 4.11",
+    ),
+    Key("outputs", Array("int64", "bounded"), "the class that each leaf shows"),
+    Key("correlation", NUMBER, "between two leaves' errors"),
+    scoped=True,
+)
 FITTED_TREE = Record(
     "fitted tree",
     _fitted_tree,
@@ -107,6 +124,7 @@ FITTED_TREE = Record(
         lambda tree: tree._sampled_rows,
         default=None,
     ),
+    Key("bounds", Maybe(_BOUNDS), "that allow for the search", default=None),
     scoped=True,
 )
 ENSEMBLE = Record(

@@ -72,10 +72,14 @@ def find_support(
     """`draws` are equally weighted."""
     found, exact, cuts = match_splits(problem, draws, tree, twins)
     spread = np.full((len(cuts), 3), -1)
-    for own, column, bounds in zip(cuts, tree.tree.rules.column, spread, strict=False):
-        drawn = np.sort(own[(own >= 0) & (own < len(problem.data.schema.columns[column].edges))])
+    rules = tree.tree.rules
+    for theirs, column, cut, bounds in zip(cuts, rules.column, rules.cut, spread, strict=False):
+        n_cuts = len(problem.data.schema.columns[column].edges)
+        drawn = np.sort(theirs[(theirs >= 0) & (theirs < n_cuts)])
         if len(drawn):
             bounds[::2], bounds[1] = equal_tails(drawn, level), drawn[len(drawn) // 2]
+            if cut < n_cuts:  # Under other splits, another cut may divide the same rows.
+                bounds[::2] = min(bounds[0], cut), max(bounds[2], cut)
     return Support(found.mean(axis=1), exact.mean(axis=1), spread, twins)
 
 

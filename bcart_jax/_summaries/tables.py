@@ -17,6 +17,7 @@ def leaves_table(tree: FittedTree, found: LeafValues) -> pd.DataFrame:
         "value": found.values,
         "lower": found.lower,
         "upper": found.upper,
+        **({} if found.errors is None else {"observed": found.observed, "error": found.errors}),
     }
     if tree.domain.leaf.baseline_name is not None:
         event = tree.domain.decision.event

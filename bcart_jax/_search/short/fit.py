@@ -2,21 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.calibration import can_calibrate, training_errors
+from bcart_jax._fitted.events import LEVEL
+from bcart_jax._fitted.leaf_intervals import LeafValues, outcome_range
 from bcart_jax._fitted.monotone import keeps_directions
 from bcart_jax._fitted.tree import together
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.conversion import Converted, convert
-from bcart_jax._search.short.held_out import held_out_loss
-from bcart_jax._search.short.intervals import LEVEL, LeafValues, leaf_values
+from bcart_jax._search.short.held_out import COLUMNS, Folds, calibration_from, held_out_losses
+from bcart_jax._search.short.intervals import Inference
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.restarts import RESTARTS, Found, search_all
 from bcart_jax._search.short.result import Rival, ShortTree
@@ -60,13 +62,37 @@ def fit_short_tree(
     space = Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
     trees = search_trees(space, device, max_time, verbose)
     best = trees.by_size[trees.found.modal_size - 1]
-    short = describe_trees(space, trees, best, leaf_values(space, best, trees.resampled))
+    inference = Inference(trees.problem, ranks, space.repeats)
+    tree, fields = shown_fields(inference, best)
+    short = describe_trees(space, trees, best, fields["leaf_values"])
     others = [each.tree for each in trees.resampled.values()]
-    errors = None
-    if can_calibrate(best.tree.domain):
-        errors = training_errors(best.tree.as_ensemble, trees.problem)
-    short = replace(short, follow_up=follow_up(best.tree, trees.problem))
-    return replace(short, resampled=together(others) if others else None, errors=errors)
+    by_size = [
+        tree if each is best else inference(each.tree, each.leaves).tree if others else each.tree
+        for each in trees.by_size
+    ]
+    if fields["errors"] is not None:
+        folds, errors = trees.by_fold, fields["errors"]
+        fields["calibration"] = calibration_from(space, trees.problem, folds, tree.n_leaves, errors)
+    return replace(
+        short,
+        **fields,
+        by_size=by_size,
+        rivals=[rival._replace(tree=inference(rival.tree).tree) for rival in short.rivals],
+        resampled=together(others) if others else None,
+    )
+
+
+def shown_fields(inference: Inference, shown: Converted) -> tuple[FittedTree, dict[str, Any]]:
+    """That tree with its bounds, and the fields of a `ShortTree` that need no other tree."""
+    problem, (tree, values, p_values) = inference.problem, inference(shown.tree, shown.leaves)
+    has_errors, is_regression = can_calibrate(tree.domain), tree.domain.classes is None
+    return tree, {
+        "leaf_values": values,
+        "p_values": p_values,
+        "errors": training_errors(tree.as_ensemble, problem) if has_errors else None,
+        "outcome_range": np.array(outcome_range(problem.data.y)) if is_regression else None,
+        "follow_up": follow_up(tree, problem),
+    }
 
 
 def search_trees(
@@ -101,6 +127,7 @@ def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValu
         agreeing=found.agreeing,
         is_cut_short=found.is_cut_short,
         back_end=found.back_end,
+        n_fixed=problem.fewest_leaves - 1,
     )
 
 
@@ -124,18 +151,14 @@ def stability_of(
     return found
 
 
-def _sizes(
-    space: Space, by_size: Sequence[Converted], folds: Mapping[int, Mapping[int, Converted]]
-) -> pd.DataFrame:
-    rows = [
-        (
-            float(tree.summary()[_loss_name(space)]) if space.by_error else tree.loss,
-            *held_out_loss(space, folds, tree.n_leaves),
-        )
+def _sizes(space: Space, by_size: Sequence[Converted], folds: Folds) -> pd.DataFrame:
+    losses = [
+        float(tree.summary()[_loss_name(space)]) if space.by_error else tree.loss
         for tree in (each.tree for each in by_size)
     ]
-    index = pd.Index(np.arange(len(rows)) + 1, name="leaves")
-    return pd.DataFrame(rows, index, ["loss", "held_out_loss", "error"])
+    table = np.column_stack([losses, held_out_losses(space, folds, len(losses))])
+    index = pd.Index(np.arange(len(losses)) + 1, name="leaves")
+    return pd.DataFrame(table, index, ["loss", *COLUMNS])
 
 
 def _rivals(

@@ -1,42 +1,79 @@
-"""The loss of each size on rows that its search did not see, by cross-validation."""
+"""What cross-validation finds: the loss of each size, and the errors of the tree that is shown."""
 
+import functools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bcart_jax._fitted.calibration import Calibration
+from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.conversion import Converted
+from bcart_jax._search.short.samples import Floats
 from bcart_jax._search.short.space import Space
 
+Folds = Mapping[int, Mapping[int, Converted]]  # each training sample's trees, by size
+COLUMNS = "held_out_loss", "error", "behind", "behind_error"
+_KEPT_LOSSES = 1 << 25
 
-def held_out_loss(
-    space: Space, folds: Mapping[int, Mapping[int, Converted]], size: int
-) -> tuple[float, float]:
-    """The total over the table's rows, as in a tree's `loss`, and its standard error.
 
-    `folds` holds each training sample's trees by size.
+def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
+    """`[size, column]`: the total, as in a tree's `loss`, and how far it is behind the least.
+
+    Each has its standard error. The second is taken row by row, so its error is far smaller.
     """
-    losses, weights, repeats = [np.empty(0)], [np.empty(0)], [np.empty(0)]
-    for sample, by_size in folds.items():
-        held = space.samples[0] - space.samples[sample]
-        rows = np.flatnonzero(held)
-        if len(rows):
-            losses.append(_row_losses(space, by_size[max(k for k in by_size if k <= size)], rows))
-            weights.append(space.repeats.weights[rows])
-            repeats.append(held[rows])
-    loss, weight, count = map(np.concatenate, (losses, weights, repeats))
-    if count.sum() < 2:
-        return math.nan, math.nan
-    mean, scale = np.average(loss, weights=weight * count), space.problem.data.total_weight
-    spread = _length(np.sqrt(count) * weight * (loss - mean)) / (weight @ count)
-    return float(mean * scale), float(spread * scale)
+    repeats, seen = space.repeats, sum(_held(space, sample) for sample in folds)
+    if np.sum(seen * repeats.counts) < 2:
+        return np.full((n_sizes, len(COLUMNS)), math.nan)
+    rows = np.flatnonzero(seen)
+    design = replace(repeats.design, weights=repeats.weights * repeats.counts)
+    design = design if len(rows) == len(repeats.rows) else design.take(rows)
+
+    @functools.lru_cache(max(1, _KEPT_LOSSES // len(rows)))
+    def plain(size: int) -> Floats:
+        losses = np.zeros(len(repeats.rows))
+        for sample, by_size in folds.items():
+            held = _held(space, sample)
+            if len(own := np.flatnonzero(held)):
+                losses[own] += held[own] * _row_losses(space, _nearest(by_size, size), own)
+        return (losses[rows] / np.take(seen, rows))
+
+    def losses(size: int) -> Floats:
+        """Fixed splits may have been chosen on the held-out rows too, so their gain is taken back."""
+        if (fixed := min(size, space.problem.fewest_leaves)) == 1:
+            return plain(size)
+        if design.weights @ (plain(1) - plain(fixed)) <= 0:
+            return plain(size)
+        return plain(1) + (plain(size) - plain(fixed))
+
+    sizes = range(1, n_sizes + 1)
+    totals = np.array([design.mean(losses(size)) for size in sizes])
+    least = losses(int(totals[:, 0].argmin()) + 1)
+    behind = np.array([design.mean(losses(size) - least) for size in sizes])
+    return np.hstack([totals, behind]) * space.problem.data.total_weight
 
 
-def _length(vector: NDArray[np.float64]) -> float:
-    """Scaled first, since the squares of large losses would overflow."""
-    largest = np.abs(vector).max()
-    return float(largest * np.linalg.norm(vector / largest) if 0 < largest < math.inf else largest)
+def calibration_from(
+    space: Space, problem: Problem, folds: Folds, size: int, errors: Floats
+) -> Calibration | None:
+    """From the folds' trees of that size. `problem` has their cuts."""
+    repeats = space.repeats
+    trees = (
+        (_nearest(by_size, size).tree.as_ensemble, _held(space, sample))
+        for sample, by_size in folds.items()
+    )
+    return Calibration.of_folds(errors, trees, problem, repeats.rows, repeats.design)
+
+
+def _held(space: Space, sample: int) -> Floats:
+    """The share of each distinct row."""
+    return 1 - space.samples[sample] / space.samples[0]
+
+
+def _nearest(by_size: Mapping[int, Converted], size: int) -> Converted:
+    return by_size[max(own for own in by_size if own <= size)]
 
 
 def _row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -1,148 +1,239 @@
 """Each leaf's value, with an interval that allows for the tree's having been chosen on these rows.
 
-A search picks leaves whose rows happen to be extreme. It does so on a resample too, and there the
-truth is known: it is the table. So the resamples' leaves show how far such a leaf's value strays.
+The interval starts as a score interval, whose variance is the design's and follows the skew. Each
+split above the leaf then moves it back towards the node above: a little for the choice of a cut, and
+up to the whole way if the split is no clearer than a search of noise would find.
 """
 
-import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
+from bcart_jax._data import Design
 from bcart_jax._fitted import FittedTree
-from bcart_jax._fitted.ensemble import equal_tails
 from bcart_jax._fitted.events import LEVEL
-from bcart_jax._fitted.leaf_intervals import LeafValues
-from bcart_jax._model.leaves import LeafModel, make_leaf
-from bcart_jax._search.short.conversion import Converted
-from bcart_jax._search.short.search import add_up
-from bcart_jax._search.short.space import Space, sums_by_leaf
+from bcart_jax._fitted.leaf_intervals import SCORES, Bounds, LeafValues, outcome_range
+from bcart_jax._model.problem import Problem
+from bcart_jax._search.short.differences import Differences, SplitTests
+from bcart_jax._search.short.ranks import Ranks
+from bcart_jax._search.short.samples import Floats, Repeats
 
-_LEAST_RESAMPLES = 5
-_MOST_WIDENING = 1.5
-_BIAS_ERROR = 0.5  # The bias is an estimate too, with an error of about this share of itself.
+Leaves = NDArray[np.integer]  # each distinct row's, counted from the left
 
-
-class _Strays(NamedTuple):
-    """`[resample, leaf]`: how far a value in a resample lies from that in the table."""
-
-    chosen: NDArray[np.float64]  # for the resample's own likest leaf, scaled to this leaf's rows
-    fixed: NDArray[np.float64]  # for this very leaf
-    likeness: NDArray[np.float64]  # the rows that those two share, over the rows of either
+_Z = float(ndtri(0.5 + LEVEL / 2))
+# In standard errors of a split's difference: how far the choice of its column and cut inflates it,
+# and the doubt about that. It is near 0 at a sharp step, and near 1 on a smooth slope.
+_OPTIMISM, _DOUBT = 0.45, 0.2
+_PRIOR_EVENTS = 0.5  # that the table's noise is worth, in the size of a leaf's large residuals
+_PRIOR_DEGREES = 2.0  # that independent rows are worth, against a design that claims less variance
+_TINY = 1e-300
 
 
-def leaf_values(space: Space, best: Converted, resamples: Mapping[int, Converted]) -> LeafValues:
-    leaf, statistics = _one_value_a_leaf(space)
-    table, n_leaves = space.samples[0], best.tree.n_leaves
-    data, one_repeat = space.problem.data, space.repeats.weights
-    if data.decision.class_weights is not None:  # The population has none.
-        tilt = data.decision.class_weights[data.y[space.repeats.rows]]
-        statistics, one_repeat = statistics / tilt, one_repeat / tilt
-    weights, own_leaves = table * one_repeat, best.leaves
-
-    def parameters(leaves: np.ndarray, size: int, counts: np.ndarray) -> NDArray[np.float64]:
-        sums = sums_by_leaf(statistics, counts, leaves, size)
-        return leaf.modelled(leaf.predict(leaf.parameters(sums), None))
-
-    own, classes = parameters(own_leaves, n_leaves, table), data.classes
-    outputs = np.zeros(n_leaves, np.intp)
-    if classes is not None:
-        outputs = own.argmax(axis=0) if len(classes) != 2 else outputs + 1
-    if data.decision.event is not None:
-        outputs = np.full(n_leaves, data.decision.event)
-    values = own[outputs, np.arange(n_leaves)]
-    if len(resamples) < _LEAST_RESAMPLES:
-        return LeafValues(outputs, leaf.unmodelled(values), *np.full((2, n_leaves), np.nan))
-
-    sizes = np.bincount(own_leaves, weights)
-
-    def stray(sample: int) -> tuple[NDArray[np.float64], ...]:
-        leaves, size = resamples[sample].leaves, resamples[sample].tree.n_leaves
-        shared = add_up(weights, None, own_leaves, leaves)[:n_leaves, :size]
-        counts = space.samples[sample]
-        other_sizes = shared.sum(axis=0)
-        alike = shared / (sizes[:, None] + other_sizes - shared)
-        nearest = alike.argmax(axis=1)
-        apart = parameters(leaves, size, counts) - parameters(leaves, size, table)
-        return (
-            apart[outputs, nearest] * np.sqrt(other_sizes[nearest] / sizes),
-            parameters(own_leaves, n_leaves, counts)[outputs, np.arange(n_leaves)] - values,
-            alike.max(axis=1),
-        )
-
-    chosen, fixed, likeness = np.stack(space.on_all_cores(stray, resamples), axis=1)
-    # The rows that the leaf is worth, if their weights are unequal.
-    rows = sizes**2 / np.bincount(own_leaves, weights * one_repeat)
-    if space.samples.are_sets:  # A sample without repeats strays less than a bootstrap's.
-        chosen, fixed = chosen * math.sqrt(math.e - 1), fixed * math.sqrt(math.e - 1)
-    strays = _Strays(chosen, fixed, likeness)
-    bounds = _bounds(values, rows, strays, classes is not None)
-    least, most = leaf.value_range
-    least = max(least, 0.0) if data.y.min() >= 0 else least
-    lower, upper = leaf.unmodelled(np.array(bounds)).clip(least, most)
-    values = leaf.unmodelled(values)
-    return LeafValues(outputs, values, np.minimum(lower, values), np.maximum(upper, values))
+class Findings(NamedTuple):
+    tree: FittedTree  # with its bounds
+    values: LeafValues
+    p_values: Floats  # by slot
 
 
-def matched(tree: FittedTree, found: LeafValues, drawn: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Posterior draws `[parameter, draw, leaf]`, moved and stretched to have these intervals."""
-    leaf = tree.domain.leaf
-    if not leaf.has_one_value or np.isnan(found.lower).any():
-        return drawn
-    shown = leaf.predict(drawn[..., : tree.n_leaves], None)
-    if not np.array_equal(shown, drawn[: len(shown), :, : tree.n_leaves]):
-        return drawn  # The value is no parameter, so it cannot be moved.
-    many = tree.as_ensemble.resampled().sums
-    at = found.outputs, slice(None), np.arange(tree.n_leaves)
-    usual = leaf.draw_parameters(many, np.random.default_rng(0))[at]
-    low, high = leaf.modelled(equal_tails(usual, LEVEL)).T[..., None]
-    lower, upper = leaf.modelled(np.array([found.lower, found.upper]))[..., None]
-    place = np.divide(
-        leaf.modelled(drawn[at]) - low, high - low, where=high > low, out=0 * drawn[at] + 0.5
-    )
-    values, drawn = leaf.unmodelled(lower + place * (upper - lower)), drawn.copy()
-    if tree.domain.classes is not None:  # The other classes share what is left.
-        values = values.clip(0, 1)
-        drawn[..., : tree.n_leaves] *= ((1 - values) / (1 - drawn[at]).clip(1e-300)).T
-    drawn[at] = values.clip(*leaf.value_range)
-    if min(usual.min(), found.lower.min()) >= 0:  # A model of the user's need not state its range.
-        drawn[at] = drawn[at].clip(0)
-    return drawn
+class _Noise(NamedTuple):
+    """By leaf. At a distance d from its value, the variance is `variance + slope * d`."""
+
+    values: Floats  # [output, leaf], as the rows show them
+    bases: Floats  # the weight or the exposure
+    rows: Floats  # as many equal ones as its own are worth
+    errors: Floats  # the design's plain standard errors
+    variance: Floats
+    degrees: Floats
+    slopes: Floats  # [downwards or upwards, leaf]
+    correlation: float
+    unit: float = 1.0  # of the variance's root and of the slopes, whose powers could overflow
 
 
-def _bounds(
-    values: NDArray[np.float64], rows: NDArray[np.float64], strays: _Strays, are_shares: bool
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    bias = np.average(strays.chosen, 0, strays.likeness**2) - strays.fixed.mean(axis=0)
-    # A resample picks by the table's noise and its own, and shows only its own part of the bias.
-    bias *= math.sqrt(2)
-    spread = strays.fixed.std(axis=0, ddof=1)
-    # Where the leaf's borders move from one resample to the next, so does the bias.
-    wider, shift = (
-        np.divide(each, spread, where=spread > 0, out=spread * 0)
-        for each in (strays.chosen.std(axis=0, ddof=1), bias)
-    )
-    widening = np.hypot(wider.clip(1, _MOST_WIDENING), _BIAS_ERROR * shift)
-    tails = np.array([[0.5 - LEVEL / 2], [0.5 + LEVEL / 2]])
-    if are_shares:
-        centre = (values - bias).clip(1 / (rows + 2), 1 - 1 / (rows + 2))
-        size = (rows + 1) / widening**2
-        lower, upper = betaincinv(centre * size, (1 - centre) * size, tails)
-        # A leaf of one class may be so in the population too.
-        lower[values * (rows + 2) < 1.5], upper[(1 - values) * (rows + 2) < 1.5] = 0.0, 1.0
+class Inference:
+    """For any tree whose cuts are among those of the problem's columns, whoever chose it."""
+
+    def __init__(self, problem: Problem, ranks: Ranks, repeats: Repeats) -> None:
+        self.problem, self._repeats = problem, repeats
+        self.differences = Differences(problem, ranks, repeats)
+        data = problem.data
+        self._y, self._weights = data.y[repeats.rows], repeats.weights
+        if data.decision.class_weights is not None:  # The population has none.
+            self._weights = self._weights / data.decision.class_weights[self._y]
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        ranks = Ranks.of(problem.data)
+        return cls(problem, ranks, Repeats.of(problem, ranks))
+
+    def __call__(self, tree: FittedTree, leaves: Leaves | None = None) -> Findings:
+        leaf, data, places = tree.domain.leaf, self.problem.data, np.arange(tree.n_leaves)
+        if leaves is None:
+            leaves = tree.as_ensemble.leaves_of_codes(data.codes)[0][self._repeats.rows]
+        tests, outputs = self.differences.of(tree, leaves), np.zeros(tree.n_leaves, np.intp)
+        if data.classes is None:
+            noise = self._of_numbers(leaves, tree.n_leaves)
+        else:
+            outputs, noise = self._of_classes(leaves, tree.n_leaves)
+        quantiles = _quantiles(tree, noise, tests)
+        least, most = leaf.value_range
+        if data.classes is not None:
+            least, most = 0, 1
+        elif leaf.is_constant or not leaf.has_one_value:  # It is a mean of the outcomes.
+            least, most = np.clip(outcome_range(data.y), least, most)
+        with np.errstate(over="ignore"):
+            quantiles = leaf.unmodelled(quantiles).clip(least, most)
+        values = leaf.unmodelled(noise.values)
+        if leaf.has_one_value:
+            sums = tree.sums[:, places]
+            if data.decision.class_weights is not None:
+                sums = np.vstack([noise.bases, (noise.values * noise.bases)[1:]])
+            values = leaf.predict(leaf.parameters(sums), None)
+        bounds = Bounds(values, quantiles, outputs, noise.correlation)
+        lower, upper = bounds.interval(LEVEL)[:, outputs, places]
+        at = noise.values[outputs, places]
+        observed, errors = leaf.unmodelled(at), noise.errors
+        if not np.array_equal(observed, at):
+            errors = (leaf.unmodelled(at + errors) - leaf.unmodelled(at - errors)) / 2
+        found = LeafValues(outputs, values[outputs, places], lower, upper, observed, errors)
+        return Findings(replace(tree, bounds=bounds), found, tests.p_values)
+
+    def _of_numbers(self, leaves: Leaves, n_leaves: int) -> _Noise:
+        leaf, design, weights = self.problem.model.leaf, self._repeats.design, self._weights
+        heft, features = weights * design.counts, self.problem.features
+        values, bases, residuals = np.empty(n_leaves), np.empty(n_leaves), np.empty(len(heft))
+        for place in range(n_leaves):
+            rows = np.flatnonzero(leaves == place)
+            own = None if features is None else features[..., self._repeats.rows[rows]]
+            values[place], influence = leaf.observed_value(self._y[rows], own, heft[rows])
+            exposures = leaf.row_exposures(own) if leaf.has_one_value else 1.0
+            bases[place] = (heft[rows] * exposures).sum()
+            residuals[rows] = influence * bases[place]
+        unit = float(np.abs(residuals).max()) or 1.0
+        residuals /= unit
+        noise = _noise(design, leaves, weights, residuals, bases, values[None])
+
+        def total(each: Floats) -> Floats:
+            return np.bincount(leaves, each)
+
+        # A small leaf often lacks the rare large outcomes that it is prone to. So their size, over
+        # that of a leaf's usual residuals, is learned from the whole table.
+        squares = heft * residuals**2
+        first, second = total(heft * np.abs(residuals)), total(squares).clip(_TINY)
+        third = total(squares * residuals)
+        reach = total(heft * weights) / total(heft)
+        events, sizes = first**2 / second / reach / 4, second / first.clip(_TINY)
+        sizes = np.where(first > 1e-12 * total(heft), sizes, 1.0)
+        events = np.where(first > 1e-12 * total(heft), events, 0.0)
+        doubt = _PRIOR_EVENTS / (events + _PRIOR_EVENTS)
+        sizes = sizes ** (1 - doubt) * (second.sum() / max(first.sum(), _TINY)) ** doubt
+        sizes = sizes.clip(1e-50) * bool(first.any())
+        usual = np.where(events > 0, sizes, np.inf)
+        skew = (third / usual**3).sum() / max((second / usual**2).sum(), _TINY)
+        squares *= weights
+        independent = total(squares).clip(_TINY)
+        own = total(squares * weights * residuals) / independent / bases
+        signs, borrowed = np.array([[-1], [1]]), sizes * reach / bases
+        slopes = np.maximum(signs * own, (signs * skew + doubt) * borrowed)
+        slopes *= np.maximum(noise.variance * bases**2 / independent, 1) ** (events > 0)
+        return noise._replace(errors=noise.errors * unit, slopes=slopes, unit=unit)
+
+    def _of_classes(self, leaves: Leaves, n_leaves: int) -> tuple[NDArray[np.intp], _Noise]:
+        """The class that each leaf shows. Its variance is given as that of a share of a half."""
+        data, design, y = self.problem.data, self._repeats.design, self._y
+        assert data.classes is not None
+        n_classes, event = len(data.classes), data.decision.event
+        cells = np.bincount(y * np.intp(n_leaves) + leaves, self._weights * design.counts)
+        counts = np.pad(cells, (0, n_classes * n_leaves - len(cells))).reshape(n_classes, -1)
+        bases, outputs = counts.sum(axis=0), counts.argmax(axis=0)
+        if event is not None or n_classes == 2:
+            outputs[:] = 1 if event is None else event
+        share, hits = counts[outputs, np.arange(n_leaves)] / bases, y == outputs[leaves]
+        noise = _noise(design, leaves, self._weights, hits - share[leaves], bases, counts / bases)
+        if design.is_plain:
+            return outputs, noise._replace(variance=1 / noise.rows, degrees=noise.degrees + 1e9)
+        # A leaf with few events takes the design effect of the others.
+        binomial = (share * (1 - share) / noise.rows).clip(_TINY)
+        events = np.bincount(leaves, hits * design.counts)
+        events = np.minimum(events, np.bincount(leaves, design.counts) - events)
+        effects = np.where(events > 0, noise.variance / binomial, 0)
+        usual = max(effects @ events / max(events.sum(), 1), 1)
+        effects = (events * effects + _PRIOR_DEGREES * usual) / (events + _PRIOR_DEGREES)
+        return outputs, noise._replace(variance=effects / noise.rows)
+
+
+def _noise(
+    design: Design, leaves: Leaves, weights: Floats, residuals: Floats, bases: Floats, values: Floats
+) -> _Noise:
+    """From the weight and the residual of one repeat of each row."""
+    heft = weights * design.counts
+    scores = heft * residuals
+    rows = np.bincount(leaves, heft) ** 2 / np.bincount(leaves, heft * weights)
+    variance = independent = np.bincount(leaves, scores * weights * residuals)
+    degrees, correlation, units = (rows - 1).clip(1), 0.0, max(design.n_units, 2)
+    plain = independent * units / (units - 1)
+    if design.groups is not None or design.strata is not None:
+        plain, degrees = design.variance(scores, leaves)
+        plain = np.where(np.isnan(plain), independent, plain)
+        variance = plain + (independent - plain).clip(0) / (1 + degrees / _PRIOR_DEGREES)
+        if (pairs := np.sqrt(plain).sum() ** 2 - plain.sum()) > 1e-9 * plain.sum():
+            correlation = float(np.nan_to_num(design.variance(scores).value - plain.sum()) / pairs)
+    # Residuals from a leaf's own value are too small, as in any sample.
+    variance = variance * (1 + 1 / degrees * (degrees < design.degrees)) / bases**2
+    return _Noise(values, bases, rows, np.sqrt(plain) / bases, variance, degrees, 0 * rows, correlation)
+
+
+def _quantiles(tree: FittedTree, noise: _Noise, tests: SplitTests) -> Floats:
+    """`[score, output, leaf]`."""
+    optimism, doubt, luck = _allowances(tree, noise, tests)
+    side = (SCORES / _Z).clip(-1, 1)[:, None, None]
+    scores = SCORES[:, None, None] - optimism + side * doubt
+    critical = -np.sign(scores) * stdtrit(noise.degrees, ndtr(-np.abs(scores).clip(max=8)))
+    values = noise.values
+    if tree.domain.classes is not None:  # Wilson's
+        pull = critical**2 * noise.variance
+        reach = np.sign(critical) * np.sqrt(pull * (values * (1 - values)).clip(0) + pull**2 / 4)
+        found = (values + pull / 2 + reach) / (1 + pull)
     else:
-        lower, upper = values - bias + spread * widening * stdtrit(rows.clip(2) - 1, tails)
-    return np.minimum(lower, values), np.maximum(upper, values)
+        lean = critical**2 * np.where(critical > 0, noise.slopes[1], noise.slopes[0]) / 2
+        reach = lean + np.sqrt(lean**2 + critical**2 * noise.variance)
+        found = values + np.sign(critical) * reach * noise.unit
+    return found + side * np.where(side > 0, luck[1], luck[0])
 
 
-def _one_value_a_leaf(space: Space) -> tuple[LeafModel, NDArray[np.float64]]:
-    """A leaf model, and its `[statistic, row]`. Leaves that hold a regression get their mean."""
-    repeats, data = space.repeats, space.problem.data
-    if space.leaf.has_one_value:
-        return space.leaf, repeats.statistics
-    leaf = make_leaf(None, data)
-    statistics = np.vstack([np.ones(data.n_rows), leaf.row_statistics(data).T])
-    return leaf, statistics[:, repeats.rows] * repeats.weights
+def _allowances(tree: FittedTree, noise: _Noise, tests: SplitTests) -> tuple[Floats, ...]:
+    """`[output, leaf]`: the optimism and the doubt about it, in the leaf's standard errors.
+
+    Then `[downwards or upwards, output, leaf]`: how much of the value may be luck.
+    """
+    layout = tree.as_ensemble.layout
+    bases, rows = layout.pooled(np.array([noise.bases, noise.rows])[:, None])
+    values = layout.pooled((noise.values * noise.bases)[:, None]) / bases.clip(_TINY)
+    optimism, luck, doubt = np.zeros_like(values), np.zeros((2, *values.shape)), 0 * bases
+    shares = _share_of_luck(tests)
+    for slots, nodes, *children in layout.levels:
+        for child, other in children, children[::-1]:
+            # Times the root of a leaf's base, it is the leaf's correlation with the difference.
+            tie = np.sqrt(bases[other] / bases[nodes] / bases[child])
+            steps, unsure = values[:, child] - values[:, nodes], _DOUBT * tie
+            if not tree.domain.leaf.has_one_value:  # The split was not chosen for these values.
+                steps, unsure = 0 * steps, unsure + shares[slots] * tests.scores[slots] * tie
+            optimism[:, child] = optimism[:, nodes] + _OPTIMISM * tie * np.sign(steps)
+            doubt[child] = doubt[nodes] + unsure**2
+            luck[..., child] = luck[..., nodes] + shares[slots] * np.array([steps, -steps]).clip(0)
+    roots = np.sqrt(noise.bases)
+    return optimism[:, ::2] * roots, np.sqrt(doubt[::2]) * roots, luck[..., ::2]
+
+
+def _share_of_luck(tests: SplitTests) -> Floats:
+    """By slot: how much of its difference the interval must give up.
+
+    A split is seen only if its score passes the threshold, so that score is a truncated normal (Lee,
+    Sun, Sun and Taylor, 2016). Just past the threshold, it says little of the true difference.
+    """
+    errors = np.geomspace(_Z + 1e-3, 30, 200)  # of the score, at the bound
+    margins = errors + ndtri(ndtr(-errors) / ndtr(-_Z))
+    further = np.interp(tests.scores - tests.thresholds, margins[::-1], errors[::-1] - _Z, right=0)
+    return np.minimum(further / tests.scores.clip(_TINY), 1)

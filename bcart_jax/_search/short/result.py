@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._fitted import Ensemble, FittedTree, events
-from bcart_jax._search.short.intervals import LeafValues
+from bcart_jax._fitted.calibration import Calibration
+from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._search.short.differences import SIGNIFICANCE
 from bcart_jax._summaries.support import Support
 from bcart_jax._summaries.tables import leaves_table
 
@@ -20,9 +22,15 @@ class Rival(NamedTuple):
     difference: str
 
 
-def splits_table(tree: FittedTree, stability: Support) -> pd.DataFrame:
+def splits_table(
+    tree: FittedTree, stability: Support, p_values: np.ndarray | None = None
+) -> pd.DataFrame:
     table = stability.table(tree).rename(columns={"support": "stability"})
     kept = ["column", "rule", "rows", "stability", "cut_lower", "cut_upper", "twins"]
+    if p_values is not None:
+        own = pd.Series(p_values, tree.tree.positions[: len(p_values)])[table["position"]]
+        table = table.assign(p_value=own.to_numpy(), differs=own.to_numpy() <= SIGNIFICANCE)
+        kept += ["p_value", "differs"]
     return table[kept].astype({"stability": float})
 
 
@@ -32,7 +40,7 @@ class ShortTree:
     by_size: list[FittedTree]  # the best tree of 1, 2, ... leaves
     stability: Support
     leaf_values: LeafValues
-    sizes: pd.DataFrame  # by leaf count: the loss, the held-out loss and its error
+    sizes: pd.DataFrame  # by leaf count: the loss, and what cross-validation finds
     rivals: list[Rival]
     share: float  # of the resamples, whose trees divide the rows like this one
     loss_name: str
@@ -44,6 +52,10 @@ class ShortTree:
     errors: np.ndarray | None = None  # by leaf, for calibrated intervals
     back_end: str | None = None
     follow_up: pd.DataFrame | None = None  # of censored times, by leaf
+    calibration: Calibration | None = None  # from the errors of the folds' trees
+    outcome_range: np.ndarray | None = None  # that no interval passes
+    p_values: np.ndarray | None = None  # by slot: were its sides alike, allowing for the search
+    n_fixed: int = 0  # the splits that the user fixed
 
     @property
     def tree(self) -> FittedTree:
@@ -55,7 +67,7 @@ class ShortTree:
 
     @cached_property
     def splits(self) -> pd.DataFrame:
-        return splits_table(self.tree, self.stability)
+        return splits_table(self.tree, self.stability, self.p_values)
 
     @property
     def stability_by_node(self) -> dict[int, float]:
@@ -67,7 +79,7 @@ class ShortTree:
 
     @cached_property
     def leaf_table(self) -> pd.DataFrame:
-        """The event's rates. Without resamples they have no interval."""
+        """The event's rates."""
         own, event = self.leaf_values, self.tree.event
         bounds = np.array([own.lower, own.upper])
         return events.leaf_table(
