@@ -15,9 +15,9 @@ from bcart_jax._cli.table_options import TableOptions, table_options
 @click.argument("data")
 @click.option(
     "--interval",
-    type=click.Choice(["credible", "predictive", "calibrated"]),
-    help="Add bounds for the mean or the probabilities (credible), or for a new outcome: under the "
-    "model (predictive), or from the rows of `fit --holdout` (calibrated).",
+    type=click.Choice(["calibrated", "credible", "predictive"]),
+    help="Add bounds for a new outcome, from out-of-sample errors (calibrated). Or add them for the "
+    "mean or the probabilities (credible), or for a new outcome if the model is true (predictive).",
 )
 @click.option(
     "--level",

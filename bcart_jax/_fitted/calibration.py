@@ -107,10 +107,17 @@ class Calibration(NamedTuple):
             )
         codes, features = trees.domain.encode(X)
         centres, spreads = _centres_and_spreads(trees, self.errors, codes, features, self.missing)
+        return self._around(trees.domain, centres, spreads, level)
+
+    def by_leaf(self, tree: Ensemble, level: float) -> Floats:
+        """`[leaf, 2]`, for one tree whose leaves are constant, at a level that it `reaches`."""
+        leaf = tree.domain.leaf
+        centres = leaf.steadying()[0](leaf.predict(tree.parameters_by_node()[:, ::2], None)[0])
+        return self._around(tree.domain, centres, _spreads(_noise(tree, self.errors)[::2]), level)
+
+    def _around(self, domain: Domain, centres: Floats, spreads: Floats, level: float) -> Floats:
         reach = self.scores[self._place(level)] * (1 + 1e-9)  # so that rounding loses no tie
-        return trees.domain.leaf.steadying()[1](
-            centres[:, None] + np.outer(spreads, [-reach, reach])
-        )
+        return domain.leaf.steadying()[1](centres[:, None] + np.outer(spreads, [-reach, reach]))
 
     def _place(self, level: float) -> int:
         below = np.cumsum(self.weights)
@@ -154,21 +161,29 @@ def _centres_and_spreads(
     trees: Ensemble, errors: Floats, codes: np.ndarray, features: np.ndarray | None, missing: str
 ) -> tuple[Floats, Floats]:
     few, leaf = _few(trees), trees.domain.leaf
-    forward, layout = leaf.steadying()[0], few.layout
-    rows, totals = layout.pooled(errors)
-    overall = np.repeat(errors[1].sum(axis=1) / errors[0].sum(axis=1), layout.width)
-    deviations = math.sqrt(math.pi / 2) * (totals + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
+    forward = leaf.steadying()[0]
 
     def at_node(parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         return np.stack([forward(leaf.predict(parameters[:-1], features)[0]), parameters[-1]])
 
-    table = np.vstack([few.parameters_by_node(missing), deviations])
+    table = np.vstack([few.parameters_by_node(missing), _noise(few, errors)])
     chunks = few.evaluate(at_node, table, codes, features, missing)
     spreads = np.concatenate(
         [np.hypot(own.std(axis=0), noise.mean(axis=0)) for own, noise in chunks]
     )
     centres = forward(trees.average_of_codes(codes, features, missing)[:, 0])
-    return centres, np.where(spreads > 0, spreads, 1.0)[: len(centres)] ** _POWER
+    return centres, _spreads(spreads[: len(centres)])
+
+
+def _noise(trees: Ensemble, errors: Floats) -> Floats:
+    """By flat index: the standard deviation that each node's errors suggest."""
+    rows, totals = trees.layout.pooled(errors)
+    overall = np.repeat(errors[1].sum(axis=1) / errors[0].sum(axis=1), trees.layout.width)
+    return math.sqrt(math.pi / 2) * (totals + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
+
+
+def _spreads(deviations: Floats) -> Floats:
+    return np.where(deviations > 0, deviations, 1.0) ** _POWER
 
 
 def _few(trees: Ensemble) -> Ensemble:

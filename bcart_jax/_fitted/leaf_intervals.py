@@ -79,7 +79,11 @@ def _at(quantiles: NDArray[np.float64], scores: NDArray[np.float64]) -> NDArray[
 
 def outcome_range(y: np.ndarray) -> tuple[float, float]:
     """What these outcomes seem unable to pass: 0, 1, or an end at which many of them lie."""
-    low, high, many = float(y.min()), float(y.max()), max(_ROWS_AT_AN_END, _SHARE_AT_AN_END * len(y))
+    low, high, many = (
+        float(y.min()),
+        float(y.max()),
+        max(_ROWS_AT_AN_END, _SHARE_AT_AN_END * len(y)),
+    )
     least = 0.0 if low >= 0 else -math.inf
     most = 1.0 if low >= 0 and high <= 1 else math.inf
     return low if (y == low).sum() >= many else least, high if (y == high).sum() >= many else most

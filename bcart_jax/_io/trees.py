@@ -82,7 +82,9 @@ def _surrogates_key(batch: str) -> Key:
 def _fitted_tree(scope: Scope, **fields: Any) -> FittedTree:
     check_sums(fields["tree"], fields["sums"])
     if bounds := fields["bounds"]:
-        fits = len(bounds.outputs) == fields["tree"].n_leaves and len(bounds.quantiles) == len(SCORES)
+        fits = len(bounds.outputs) == fields["tree"].n_leaves and len(bounds.quantiles) == len(
+            SCORES
+        )
         require(fits and bounds.outputs.max() < len(bounds.values), "has bounds of another tree")
     return FittedTree(scope.shared["domain"], **fields)
 

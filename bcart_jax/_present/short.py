@@ -43,32 +43,44 @@ class ShortAccount(Account, Reading):
         if self.tree.domain.leaf.baseline_name is not None and self.tree.n_leaves > 1:
             yield " ".join(self._range())
         yield from (*self._of_the_job(), *self.settings_in_words, *self.job_tables)
+        yield self.about_intervals * (self.tree.n_leaves > 1)
         if self.short.resamples:
-            chosen = "A leaf's 90% interval allows for the tree's having been chosen on these rows."
-            yield from (f"{self.stability} {chosen}".strip(), self.sizes(), self.rivals)
+            yield from (self.stability, self.sizes(), self.rivals)
         if self.short.back_end:
             yield f"Back end of the search: {self.short.back_end}."
 
     @property
     def stability(self) -> str:
-        return bool(self.stabilities) * (
+        stability = bool(self.stabilities) * (
             f"Stability is the share of {self.short.resamples} resamples of the rows whose own "
             "tree makes that split too. Nine in ten of those cut within the likely range. A column "
-            "that divides the rows alike is named, and counts as the same split."
+            "that divides the rows alike is named, and counts as the same split. "
         )
+        differences = ("Sides differ" in self.splits.headings) * (
+            "A split's sides differ if a search of noise would find so clear a gap less than once "
+            "in 20 times. They can differ though its stability is low, where other splits would "
+            "serve as well."
+        )
+        return (stability + differences).strip()
 
     def sizes(self, only: Sequence[int] = ()) -> Grid:
         name = _PER_ROW.get(self.short.loss_name, f"mean {self.short.loss_name}").capitalize()
-        table = self.short.sizes[["loss", "held_out_loss", "error"]] / self.tree.sums[0].sum()
-        rows = []
-        for size, loss, held_out, error in (
+        columns = ["loss", "held_out_loss", "error", "behind", "behind_error"]
+        table, rows = self.short.sizes.reindex(columns=columns) / self.tree.sums[0].sum(), []
+        for size, loss, held_out, error, *behind in (
             table.loc[sorted({*only})] if only else table
         ).itertuples():
             width = 4 * error if error > 0 else abs(loss) / 100
             own, new, spread = (to_the_width(each, width) for each in (loss, held_out, error))
             new = "" if math.isnan(held_out) else f"{new} +/- {spread}"
-            rows.append({"Leaves": str(size), name: own, "On held-out rows": new})
-        return Grid(rows, "What a further leaf buys")
+            gap = " +/- ".join(
+                to_the_width(each, 4 * behind[1]) for each in behind if behind[1] > 0
+            )
+            rows.append(
+                {"Leaves": str(size), name: own, "On held-out rows": new, "Behind the best": gap}
+            )
+        fixed = ", with no gain counted for the fixed splits" * bool(self.short.n_fixed)
+        return Grid(rows, f"What a further leaf buys{fixed}")
 
     @property
     def rivals(self) -> Grid:

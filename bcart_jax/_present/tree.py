@@ -20,6 +20,8 @@ from bcart_jax._search.short import ShortTree
 from bcart_jax._summaries.validation import Validation
 
 _MOST_CLASS_COLUMNS = 3
+_LEAST_P_VALUE = 0.001
+NEW_ROWS = "9 in 10 new rows"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,6 +197,9 @@ class Reading:
                     own["Mean"] = self.number(value, upper - lower)
                 of = " of actual" * (not leaf.has_one_value and bool(figures.facts))
                 own[f"90% interval{of}"] = self._interval(lower, upper)
+                if (new := self.short.new_outcomes) is not None:
+                    ends = (self.in_units(end, np.ptp(new[place])) for end in new[place])
+                    own[NEW_ROWS] = " to ".join(ends)
             if figures.ratios is not None:
                 own["Times the whole"] = f"{figures.ratios[node.id]:.2f}"
             cells.append(own)
@@ -233,6 +238,22 @@ class Reading:
                 tables["survival"] = tables["survival"].merge(at_risk, how="left")
         return {name: own.to_dict("records") for name, own in tables.items() if own is not None}
 
+    @property
+    def about_intervals(self) -> str:
+        """Under the table of leaves."""
+        if not any(heading.startswith("90% interval") for heading in self.leaves.headings):
+            return ""
+        said = "A search picks leaves whose rows happen to stand out. "
+        if not (self.short or self.tree.bounds):
+            return said + "These intervals do not allow for that."
+        said += "A leaf's 90% interval allows for the tree's having been chosen on these rows"
+        said += ", and takes the fixed splits as chosen so too" * bool(
+            self.short and self.short.n_fixed
+        )
+        if NEW_ROWS in self.leaves.headings:
+            said += ". The range for new rows is calibrated by cross-validation, over all leaves"
+        return said + "."
+
     def _interval(self, lower: float, upper: float) -> str:
         ends = () if np.isnan(lower) else (lower, upper)
         return " to ".join(self.number(end, upper - lower) for end in ends)
@@ -254,6 +275,7 @@ class Reading:
             ]
             notes[node] = {
                 share.capitalize(): Share.of(split[share.rstrip("?")]),
+                "Sides differ": _differs(split),
                 "Likely cut": " to ".join(dict.fromkeys(ends)),
                 "Or by": ", ".join(map(self.wording.name, split.get("twins", ()))),
             }
@@ -279,6 +301,14 @@ class Reading:
 
     def _first_branch(self, node: int) -> Node:
         return self.tree.nodes[self.tree.nodes[node].children[0]]
+
+
+def _differs(split: dict[Any, Any]) -> str:
+    if "p_value" not in split:
+        return ""
+    if split["p_value"] < _LEAST_P_VALUE:
+        return "yes"
+    return f"{'yes' if split['differs'] else 'not shown'} (p {split['p_value']:.2g})"
 
 
 def _heading(name: str) -> str:

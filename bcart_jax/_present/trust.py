@@ -121,6 +121,14 @@ def _untried(tree: FittedTree, short: ShortTree | None, splits: str) -> str:
     gain = held_out.get(1, math.nan) - held_out.get(tree.n_leaves, math.nan)
     if math.isnan(gain):
         return f"Treat this tree as a first draft: it was not tried on new rows, and {splits}."
+    n_fixed = short.n_fixed if short else 0
+    if n_fixed:
+        gain = held_out[n_fixed + 1] - held_out[tree.n_leaves]
+    if gain <= 0 and n_fixed:
+        return (
+            "Try this tree on new rows before relying on it: its fixed splits may have been chosen "
+            "on these rows, so only new ones can show a gain."
+        )
     if gain <= 0:
         return (
             "Do not rely on this tree: in cross-validation it predicted no better than "
@@ -128,8 +136,9 @@ def _untried(tree: FittedTree, short: ShortTree | None, splits: str) -> str:
         )
     # A loss that is a density's logarithm has no natural zero.
     has_zero = tree.domain.classes is not None or tree.domain.leaf.variance_power is not None
-    margin = f"{rate(gain / held_out[1])} " if has_zero else ""
+    margin = f"{rate(gain / held_out[n_fixed + 1])} " if has_zero else ""
+    rival = "its fixed splits alone" if n_fixed else _without(tree)
     return (
         "Try this tree on new rows before relying on it: in cross-validation its loss was "
-        f"{margin}below that of {_without(tree)}, and {splits}."
+        f"{margin}below that of {rival}, and {splits}."
     )

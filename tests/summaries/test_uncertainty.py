@@ -144,7 +144,7 @@ def test_scoring_our_own_tree_gives_its_own_figures(tmp_path):
     short_fit().save(tmp_path / "short.npz")
     short = load(tmp_path / "short.npz")
     scored = short.score_tree(short.tree_, *prices(120))
-    pd.testing.assert_frame_equal(scored.splits, short.splits_)
+    pd.testing.assert_frame_equal(scored.splits, short.splits_[list(scored.splits)])
     np.testing.assert_allclose(*scored.comparison.to_numpy(float))
     with pytest.raises(ValueError, match="not the training rows"):
         short.score_tree(short.tree_, *prices(120, seed=1))

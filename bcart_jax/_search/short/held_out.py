@@ -38,7 +38,7 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
             held = _held(space, sample)
             if len(own := np.flatnonzero(held)):
                 losses[own] += held[own] * _row_losses(space, _nearest(by_size, size), own)
-        return (losses[rows] / np.take(seen, rows))
+        return losses[rows] / np.take(seen, rows)
 
     def losses(size: int) -> Floats:
         """Fixed splits may have been chosen on the held-out rows too, so their gain is taken back."""

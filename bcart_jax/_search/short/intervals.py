@@ -165,7 +165,12 @@ class Inference:
 
 
 def _noise(
-    design: Design, leaves: Leaves, weights: Floats, residuals: Floats, bases: Floats, values: Floats
+    design: Design,
+    leaves: Leaves,
+    weights: Floats,
+    residuals: Floats,
+    bases: Floats,
+    values: Floats,
 ) -> _Noise:
     """From the weight and the residual of one repeat of each row."""
     heft = weights * design.counts
@@ -182,7 +187,9 @@ def _noise(
             correlation = float(np.nan_to_num(design.variance(scores).value - plain.sum()) / pairs)
     # Residuals from a leaf's own value are too small, as in any sample.
     variance = variance * (1 + 1 / degrees * (degrees < design.degrees)) / bases**2
-    return _Noise(values, bases, rows, np.sqrt(plain) / bases, variance, degrees, 0 * rows, correlation)
+    return _Noise(
+        values, bases, rows, np.sqrt(plain) / bases, variance, degrees, 0 * rows, correlation
+    )
 
 
 def _quantiles(tree: FittedTree, noise: _Noise, tests: SplitTests) -> Floats:

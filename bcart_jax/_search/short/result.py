@@ -94,6 +94,15 @@ class ShortTree:
         values = self.leaf_table[["rate", "lower", "upper"]].to_numpy().T
         return LeafValues(np.full(self.n_leaves, event), *values)
 
+    @cached_property
+    def new_outcomes(self) -> np.ndarray | None:
+        """`[leaf, 2]`: the calibrated 90% interval, if all the rows of a leaf share one."""
+        own, level = self.calibration, events.LEVEL
+        if own is None or not own.reaches(level) or not self.tree.domain.leaf.is_constant:
+            return None
+        bounds = own.by_leaf(self.tree.as_ensemble, level)
+        return bounds if self.outcome_range is None else bounds.clip(*self.outcome_range)
+
     @property
     def warnings(self) -> list[str]:
         """What the user must know before trusting the result."""
@@ -104,6 +113,6 @@ class ShortTree:
         )
         cut_short = (
             f"The short tree's search stopped at the time limit, with {self.resamples} resamples "
-            "begun. Its stability, intervals and held-out losses are rough, or missing."
+            "begun. Its stability and held-out losses are rough, or missing."
         )
         return [unsettled] * (self.agreeing < 2) + [cut_short] * bool(self.is_cut_short)

@@ -252,10 +252,7 @@ def _coverage(entries: Mapping[str, Entry], rows: Rows) -> pd.DataFrame:
     table = []
     for name, entry in entries.items():
         trees, own = entry.trees, entry.calibration
-        bounds = {
-            ("predictive", level): trees.interval(rows.X, level, "predictive", entry.missing)[:, 0]
-            for level in _LEVELS
-        }
+        bounds = {}
         if (
             own
             and own.missing == entry.missing
@@ -263,6 +260,9 @@ def _coverage(entries: Mapping[str, Entry], rows: Rows) -> pd.DataFrame:
         ):
             for level in filter(own.reaches, _LEVELS):
                 bounds["calibrated", level] = own.interval(trees, rows.X, level)
+        for level in _LEVELS:
+            ends = trees.interval(rows.X, level, "predictive", entry.missing)
+            bounds["predictive", level] = ends[:, 0]
         for (kind, level), ends in bounds.items():
             lower, upper = ends.T
             covered = groups.share((lower <= rows.y) & (rows.y <= upper), rows)
