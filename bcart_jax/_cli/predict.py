@@ -16,7 +16,7 @@ from bcart_jax._cli.table_options import TableOptions, table_options
 @click.option(
     "--interval",
     type=click.Choice(["calibrated", "credible", "predictive"]),
-    help="Add bounds for a new outcome, from out-of-sample errors (calibrated). Or add them for the "
+    help="Add bounds for a new outcome, from out-of-sample errors (calibrated). Or for the "
     "mean or the probabilities (credible), or for a new outcome if the model is true (predictive).",
 )
 @click.option(

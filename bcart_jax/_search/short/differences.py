@@ -1,7 +1,7 @@
 """Whether the two sides of each split of any tree differ beyond chance, allowing for the search.
 
-The test is that of `cpp/search/short/evidence.h`, but with the design's own variance. Its p-value is
-multiplied by the number of splits that a search could have made there, whoever made this one.
+The test is that of `cpp/search/short/evidence.h`, but with the design's own variance. Its p-value
+is multiplied by the number of splits that a search could have made there, whoever made this one.
 """
 
 import math
@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc, gammaincc, log_ndtr, ndtri, ndtri_exp, xlogy
+from scipy.special import chdtrc, log_ndtr, ndtri, ndtri_exp, xlogy
 
 from bcart_jax._data import Design
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.layout import Layout
 from bcart_jax._model.problem import Problem
-from bcart_jax._search.short.hurdles import _FALSE_RATE as FALSE_RATE
-from bcart_jax._search.short.hurdles import Contrasts, contrasts_of, hurdles_of
+from bcart_jax._search.short.hurdles import Contrasts, contrasts_of, log_tests
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.samples import Floats, Repeats
 
@@ -42,10 +41,7 @@ class Differences:
     def __init__(self, problem: Problem, ranks: Ranks, repeats: Repeats) -> None:
         form = problem.model.leaf.search_form(repeats.statistics)
         self._design, self._contrasts = repeats.design, contrasts_of(problem, repeats, form)
-        contrasts = self._contrasts
-        degrees = max(len(contrasts.pairs) - 1, 1) if contrasts.is_multinomial else 1
-        hurdles = hurdles_of(problem, ranks, repeats, contrasts)
-        self._log_tests = np.log(FALSE_RATE / gammaincc(degrees / 2, hurdles).clip(_TINY))
+        self._log_tests = log_tests(problem, ranks, repeats, self._contrasts)
 
     def of(self, tree: FittedTree, leaves: NDArray[np.integer]) -> SplitTests:
         """`leaves` holds each distinct row's leaf, counted from the left."""
@@ -54,16 +50,16 @@ class Differences:
             return SplitTests(*np.zeros((3, 0)))
         test = _by_deviance if self._contrasts.is_multinomial else _by_variance
         scores = test(_Sides(layout, leaves, self._design), self._contrasts).clip(0, _MOST_SCORE)
-        log_tests, log_p = self._log_tests[tree.tree.rules.column[:n_splits]], log_ndtr(-scores)
+        tests, log_p = self._log_tests[tree.tree.rules.column[:n_splits]], log_ndtr(-scores)
         p_values, inherited = np.empty(n_splits), np.zeros(layout.width)
         for slots, nodes, left, right in layout.levels:
-            own = log_tests[slots]
-            log_tests[slots] = own + inherited[nodes]
-            expected = 2 * np.exp((log_p[slots] + log_tests[slots]).clip(max=10))
+            own = tests[slots]
+            tests[slots] = own + inherited[nodes]
+            expected = 2 * np.exp((log_p[slots] + tests[slots]).clip(max=10))
             p_values[slots] = -np.expm1(-expected)
             opens = p_values[slots] > SIGNIFICANCE
             inherited[left] = inherited[right] = opens * _OPENING_SHARE * own
-        return SplitTests(p_values, scores, -ndtri_exp(math.log(FALSE_RATE / 2) - log_tests))
+        return SplitTests(p_values, scores, -ndtri_exp(math.log(SIGNIFICANCE / 2) - tests))
 
 
 def sides_of(layout: Layout) -> NDArray[np.intp]:
@@ -85,7 +81,7 @@ class _Sides(NamedTuple):
         return self.layout.pooled(by_leaf[None, None])[0, sides_of(self.layout)]
 
     def by_depth(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-        """The slots at a depth, and each row's `2 * slot + side`, which is past the last if none."""
+        """The slots at a depth, and each row's `2 * slot + side`, or one past the last."""
         n_leaves = self.layout.width // 2
         under = self.layout.pooled(np.eye(n_leaves)[:, None]).T > 0
         for slots, _, left, right in self.layout.levels:

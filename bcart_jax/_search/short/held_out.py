@@ -41,7 +41,7 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
         return losses[rows] / np.take(seen, rows)
 
     def losses(size: int) -> Floats:
-        """Fixed splits may have been chosen on the held-out rows too, so their gain is taken back."""
+        """Fixed splits may have been chosen on the held-out rows too, so they gain nothing."""
         if (fixed := min(size, space.problem.fewest_leaves)) == 1:
             return plain(size)
         if design.weights @ (plain(1) - plain(fixed)) <= 0:

@@ -1,8 +1,8 @@
 """Each leaf's value, with an interval that allows for the tree's having been chosen on these rows.
 
 The interval starts as a score interval, whose variance is the design's and follows the skew. Each
-split above the leaf then moves it back towards the node above: a little for the choice of a cut, and
-up to the whole way if the split is no clearer than a search of noise would find.
+split above the leaf then moves it back towards the node above: a little for the choice of a cut,
+and up to the whole way if the split is no clearer than a search of noise would find.
 """
 
 from dataclasses import replace
@@ -216,7 +216,7 @@ def _allowances(tree: FittedTree, noise: _Noise, tests: SplitTests) -> tuple[Flo
     Then `[downwards or upwards, output, leaf]`: how much of the value may be luck.
     """
     layout = tree.as_ensemble.layout
-    bases, rows = layout.pooled(np.array([noise.bases, noise.rows])[:, None])
+    bases = layout.pooled(noise.bases[None, None])[0]
     values = layout.pooled((noise.values * noise.bases)[:, None]) / bases.clip(_TINY)
     optimism, luck, doubt = np.zeros_like(values), np.zeros((2, *values.shape)), 0 * bases
     shares = _share_of_luck(tests)
@@ -237,8 +237,8 @@ def _allowances(tree: FittedTree, noise: _Noise, tests: SplitTests) -> tuple[Flo
 def _share_of_luck(tests: SplitTests) -> Floats:
     """By slot: how much of its difference the interval must give up.
 
-    A split is seen only if its score passes the threshold, so that score is a truncated normal (Lee,
-    Sun, Sun and Taylor, 2016). Just past the threshold, it says little of the true difference.
+    A split is seen only if its score passes the threshold, so that score is a truncated normal
+    (Lee, Sun, Sun and Taylor, 2016). Just past that, it says little of the true difference.
     """
     errors = np.geomspace(_Z + 1e-3, 30, 200)  # of the score, at the bound
     margins = errors + ndtri(ndtr(-errors) / ndtr(-_Z))
