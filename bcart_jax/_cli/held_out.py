@@ -14,6 +14,7 @@ from bcart_jax._cli.table_options import TableOptions
 from bcart_jax._cli.training_input import BY_ROW, TrainingInput
 from bcart_jax._data import Schema, holdout, learn_schema, select_columns, unusable_targets
 from bcart_jax._data.periods import read_periods
+from bcart_jax._data.retyped import with_one_spelling
 from bcart_jax._data.vectors import read_vector
 from bcart_jax._data.weights import read_weights, which_rows
 from bcart_jax._errors import listing
@@ -108,6 +109,7 @@ def read_test(
     frame = table.read(path, schema, wanted=wanted)
     try:
         y = select_columns(frame, [fitted.target_name]).iloc[:, 0]
+        y = with_one_spelling(y, fitted.classes.tolist()) if labels else y
         task = "regression" if fitted.classes is None else "classification"
         X = matching_columns(frame, schema, has_header=True)
         by_row = {key: frame[named[key]] for key in BY_ROW if named.get(key) in frame}

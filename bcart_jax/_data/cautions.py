@@ -1,11 +1,11 @@
 """Warnings about training data that can be fitted, but probably not as its owner meant."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
+from bcart_jax._data.retyped import folded_label
 from bcart_jax._data.spellings import shortest_decimal
 from bcart_jax._data.vectors import Level, Vector
 from bcart_jax._notices import notify
@@ -80,7 +80,7 @@ def warn_of_two_spellings(name: str, levels: Sequence[Level], declared: bool) ->
         if re.fullmatch(r"-?\d+\.0+", word):
             plain = shortest_decimal(word) or word
         elif not declared:
-            plain = unicodedata.normalize("NFKC", word).casefold().strip().rstrip(".\0")
+            plain = folded_label(word)
         if (first := seen.setdefault(plain, level)) != level:
             remedy = " If not, --categorical COLUMN (`categorical` in Python) ends this warning."
             notify(

@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, chain, islice
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
 from bcart_jax._data import margins, text
 from bcart_jax._data.header import Line, find_header, numbered_names
-from bcart_jax._data.limits import check_file_width
+from bcart_jax._data.limits import check_file_width, check_training_size
 
 _BLOCK = 1 << 22  # characters
+_LONG_FILE = 1 << 25  # bytes
 _TOP_LINES, _TOP_CELLS, _FEWEST_TOP_LINES = 200, 10_000, 20
 _HEAD, _LONGEST_CELL = 1 << 19, 1 << 22
 _RIVALS = "\t;|,"  # Names and numbers often hold commas, so a comma is the last resort.
@@ -23,6 +25,7 @@ _NO_SEPARATOR = "\x1f"
 _SPACES = " \t\n\r\f\v\xa0\u200b\ufeff"
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 _EXCEL_SEPARATOR = re.compile('"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_STARTS_A_CELL = np.array([bytes([byte]).isalnum() or byte in b"-." for byte in range(256)])
 _SPACED_CELL = re.compile(r'(?:"[^"]*"|\S)+')
 
 
@@ -72,6 +75,14 @@ class Delimited:
     def how_split(self) -> str:
         at = "no separator" if len(self.header) == 1 else f"the separator {self.separator!r}"
         return f" The file was split at {at}, which --separator changes."
+
+    def check_length(self, n_bytes: int, most_rows: int) -> None:
+        """If the file looks too long, count its lines, which is far quicker than reading them."""
+        texts = self._texts()
+        first = next(texts, "")[self._start :] if self.header and n_bytes > _LONG_FILE else ""
+        if first.count("\n") * n_bytes > most_rows * len(first) * 0.9:
+            for rows in accumulate(map(_sure_rows, chain([first], texts))):
+                check_training_size(rows, 0, most_rows)
 
     def blocks(self) -> Iterator[tuple[list[pa.Array], bool]]:
         """The trimmed cells by column, without blank lines, and whether the block is the last."""
@@ -186,6 +197,16 @@ def _lines(block: str, separator: str, keeps_quotes: bool = False) -> Iterator[t
         if last == "\n":
             yield tuple(cells), found.end()
             cells = []
+
+
+def _sure_rows(block: str) -> int:
+    """The lines that start outside quotes, with a letter, a digit, a sign or a quoted one."""
+    data = np.frombuffer(f"\n{block}\n".encode(), np.uint8)
+    starts = np.flatnonzero(data[:-2] == ord("\n")) + 1
+    if '"' in block:
+        starts = starts[np.searchsorted(np.flatnonzero(data == ord('"')), starts) % 2 == 0]
+        starts += data[starts] == ord('"')
+    return np.count_nonzero(_STARTS_A_CELL[data[starts]])
 
 
 def _top(block: str, separator: str) -> list[tuple[Line, int]]:

@@ -27,6 +27,7 @@ from bcart_jax._data.limits import MAX_SHORT_ROWS, check_training_size
 from bcart_jax._data.margins import without_sums
 from bcart_jax._data.missing_codes import without_codes
 from bcart_jax._data.parquet import read_parquet
+from bcart_jax._data.retyped import with_one_spelling
 from bcart_jax._data.schema import Schema
 from bcart_jax._data.tables import HOW_READ, select_columns
 from bcart_jax._data.workbooks import read_sheet
@@ -99,6 +100,8 @@ def read_table(
                 file_kinds.check_is_text(stream, encoding, shown)
             decoded = partial(_decoded, file, sheet, encoding)
             source = Delimited(decoded, layout, (*missing, *GAP_WORDS), cells.labels)
+            if limit:
+                source.check_length(file.stat().st_size, limit)
             frame = _read_text(source, cells, names, limit, non_predictors)
             frame.attrs[HOW_READ] = source.how_split
         else:
@@ -113,6 +116,10 @@ def read_table(
         raise ValueError(f"{shown!r} has no rows of data below a header.")
     for name in frame if missing else ():
         frame[name] = without_codes(frame[name], missing)
+    for name in [name for name in frame if name not in text_columns or cells.levels.get(name)]:
+        column = frame[name]
+        if (respelt := with_one_spelling(column, cells.levels.get(name, ()))) is not column:
+            frame[name] = respelt
     if schema is None:
         select_columns(frame, text_columns)
     return without_sums(frame)

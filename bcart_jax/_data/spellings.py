@@ -42,6 +42,13 @@ def accent_forms(level: str) -> list[str]:
     return [unicodedata.normalize("NFC", level), unicodedata.normalize("NFD", level)]
 
 
+def in_every_form(chosen: Sequence[Level], levels: Sequence[Level]) -> list[str]:
+    """As text, with accents either way, but for a form that is another of the `levels`."""
+    others = {*levels} - {*chosen}
+    forms = (form for level in map(str, chosen) for form in (level, *accent_forms(level)))
+    return [form for form in dict.fromkeys(forms) if form not in others]
+
+
 def with_one_accent(labels: Sequence[Level]) -> list[Level]:
     """Each label with joined accents. One in neither usual form stays, unless it has a twin."""
     joined = list(map(_joined, labels))

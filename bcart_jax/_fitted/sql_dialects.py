@@ -111,11 +111,12 @@ class Standard:
             tests = self._among(
                 shortest, [form for form, level in decimals.items() if level in levels]
             )
-            tests += self._among(
-                written, [str(one) for one in levels if one not in decimals.values()]
-            )
+            rest = [one for one in levels if one not in decimals.values()]
+            tests += self._among(written, spellings.in_every_form(rest, column.levels))
         else:
-            tests = self._among(self._as_label(name), list(map(str, levels)))
+            tests = self._among(
+                self._as_label(name), spellings.in_every_form(levels, column.levels)
+            )
         return f"({' OR '.join(tests)})" if len(tests) > 1 else "".join(tests) or "1 = 0"
 
     def _among(self, operand: str, values: Sequence[Level]) -> list[str]:
