@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from bcart_jax._data import Design, Sampling, n_rows, take_rows, target
@@ -52,7 +53,8 @@ def compare(
     A Bayesian estimator gives two rows: its posterior average and its modal tree. `loss` is the
     held-out RMSE or log-loss, and `behind` its distance from the best. Each has a standard error
     over the rows, or the groups. `leaves` is the mean size of a tree, and `seconds` the mean time
-    of a fit. No group, and no set of copied rows, is in more than one fold.
+    of a fit. No group, and no set of copied rows, is in more than one fold. A short tree's own
+    fit gets the groups and strata too.
     """
     classifies = _classifies(estimators)
     check_paired(X, y=y, sample_weight=sample_weight, groups=groups, strata=strata)
@@ -70,6 +72,9 @@ def compare(
     held_out = [shares for shares in design.folds(folds, rng) if shares.any()]
     # Methods that know only repeats would take a survey's weights for as many rows.
     weights = design.effective_weights if design.kind == "sampling" else design.weights
+    labels = {
+        name: own for name in ("groups", "strata") if (own := getattr(design, name)) is not None
+    }
 
     records: dict[str, _Record] = defaultdict(_Record)
     unconverged: dict[str, int] = defaultdict(int)
@@ -82,8 +87,13 @@ def compare(
             test, train = kept[shares > 0], kept[shares < 1]
             left = share_of(weights, 1 - shares)[shares < 1]
             options = {} if sample_weight is None else {"sample_weight": left}
+            model = clone(estimators[method])
+            if getattr(model, "weight_kind", None) == "auto":
+                model.set_params(weight_kind=weight_kind)
+            if has_fit_parameter(model, "groups") and _wants_groups(model):
+                options |= {name: own[shares < 1] for name, own in labels.items()}
             start = time.perf_counter()
-            model = clone(estimators[method]).fit(take_rows(X, train), y[train], **options)
+            model.fit(take_rows(X, train), y[train], **options)
             seconds = time.perf_counter() - start
             unconverged[method] += hasattr(model, "posterior_") and not model.converged_
             for label, predictor, leaves in _predictors(method, model):
@@ -115,6 +125,11 @@ def _classifies(estimators: Mapping[str, Any]) -> bool:
     if len(kinds) > 1:
         raise ValueError("The estimators must be all regressors or all classifiers.")
     return kinds.pop()
+
+
+def _wants_groups(model: Any) -> bool:
+    """The Bayesian estimators take the argument only to refuse it."""
+    return bool(model.get_metadata_routing().consumes("fit", ["groups"]))
 
 
 def _predictors(name: str, model: Any) -> Iterator[tuple[str, Any, float]]:

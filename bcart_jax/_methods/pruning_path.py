@@ -50,10 +50,12 @@ def cross_validate(
     That is the log-loss, or the squared error of the standardised target.
     """
     data, leaf, sample = problem.data, problem.model.leaf, whole_sample(problem)
-    n_folds = min(whole_number(n_folds, "folds", 2, _MOST_FOLDS), data.n_rows)
+    units = np.arange(data.n_rows) if data.design.clusters is None else data.design.clusters
+    n_units = int(units.max()) + 1
+    n_folds = min(whole_number(n_folds, "folds", 2, _MOST_FOLDS), n_units)
     if n_folds == 1:
         return np.zeros(1), np.zeros(1)
-    folds = np.random.default_rng(seed).permutation(data.n_rows) % n_folds
+    folds = np.random.default_rng(seed).permutation(n_units)[units] % n_folds
     statistics = leaf.row_statistics(data)
 
     def held_out_loss(fold: int) -> np.ndarray:

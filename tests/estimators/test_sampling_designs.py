@@ -179,6 +179,16 @@ def test_rows_that_only_coincide_are_not_taken_for_training_rows(table):
     assert fitted.validate(table[200:], y[200:] > 1).seen_share == 0
 
 
+def test_compared_and_rival_trees_allow_for_groups():
+    rng, school = np.random.default_rng(0), LABELS["groups"]
+    table, noise = rng.random((80, 2))[school], rng.normal(rng.normal(0, 1, 40)[school])
+    short = ShortTreeRegressor(resamples=0, random_state=0)
+    assert compare({"short": short}, table, noise, groups=school, folds=2)["leaves"].item() == 1
+    new = rng.random((40, 2))[school], rng.normal(rng.normal(0, 1, 40)[school])
+    scores = short.fit(table, noise, groups=school).validate(*new, groups=school).scores
+    assert scores["loss"]["pruned CART"] < 1.15 * scores["loss"]["no predictors"]
+
+
 def test_compared_methods_never_see_a_held_out_rows_copy_or_group():
     methods = {"nearest": KNeighborsRegressor(1), "mean": DummyRegressor()}
     noise = np.random.default_rng(0).normal(size=200).repeat(4)

@@ -38,7 +38,8 @@ def in_standard_order(data: TrainingData) -> TrainingData:
     weights as for repeated rows.
     """
     rows = np.lexsort((data.weights, data.y, row_keys(data.codes)))
-    if data.total_weight > MAX_ROWS or np.any(data.weights % 1):
+    are_repeats = data.design.clusters is None and not np.any(data.weights % 1)
+    if not are_repeats or data.total_weight > MAX_ROWS:
         return rows_of(data, rows)
     repeated = rows_of(data, rows.repeat(data.weights[rows].astype(int)))
     once = np.ones(len(repeated.y))
