@@ -15,7 +15,7 @@ from bcart_jax._data.limits import check_training_size
 from bcart_jax._data.sampling import WEIGHT_KINDS
 from bcart_jax._estimators import decisions, resuming
 from bcart_jax._estimators.base import keeps_notices, parameters
-from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
+from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, seed_from
 from bcart_jax._estimators.interrupts import after_interrupt, interrupted
 from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._estimators.short import ShortTreeClassifier, ShortTreeEstimator, ShortTreeRegressor
@@ -355,11 +355,9 @@ class _BayesianCART(_Sampled):
         return isinstance(value, str | int | float | None) and value == _DEFAULTS[name]
 
     def _choose_seed(self, earlier: Checkpoint | None) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        if earlier:
+        if earlier and not isinstance(self.random_state, Integral):
             return earlier.run.seed
-        return int(check_random_state(self.random_state).randint(2**31))
+        return seed_from(self.random_state)
 
     def _settings(
         self, sampler: str, seed: int, steps: int | None, max_time: float | None

@@ -5,9 +5,11 @@ only `get_params` and `set_params`. So in those commands' own processes, stand-i
 """
 
 import inspect
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 from bcart_jax import _process
+from bcart_jax._model.settings import whole_number
 
 __all__ = [
     "BaseEstimator",
@@ -15,7 +17,7 @@ __all__ = [
     "ConvergenceWarning",
     "RegressorMixin",
     "check_is_fitted",
-    "check_random_state",
+    "seed_from",
 ]
 
 if TYPE_CHECKING or _process.needs_scikit_learn:
@@ -43,6 +45,15 @@ else:
 
     def check_is_fitted(estimator: Any) -> None:
         """A command fits or loads an estimator before it uses it."""
+
+
+def seed_from(random_state: Any) -> int:
+    """The number itself, or else one that is drawn as scikit-learn's estimators would."""
+    if not isinstance(random_state, Integral):
+        from sklearn.utils import check_random_state
+
+        random_state = check_random_state(random_state).randint(2**31)
+    return whole_number(random_state, "random_state", 0)
 
 
 def check_random_state(seed: Any) -> Any:

@@ -12,7 +12,7 @@ from bcart_jax._io.leaves import DOMAIN
 from bcart_jax._io.posteriors import PRIOR_AND_LIMITS
 from bcart_jax._io.records import ANY, TEXT, Array, Choice, Key, Maybe, Record, Type
 from bcart_jax._io.runs import RUN
-from bcart_jax._model.problem import Problem
+from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem
 from bcart_jax._sampler.run import Run
 
 
@@ -57,18 +57,19 @@ class _IfPlain(Type):
         return value
 
 
-SETTINGS = Record(
-    "settings",
-    dict,
+_TYPED = (
     *PRIOR_AND_LIMITS,
     Key("leaf", _IfPlain(), "as given; null if that is not plain data"),
     Key("splits", Maybe(TEXT)),
+)
+_OTHERS = [name for name in PROBLEM_SETTINGS if name not in {key.name for key in _TYPED}]
+SETTINGS = Record(
+    "settings",
+    dict,
+    *_TYPED,
     Key("cuts", ANY, "as given"),
     Key("categorical", ANY, "as given"),
-    *(
-        Key(name, ANY, "as given", default=None)
-        for name in ("monotonic_cst", "top_splits", "baseline")
-    ),
+    *(Key(name, ANY, "as given", default=None) for name in _OTHERS),
     Key("weights", Maybe(TEXT), "the name of their column, if known"),
     Key("weight_kind", Maybe(TEXT), "as given; null if no weight was scaled", default=None),
     *(Key(name, ANY, "as given", default=None) for name in ("event", "costs", "class_weight")),

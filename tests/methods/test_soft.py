@@ -65,6 +65,10 @@ def test_the_summary_holds_all_that_is_needed_to_predict(model):
     share = expit(linear(summary["gates"]["1"]))
     left, right = (linear(summary["experts"][position]["outputs"]["y"]) for position in "23")
     np.testing.assert_allclose(model.predict(X), share * left + (1 - share) * right, rtol=1e-9)
+    assert model.leaves_["rows"].sum() == pytest.approx(model.splits_["rows"][1])
+    assert all(
+        text in str(model.tree_) for text in [*model.leaves_["formula"], *model.splits_["rule"]]
+    )
 
 
 def test_the_target_may_be_shifted_and_scaled(model):

@@ -1,20 +1,18 @@
 """What the classic methods share: their limits, and being one tree or a weighted sum of trees."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import TellsItself, parameters
-from bcart_jax._estimators.contract import check_is_fitted, check_random_state
+from bcart_jax._estimators.contract import check_is_fitted, seed_from
 from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._fitted import Ensemble, FittedTree
 from bcart_jax._formatting import leaves_in_words, quantity
 from bcart_jax._model.problem import Problem, make_problem
-from bcart_jax._model.settings import flag, whole_number
-from bcart_jax._native.library import library_for
+from bcart_jax._model.settings import flag
 from bcart_jax._search.greedy.rows import in_standard_order
 from bcart_jax._summaries.columns import importance
 from bcart_jax._tree.arrays import MAX_DEPTH
@@ -45,11 +43,7 @@ class Method(TellsItself):
             max_depth=self.max_depth,
             max_leaves=self.max_leaves,
         )
-        library_for("cpu")  # Warns if the install has no kernel.
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        self._grow(problem, whole_number(seed, "random_state", 0))
+        self._grow(problem, seed_from(self.random_state))
 
     def _grow(self, problem: Problem, seed: int) -> None:
         """Set the fitted attributes, from the rows in their standard order."""

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bcart_jax._data import TrainingData
 from bcart_jax._estimators.base import TellsItself, TreeClassifier, TreeRegressor, parameters
-from bcart_jax._estimators.contract import check_random_state
+from bcart_jax._estimators.contract import check_is_fitted, seed_from
 from bcart_jax._methods.soft.design import Design
 from bcart_jax._methods.soft.fit import fit_soft_tree
 from bcart_jax._methods.soft.shape import Gates, full_gates, gates_like
@@ -48,6 +49,7 @@ _REFERENCE = """
     Attributes
     ----------
     tree_ : prints the gates and leaves in the user's units; has `n_leaves` and `summary()`
+    leaves_, splits_ : the same, as tables
     bounds_ : each restart's evidence lower bound, up to a constant
     """
 
@@ -69,11 +71,23 @@ class _SoftTree(TellsItself):
     device: str | None = None
     random_state: int | np.random.RandomState | None = None
 
+    @property
+    def leaves_(self) -> pd.DataFrame:
+        """By position: the rows, each counted by the share of it that arrives, and the formula."""
+        check_is_fitted(self)
+        return self.tree_.table(of_gates=False)
+
+    @property
+    def splits_(self) -> pd.DataFrame:
+        """By position: the rows, and as the rule the weight with which they go left."""
+        check_is_fitted(self)
+        return self.tree_.table(of_gates=True)
+
     def _fit(self, data: TrainingData) -> None:
         self._check_leaves(data)
         restarts = whole_number(self.restarts, "restarts", 1, _MOST_RESTARTS)
         steps = whole_number(self.steps, "steps", 1, _MOST_STEPS)
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = seed_from(self.random_state)
         settings = Settings(steps=self.tree_steps, device=self.device, seed=seed)
         design = Design.learn(data)
         features = design.read(data.X, np.float32)

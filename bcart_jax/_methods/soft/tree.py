@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 
 from bcart_jax._data import n_rows, take_rows
@@ -27,6 +28,10 @@ class Gate(NamedTuple):
     coefficients: np.ndarray  # [1 + feature]: the log odds of going left
     left: "Gate | Expert"
     right: "Gate | Expert"
+
+    @property
+    def rows(self) -> float:
+        return self.left.rows + self.right.rows
 
 
 def link_nodes(fit: Fit, rows: FeatureRows, position: int = 1) -> Gate | Expert:
@@ -79,13 +84,20 @@ class SoftTree:
         means = {feature.name: feature.centre for feature in self.design.features}
         return {"gates": gates, "experts": leaves, "if_missing": means}
 
+    def table(self, of_gates: bool) -> pd.DataFrame:
+        nodes = {at: own for own, at, _ in _walk(self.root) if isinstance(own, Gate) == of_gates}
+        columns = {
+            "rule" if of_gates else "formula": [self._text(node) for node in nodes.values()],
+            "rows": [node.rows for node in nodes.values()],
+        }
+        return pd.DataFrame(columns, pd.Index(nodes, name="node"))
+
     def __repr__(self) -> str:
         lines = []
         for node, position, indent in _walk(self.root):
-            if isinstance(node, Gate):
-                text = f"go left with weight {self._formula(node.coefficients, 'logit')}"
-            else:
-                text = f"{self._expert_text(node)}  [{counted(round(node.rows, 1))}]"
+            text = self._text(node)
+            if isinstance(node, Expert):
+                text += f"  [{counted(round(node.rows, 1))}]"
             side = "" if position == 1 else ("left: ", "right: ")[position % 2]
             lines.append("|   " * indent + side + text)
         return "\n".join(lines)
@@ -103,8 +115,10 @@ class SoftTree:
         first, *others = map(plain, self.classes)
         return [f"log odds of {label} to {first}" for label in others]
 
-    def _expert_text(self, expert: Expert) -> str:
-        outputs = zip(self._output_names(), expert.coefficients, strict=True)
+    def _text(self, node: Gate | Expert) -> str:
+        if isinstance(node, Gate):
+            return f"go left with weight {self._formula(node.coefficients, 'logit')}"
+        outputs = zip(self._output_names(), node.coefficients, strict=True)
         texts = [f"{name} = {self._formula(row, 'identity')}" for name, row in outputs]
         return "; ".join(texts) or "the only class"
 
