@@ -1,12 +1,16 @@
 """Short fits of small tables. Tables of one padded shape share one compiled program."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor, datasets
+from bcart_jax._io.encoding import decode, encode
+from bcart_jax._io.leaves import SCHEMA
+from bcart_jax._io.records import Scope
 
 SHORT = {"restarts": 8, "steps": 2000, "random_state": 0}
 SHORT_FLAGS = ["--restarts", "8", "--steps", "2000", "--quiet"]
@@ -38,6 +42,13 @@ def steps_table(rows=60):
     )
     y = 10.0 * (X["x"] >= rows / 2) + 4.0 * (X["group"] == "b") + rng.normal(0, 0.5, rows)
     return X, y.rename("y")
+
+
+def as_saved(schema):
+    """Once written as a model file holds it, and read again."""
+    arrays = []
+    text = json.dumps(encode(SCHEMA.write(schema), arrays), allow_nan=False)
+    return SCHEMA.read(decode(json.loads(text), arrays), Scope({}, {}))
 
 
 def assert_same_draws(first, second):

@@ -1,8 +1,7 @@
 """The columns of a training table, which turn any later table into the same codes."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -91,27 +90,6 @@ class Schema:
             if own.is_withheld and len(own.levels) == len(new.levels):
                 columns[position] = replace(own, levels=new.levels, is_withheld=False)
         return replace(self, columns=tuple(columns))
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain values that `json.dumps(..., allow_nan=False)` accepts."""
-        columns = [
-            asdict(column)
-            | {
-                "edges": ["-inf" if edge == -math.inf else edge for edge in column.edges],
-                "levels": list(column.levels),
-            }
-            for column in self.columns
-        ]
-        return {"named": self.named, "columns": columns, "optional": list(self.optional)}
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
-        columns = []
-        for fields in saved["columns"]:
-            edges = tuple(-math.inf if edge == "-inf" else edge for edge in fields["edges"])
-            levels, terms = tuple(fields["levels"]), tuple(map(tuple, fields["terms"]))
-            columns.append(Column(**fields | {"edges": edges, "levels": levels, "terms": terms}))
-        return cls(tuple(columns), saved["named"], tuple(saved["optional"]))
 
     def _own_positions(self) -> dict[str, int]:
         return {column.name: position for position, column in enumerate(self.own_columns)}

@@ -53,8 +53,8 @@ def columns_per_split(problem: Problem, wanted: Any) -> int:
         return math.isqrt(n_columns)
     if isinstance(wanted, Integral):
         return min(whole_number(wanted, "max_features", 1), n_columns)
-    if isinstance(wanted, Real) and 0 < wanted <= 1:
-        return max(1, int(wanted * n_columns))
+    if isinstance(wanted, Real) and 0 < float(wanted) <= 1:
+        return max(1, int(float(wanted) * n_columns))
     raise ValueError(
         f'max_features must be a count, a share of the columns or "sqrt", not {wanted!r}.'
     )

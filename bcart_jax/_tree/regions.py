@@ -23,11 +23,9 @@ class Order(NamedTuple):
     def narrowed(self, region: Region, column: int, values: int) -> Region:
         return {**region, column: region.get(column, self.possible[column]) & values}
 
-    def violations(
-        self, splits: Splits, values: Sequence[float], region: Region | None = None
-    ) -> Iterator[tuple[int, int]]:
+    def violations(self, splits: Splits, values: Sequence[float]) -> Iterator[tuple[int, int]]:
         """The leaves, counted from the left, that one change takes a row between, the wrong way."""
-        regions = {1: region or {}}
+        regions: dict[int, Region] = {1: {}}
         for position, (column, left) in sorted(splits.items()):
             for side, taken in enumerate((left, ~left)):
                 regions[2 * position + side] = self.narrowed(regions[position], column, taken)
@@ -50,10 +48,6 @@ def _differ_only_in(column: int, first: Region, second: Region) -> bool:
 
 def from_the_left(leaves: Iterable[int]) -> list[int]:
     return sorted(leaves, key=lambda position: position << (32 - position.bit_length()))
-
-
-def cut_bits(cut: int, missing_left: int) -> int:
-    return (2 << max(cut + 1, 0)) - 2 + int(missing_left)
 
 
 def as_bits(flags: np.ndarray) -> int:

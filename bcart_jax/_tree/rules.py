@@ -71,12 +71,6 @@ def distinct_rules(rules: Rule, groups: np.ndarray | None = None) -> tuple[np.nd
     return firsts, kind
 
 
-def pack_levels(levels: Array) -> Array:
-    """The subset that holds the levels flagged in `bool[words * 32]`."""
-    bits = levels.reshape(len(levels) // WORD_BITS, WORD_BITS).astype(jnp.uint32)
-    return (bits << jnp.arange(WORD_BITS, dtype=jnp.uint32)).sum(axis=1, dtype=jnp.uint32)
-
-
 def goes_left(
     rule: Rule, codes: Integer[AnyArray, "*#batch rows"]
 ) -> Bool[AnyArray, "*batch rows"]:

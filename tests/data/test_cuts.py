@@ -1,4 +1,3 @@
-import json
 import sys
 
 import numpy as np
@@ -7,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bcart_jax._data import Schema, learn_schema
+from bcart_jax._data import learn_schema
+from tests.small_fits import as_saved
 
 pytestmark = pytest.mark.filterwarnings("error")
 HUGE = sys.float_info.max
@@ -41,10 +41,9 @@ def test_close_and_extreme_values_are_separated_by_a_short_cut(values, printed):
     assert schema.columns[0].cut_text(0).split()[-1] == printed
 
 
-def test_infinities_are_values_and_survive_json():
+def test_infinities_are_values_and_survive_a_file():
     for values in [-np.inf, -HUGE, 0, HUGE, np.inf], [-np.inf, 1, np.inf], [-np.inf, np.inf]:
-        saved = json.dumps(learn(values).to_json(), allow_nan=False)
-        assert codes(Schema.from_json(json.loads(saved)), values) == list(range(len(values)))
+        assert codes(as_saved(learn(values)), values) == list(range(len(values)))
 
 
 COLUMNS = st.one_of(

@@ -1,5 +1,4 @@
 import datetime as dt
-import json
 from contextlib import nullcontext
 from decimal import Decimal
 
@@ -13,12 +12,12 @@ import scipy.sparse
 from bcart_jax._data import (
     MAX_LEVELS,
     MISSING,
-    Schema,
     learn_schema,
     n_rows,
     take_rows,
 )
 from bcart_jax._data.limits import MAX_SHORT_ROWS
+from tests.small_fits import as_saved
 
 pytestmark = pytest.mark.filterwarnings("error")
 M = MISSING
@@ -75,7 +74,7 @@ def test_every_library_gives_the_same_codes_and_cuts(library):
     assert encoded.dtype == np.uint16 and encoded.flags.c_contiguous
     assert encoded.tolist() == reference.encode(X).tolist() == MIXED_CODES
     assert [c.cuts for c in schema.columns] == [c.cuts for c in reference.columns]
-    assert Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False))) == schema
+    assert as_saved(schema) == schema
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -1,6 +1,5 @@
 """Oblique rules: the dictionary, its prior, the sampler on it, and the rules as users see them."""
 
-import json
 import sqlite3
 from contextlib import closing
 
@@ -10,13 +9,13 @@ import pandas as pd
 import pytest
 
 from bcart_jax import load
-from bcart_jax._data import MISSING, Schema, prepare
+from bcart_jax._data import MISSING, prepare
 from bcart_jax._model.oblique import MAX_COMBINATIONS
 from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
 from tests import listing
-from tests.small_fits import regressor, unconverged
+from tests.small_fits import as_saved, regressor, unconverged
 
 pytestmark = unconverged
 
@@ -122,7 +121,7 @@ def test_the_dictionary_ignores_the_order_of_rows_and_counts_weights_as_repeats(
 def test_new_rows_are_encoded_like_training_rows_with_any_gap_missing():
     X, truth = slanted_table(150, 0)
     data = oblique(X, truth).data
-    schema = Schema.from_json(json.loads(json.dumps(data.schema.to_json())))
+    schema = as_saved(data.schema)
     np.testing.assert_array_equal(schema.encode(X), data.codes)
     assert ((data.codes[3:] == MISSING) == X["grams"].isna().to_numpy()).all()
 

@@ -13,7 +13,7 @@ from jax import Array, lax
 from bcart_jax._search.greedy.state import Grower
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.edits import select
-from bcart_jax._tree.rules import WORD_BITS, Rule, make_rule, pack_levels
+from bcart_jax._tree.rules import WORD_BITS, Rule, make_rule
 from bcart_jax._tree.streams import fold, unit_interval
 
 # As in cpp/search/greedy/grow_split.h.
@@ -97,5 +97,6 @@ def _best_subset(grower: Grower, column: Array, histogram: Array) -> tuple[Array
     chosen = jnp.zeros(len(levels), bool).at[orders[ordering]].set(levels <= last)
     chosen = jnp.where(present, chosen, 2 * below[ordering, last, 0] >= total[0])
     left = chosen == chosen[0]
-    subset = pack_levels(left & (levels < n_bins + grower.has_missing[column]))
+    bits = (left & (levels < n_bins + grower.has_missing[column])).reshape(-1, WORD_BITS)
+    subset = (bits << jnp.arange(WORD_BITS, dtype=jnp.uint32)).sum(axis=1, dtype=jnp.uint32)
     return gains.max(), make_rule(column, 0, left[n_bins], subset)

@@ -43,7 +43,7 @@ def above_zero(predicted: Floats, y: Floats, weights: Floats) -> Floats:
 def ratio(y: Floats, weights: Floats, exposure: Floats | float = 1.0) -> tuple[float, Floats]:
     """The mean for a unit of exposure, and its change for a unit of each row's weight."""
     total = (weights * exposure).sum() or math.nan
-    value = weights @ y / total
+    value = float(weights @ y / total)
     return value, (y - value * exposure) / total
 
 

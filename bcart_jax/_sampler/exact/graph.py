@@ -8,7 +8,7 @@ import pandas as pd
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampler.exact import limits
-from bcart_jax._sampler.exact.rule_table import RuleTable, rule_table
+from bcart_jax._sampler.exact.rule_table import CellRoutes, rule_table
 
 _CHUNK = 1 << 19
 
@@ -26,7 +26,7 @@ class Splits(NamedTuple):
 class Graph(NamedTuple):
     """Set 0 holds every row."""
 
-    table: RuleTable
+    table: CellRoutes
     members: np.ndarray  # uint8[set, cell / 8]: a bit for each cell
     keys: np.ndarray  # uint64[set]: the sum of its cells' random tags, which identifies it
     splits: Splits  # in the order of their parents
@@ -52,13 +52,13 @@ def build_graph(problem: Problem) -> Graph:
     return Graph(table, members, keys, Splits(*map(np.concatenate, zip(*found, strict=True))))
 
 
-def chunks(table: RuleTable, items: np.ndarray) -> Iterator[np.ndarray]:
+def chunks(table: CellRoutes, items: np.ndarray) -> Iterator[np.ndarray]:
     """Runs of items, so short that an array of items by rules or by cells stays small."""
     step = max(1, _CHUNK // max(table.left.shape))
     return (items[start : start + step] for start in range(0, len(items), step))
 
 
-def unpack(table: RuleTable, members: np.ndarray) -> np.ndarray:
+def unpack(table: CellRoutes, members: np.ndarray) -> np.ndarray:
     """`[set, cell]`, 0 or 1."""
     return np.unpackbits(members, axis=1, count=len(table.left))
 
@@ -72,7 +72,7 @@ def equivalent_rules(
     return keys == graph.keys[left, None], keys == graph.keys[right, None]
 
 
-def _left_tags(table: RuleTable, cells: np.ndarray, rules: np.ndarray | slice) -> np.ndarray:
+def _left_tags(table: CellRoutes, cells: np.ndarray, rules: np.ndarray | slice) -> np.ndarray:
     """`[tag, set, rule]`. These sums stay below 2^53, so floats hold them exactly."""
     return (table.tags[:, None, :] * cells) @ table.left[:, rules]
 
@@ -83,7 +83,7 @@ def _key(tags: np.ndarray) -> np.ndarray:
 
 
 def _split_sets(
-    problem: Problem, table: RuleTable, parents: np.ndarray, cells: np.ndarray, keys: np.ndarray
+    problem: Problem, table: CellRoutes, parents: np.ndarray, cells: np.ndarray, keys: np.ndarray
 ) -> tuple[Splits, np.ndarray, np.ndarray]:
     """The parents' splits, the keys with the new sets added, and each new set's origin."""
     tags = _left_tags(table, cells, slice(None))
@@ -112,7 +112,7 @@ def _first_appearances(numbers: np.ndarray, least: int) -> np.ndarray:
     return np.flatnonzero(np.diff(highest))
 
 
-def _child_members(table: RuleTable, cells: np.ndarray, origins: np.ndarray) -> list[np.ndarray]:
+def _child_members(table: CellRoutes, cells: np.ndarray, origins: np.ndarray) -> list[np.ndarray]:
     """From rows of (parent among `cells`, rule, 0 for its left child or 1 for its right)."""
     return [
         np.packbits(cells[owner] & (table.left.T[rule] != side[:, None]), axis=1)
@@ -120,7 +120,7 @@ def _child_members(table: RuleTable, cells: np.ndarray, origins: np.ndarray) -> 
     ]
 
 
-def _check_growth(table: RuleTable, n_sets: int, n_to_split: int, n_splits: int) -> None:
+def _check_growth(table: CellRoutes, n_sets: int, n_to_split: int, n_splits: int) -> None:
     n_cells, n_rules = table.left.shape
     cause = f"its trees can form {n_sets:,} or more different sets of rows"
     limits.check_size(n_sets, limits.MOST_ROW_SETS, cause)

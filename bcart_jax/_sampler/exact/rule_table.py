@@ -12,7 +12,7 @@ from bcart_jax._tree.arrays import take
 from bcart_jax._tree.rules import Rule, goes_left, make_rule
 
 
-class RuleTable(NamedTuple):
+class CellRoutes(NamedTuple):
     """A cell is a group of rows with the same codes, which no rule can part."""
 
     rules: Rule  # [rule], by column and then by cut
@@ -21,7 +21,7 @@ class RuleTable(NamedTuple):
     tags: np.ndarray  # float64[3, cell]: the integer weight, and two random 32-bit numbers
 
 
-def rule_table(problem: Problem) -> RuleTable:
+def rule_table(problem: Problem) -> CellRoutes:
     columns = problem.data.schema.columns
     has_rules = np.isfinite(problem.model.rules.log_prior[: len(columns)])
     used = np.flatnonzero(has_rules & (problem.most_leaves > 1))
@@ -46,7 +46,7 @@ def rule_table(problem: Problem) -> RuleTable:
         rules.subset[own, :1] = subset[:, None]
         left[:, own] = goes_left(take(rules, own), problem.data.codes[index, first_rows][None]).T
     tags = np.vstack([sums[:, 0], np.random.default_rng(0).integers(1 << 32, size=(2, n_cells))])
-    return RuleTable(rules, left, in_units(problem.model, sums.T), tags.astype(np.float64))
+    return CellRoutes(rules, left, in_units(problem.model, sums.T), tags.astype(np.float64))
 
 
 def _cells(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

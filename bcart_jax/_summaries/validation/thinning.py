@@ -16,12 +16,7 @@ from bcart_jax._fitted.sql import Scorer
 from bcart_jax._formatting import for_json, wrapped
 from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.losses import LEAST_PROBABILITY
-from bcart_jax._summaries.validation.rows import (
-    Rows,
-    loss_name,
-    losses,
-    untilted,
-)
+from bcart_jax._summaries.validation.rows import Rows, loss_name, losses, untilted
 
 MOST_TREES = 500  # SQLite adds at most 1,000 terms.
 _MOST_ROWS = 2000
@@ -112,9 +107,8 @@ def thin(whole: Ensemble, problem: Problem, n_trees: int, rows: Rows | None) -> 
     choosing, judging = order[::2][: min(_MOST_ROWS, 64 + _MOST_VALUES // width)], order[1::2]
 
     def encoded(some: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        return data.codes[:, some], None if problem.features is None else problem.features[
-            ..., some
-        ]
+        features = problem.features
+        return data.codes[:, some], None if features is None else features[..., some]
 
     thinned = whole
     if len(whole) > n_trees:
@@ -143,12 +137,9 @@ def thin(whole: Ensemble, problem: Problem, n_trees: int, rows: Rows | None) -> 
         divergence = rel_entr(*(p.clip(LEAST_PROBABILITY) for p in (full, few))).sum(axis=1)
         cost["extra"] = max(0.0, float(np.average(divergence, weights=weights)))
     elif domain.leaf.variance_power is not None:
+        measure: Any = domain.leaf.measure_predictions
         error, apart = (
-            float(
-                np.average(
-                    domain.leaf.measure_predictions(y, own[:, 0], inputs[1], weights), 0, weights
-                )
-            )  # type: ignore[arg-type]
+            float(np.average(measure(y, own[:, 0], inputs[1], weights), 0, weights))
             for y, own in ((data.y[judging], full), (full[:, 0], few))
         )
         cost["extra"] = apart if domain.leaf.variance_power else math.hypot(error, apart) - error

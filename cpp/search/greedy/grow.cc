@@ -37,7 +37,7 @@ uint64_t Fold(uint64_t key, uint64_t counter) {
 
 class Growth {
  public:
-  Growth(const Table& table, const Settings& settings)
+  Growth(const Columns& table, const Settings& settings)
       : table_(table), settings_(settings), splitter_(table), order_(table.n_rows), spare_(table.n_rows) {}
 
   void Run(Output& output) {
@@ -128,7 +128,7 @@ class Growth {
     Write(nodes_[node.left_child + 1], middle, end, output);
   }
 
-  const Table& table_;
+  const Columns& table_;
   const Settings& settings_;
   Splitter splitter_;
   std::vector<uint32_t> order_, spare_;
@@ -155,10 +155,10 @@ ffi::Error Grow(In<ffi::U16> codes, In<ffi::S32> n_bins, In<ffi::PRED> categoric
                 Out<ffi::U32> tests, Out<ffi::U32> subsets, Out<ffi::S32> n_leaves, Out<ffi::F64> gains,
                 Out<ffi::U16> leaves) {
   const int64_t* limits = whole.typed_data();
-  const Table table{codes.dimensions()[1], int(codes.dimensions()[0]), int(subsets->dimensions()[1]),
-                    codes.typed_data(),    n_bins.typed_data(),        categorical.typed_data(),
-                    has_missing.typed_data(), limits[0], int(limits[4]), limits[5] != 0,
-                    target.typed_data(),   weights.typed_data(),       counts.typed_data()};
+  const Columns table{codes.dimensions()[1], int(codes.dimensions()[0]),
+                      int(subsets->dimensions()[1]), codes.typed_data(), n_bins.typed_data(),
+                      categorical.typed_data(), has_missing.typed_data(), limits[0], int(limits[4]),
+                      limits[5] != 0, target.typed_data(), weights.typed_data(), counts.typed_data()};
   const Settings settings{limits[1], std::min<int64_t>(limits[2], positions->element_count()), limits[3],
                           prices.typed_data(), *spread.typed_data(), *stream.typed_data()};
   Output output{Cleared(positions), Cleared(tests), Cleared(subsets), Cleared(gains), leaves->typed_data()};

@@ -15,7 +15,7 @@ namespace bcart::growing {
 constexpr int kGainBits = 32;
 constexpr int kMostOrderings = 8;
 
-struct Table {
+struct Columns {
   int64_t n_rows;
   int n_columns, words;
   const uint16_t* codes;  // [column][row]
@@ -47,7 +47,7 @@ inline double RoundGain(double gain) {
 // Sums are the count, the weight, and then the weighted target or each class's weight.
 class Splitter {
  public:
-  explicit Splitter(const Table& table)
+  explicit Splitter(const Columns& table)
       : table_(table), width_(2 + std::max(table.n_classes, 1)), total_(width_), left_(width_) {
     const int most_bins = *std::max_element(table.n_bins, table.n_bins + table.n_columns) + 1;
     histogram_.resize(size_t(most_bins) * width_);
@@ -182,7 +182,7 @@ class Splitter {
       split.subset[level / 32] |= uint32_t{chosen[level] == chosen[0]} << level % 32;
   }
 
-  const Table& table_;
+  const Columns& table_;
   const int width_;
   std::vector<int64_t> total_, left_, histogram_;
   std::vector<uint64_t> occupied_;
