@@ -6,9 +6,9 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import gammaincinv, gammaln, xlogy
 
 from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves import gamma_law
 from bcart_jax._model.leaves.base import require
 from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.measures import deviance
@@ -48,8 +48,7 @@ class GammaLeaf(RateLeaf):
     def outcome_quantile(
         self, parameters: np.ndarray, features: np.ndarray | None, probability: np.ndarray
     ) -> np.ndarray:
-        mean, relative = self._moments(parameters, features)
-        return mean * relative * gammaincinv(1 / relative, probability)
+        return gamma_law.quantile(probability, *self._moments(parameters, features))
 
     def draw_outcomes(
         self, parameters: np.ndarray, features: np.ndarray | None, rng: np.random.Generator
@@ -60,13 +59,7 @@ class GammaLeaf(RateLeaf):
     def log_density(
         self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
     ) -> np.ndarray:
-        return gamma_log_density(y, *self._moments(parameters, features))
-
-
-def gamma_log_density(y: np.ndarray, mean: np.ndarray, relative: np.ndarray) -> np.ndarray:
-    """With a variance of `relative` times the mean's square."""
-    scale = mean * relative
-    return xlogy(1 / relative - 1, y / scale) - y / scale - gammaln(1 / relative) - np.log(scale)
+        return gamma_law.log_density(y, *self._moments(parameters, features))
 
 
 def _require_positive(y: np.ndarray, name: str) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 import scipy
 from jax import Array
 from jax.scipy import special
-from scipy.special import exprel, gammaincinv, gammaln, xlogy
+from scipy.special import exprel, gammaln, xlogy
 
 from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves import gamma_law
 from bcart_jax._model.leaves.base import require
 from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, TOTAL, RateLeaf, integrate_rate
@@ -74,8 +75,8 @@ class PoissonLeaf(RateLeaf):
             return scipy.stats.poisson.ppf(probability, mean)
         mean, spread, probability = np.broadcast_arrays(mean, spread, probability)
         found, large = np.empty(mean.shape), mean + 3 * np.sqrt(mean * spread) > _MOST_COUNTED
-        shape = mean[large] / spread[large]
-        found[large] = np.rint(spread[large] * gammaincinv(shape, probability[large]))
+        relative = spread[large] / mean[large]
+        found[large] = np.rint(gamma_law.quantile(probability[large], mean[large], relative))
         found[~large] = _count_up(mean[~large], spread[~large], probability[~large])
         return found
 

@@ -6,12 +6,11 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import gammaincinv
 
 from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves import gamma_law
 from bcart_jax._model.leaves.base import require, static
 from bcart_jax._model.leaves.families import Score
-from bcart_jax._model.leaves.gamma import gamma_log_density
 from bcart_jax._model.leaves.measures import deviance
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, ROWS, TOTAL, RateLeaf
 from bcart_jax._model.logarithm import vector_log
@@ -86,7 +85,7 @@ class TweedieLeaf(RateLeaf):
         *mixture, above = np.broadcast_arrays(*self._mixture(parameters, features), 1 - probability)
         found, some = np.zeros(above.shape), above < mixture[0]
         chance, mean, relative = (each[some] for each in mixture)
-        found[some] = mean * relative * gammaincinv(1 / relative, 1 - above[some] / chance)
+        found[some] = gamma_law.quantile(1 - above[some] / chance, mean, relative)
         return found
 
     def draw_outcomes(
@@ -101,7 +100,7 @@ class TweedieLeaf(RateLeaf):
         self, parameters: np.ndarray, features: np.ndarray | None, y: np.ndarray
     ) -> np.ndarray:
         chance, mean, relative = self._mixture(parameters, features)
-        amount = np.log(chance) + gamma_log_density(np.where(y > 0, y, mean), mean, relative)
+        amount = np.log(chance) + gamma_law.log_density(np.where(y > 0, y, mean), mean, relative)
         return np.where(y > 0, amount, np.log1p(-chance.clip(max=1 - 1e-12)))
 
     def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
