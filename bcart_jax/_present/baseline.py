@@ -3,6 +3,7 @@
 import numpy as np
 
 from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.events import event_name
 from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._fitted.nodes import Node, counted
 from bcart_jax._present.nodes import figures_of
@@ -41,15 +42,18 @@ def findings(tree: FittedTree, found: LeafValues | None, wording: Wording) -> li
     """The whole table, and the leaves that lie furthest above and below the baseline."""
     target, name = (wording.name(each) for each in _names(tree))
     root, gaps = tree.nodes[0], departures(tree)
+    if tree.domain.classes is not None:
+        event = tree.domain.decision.event
+        target = event_name(tree.domain, 1 if event is None else event, target)
     said = [f"Over all {counted(root.rows)}, {target} has {_against(tree, root, wording)}."]
     leaves = [node for node in tree.nodes[1:] if node.is_leaf]
     if leaves and found is not None and not np.isnan(found.lower).any():
         leaves = [node for node, clear in zip(leaves, is_clear(tree, found), strict=True) if clear]
-    for sign, error in (1, "low"), (-1, "high"):
+    for sign, errs in (1, "falls short"), (-1, "overshoots"):
         if own := [node for node in leaves if sign * gaps[node.id] > 0]:
             worst = max(own, key=lambda node: abs(gaps[node.id]))
             said.append(
-                f"The baseline {name} is {'furthest ' * (len(own) > 1)}too {error} in the "
+                f"The baseline {name} {errs}{' most' * (len(own) > 1)} in the "
                 f"{counted(worst.rows)} where {wording.rule(tree, worst.id)}, with "
                 f"{_against(tree, worst, wording)}."
             )

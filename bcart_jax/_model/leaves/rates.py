@@ -96,8 +96,8 @@ class RateLeaf(LeafModel):
     def note(self) -> str | None:  # type: ignore[override]
         return (
             f"These {self.kind} leaves use a quasi-likelihood, with a dispersion of "
-            f"{self.dispersion * self.unit ** (1 - self.variance_power):.3g}. Its evidence "
-            "compares trees, and not leaf models."
+            f"{self.dispersion * self.unit ** (1 - self.variance_power):.3g}. It can "
+            "compare trees, but not kinds of leaf."
         )
 
     @property

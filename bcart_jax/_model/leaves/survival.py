@@ -251,10 +251,14 @@ class SurvivalLeaf(LeafModel):
         self, parameters: np.ndarray, features: Any, y: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Peto's scores, whose mean is 0 however long the rows were followed."""
+        seen, before, after = self.outlived(parameters, features, y)
+        return seen * before + after - 1, (1 - after**2) / 2
+
+    def outlived(self, parameters: np.ndarray, features: Any, y: np.ndarray) -> list[np.ndarray]:
+        """By row of one leaf: its event, and the curve just before its time and just after."""
         times, at = np.unique(y, return_inverse=True)
         before, after = (self.curves(parameters, each)[at] for each in (times * (1 - 1e-9), times))
-        before = np.where(y > 0, before, 1.0)
-        return self._known_events(features) * before + after - 1, (1 - after**2) / 2
+        return [self._known_events(features), np.where(y > 0, before, 1.0), after]
 
     def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
         return {"events": self._seen_and_expected(sums)[0].sum(axis=0)}

@@ -8,18 +8,21 @@ large outcomes happen to be absent. So neither passes for a change.
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtr
+from scipy.special import gammaincinv, ndtri, stdtr
 
 from bcart_jax._data.periods import Periods
 from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.ensemble import midpoints
 from bcart_jax._fitted.events import LEVEL, class_rows
 from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._fitted.survival import survival_leaf
 from bcart_jax._summaries.validation.groups import leaf_estimates
 from bcart_jax._summaries.validation.rows import Floats, Rows, untilted
 
 FALSE_ALARMS = 0.1  # the chance of any at all, if nothing has changed
 _WIDENING = 1.5  # of a fitted value's error, for the search that chose its leaf
 _LEAST_DEGREES = 2
+_TIMES = 500  # at which a survival curve is averaged
 
 
 def by_period(tree: FittedTree, fitted: LeafValues, rows: Rows, periods: Periods) -> pd.DataFrame:
@@ -40,9 +43,12 @@ def by_period(tree: FittedTree, fitted: LeafValues, rows: Rows, periods: Periods
 
     n_periods = len(periods.names)
     weights = np.bincount(cells, rows.weights, n_periods * len(nodes)).reshape(n_periods, -1)
-    counts, value, lower, upper = leaf_estimates(
-        domain, cells, np.tile(fitted.outputs, n_periods), rows
-    )
+    counts = np.bincount(cells, rows.counts, weights.size)
+    if domain.leaf.is_censored:
+        value, lower, upper = _mean_times(tree, cells, weights.size, rows)
+    else:
+        outputs = np.tile(fitted.outputs, n_periods)
+        _, value, lower, upper = leaf_estimates(domain, cells, outputs, rows)
     return pd.DataFrame(
         {
             "period": np.repeat(np.array(periods.names, object), len(nodes)),
@@ -58,6 +64,25 @@ def by_period(tree: FittedTree, fitted: LeafValues, rows: Rows, periods: Periods
             "value_moved": value_moved,
         }
     )
+
+
+def _mean_times(tree: FittedTree, cells: NDArray[np.intp], size: int, rows: Rows) -> Floats:
+    """`[3, cell]`: the mean time and its bounds, were the leaf's hazard scaled to the cell's events.
+
+    A late period is followed too briefly to show a mean time by itself.
+    """
+    leaf, found = survival_leaf(tree.domain.leaf), np.full((3, size), np.nan)
+    parameters = leaf.parameters(tree.sums[:, : tree.n_leaves])
+    times = midpoints(_TIMES) * leaf.horizon
+    for cell in np.unique(cells):
+        own, law = rows.among(cells == cell), parameters[:, cell % tree.n_leaves]
+        seen, before, after = leaf.outlived(law, own.features, own.y)
+        expected = -own.weights @ np.log((after + seen * (before - after) / 2).clip(1e-300))
+        events = own.weights @ seen
+        bounds = gammaincinv(events + 0.5, 0.5 + np.array([LEVEL, -LEVEL]) / 2)
+        factors = np.array([events, bounds[0], min(bounds[1], events)]) / (expected or np.nan)
+        found[:, cell] = leaf.horizon * (leaf.curves(law, times) ** factors[:, None]).mean(axis=1)
+    return found
 
 
 def _departures(
