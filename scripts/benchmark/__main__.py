@@ -13,6 +13,7 @@ SECTIONS = (
     *("accuracy", "priors", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
     *("wide", "short_classes", "short_numbers", "short_honesty", "short_new_rows", "short_speed"),
     "short_splits",
+    *("amounts", "jobs"),
     *("monotone", "coverage", "draws", "effects", "validation", "designs"),
 )
 

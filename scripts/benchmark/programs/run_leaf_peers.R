@@ -11,7 +11,14 @@ pruned_rpart <- function(formula, ...) {
   predict(rpart::prune(tree, best), table)
 }
 
+eight_leaves <- function(formula, ...) {
+  tree <- rpart::rpart(formula, train, cp = 0, minbucket = 5, minsplit = 10, xval = 0, ...)
+  predict(rpart::prune(tree, min(tree$cptable[tree$cptable[, "nsplit"] < 8, "CP"])), table)
+}
+
 peers <- list(
+  eight_rates = function() eight_leaves(cbind(exposure, y) ~ ., method = "poisson"),
+  eight_means = function() eight_leaves(y ~ ., method = "anova"),
   tgp = function() {
     inputs <- setdiff(names(train), "y")
     tgp::btgp(train[inputs], train$y, table[inputs], pred.n = FALSE, verb = 0)$ZZ.km
