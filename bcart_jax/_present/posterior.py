@@ -11,7 +11,7 @@ from bcart_jax._fitted import FittedTree
 from bcart_jax._formatting import leaves_in_words, probability
 from bcart_jax._present.account import Account, Grid, Part, Rules, Share
 from bcart_jax._sampler.posterior import Posterior
-from bcart_jax._summaries.rivals import Difference, difference, distinct_rivals
+from bcart_jax._summaries.rivals import Difference, differences, distinct_rivals
 from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
 
 UNDER_THE_MODEL = (
@@ -112,10 +112,8 @@ def rivals_of(posterior: Posterior, most: int) -> list[tuple[FittedTree, Differe
     """The best trees that divide the rows in other ways than the modal tree."""
     problem, by_leaves = posterior.problem, posterior.modal_tree_by_leaves.values()
     trees = [*posterior.top_trees, *posterior.restart_modal_trees, *by_leaves]
-    return [
-        (tree, difference(problem, trees[0], tree))
-        for tree in distinct_rivals(problem, trees, most)
-    ]
+    found = distinct_rivals(problem, trees, most)
+    return list(zip(found, differences(problem, trees[0], found), strict=True))
 
 
 def _tree_summary(tree: FittedTree) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Rivals: trees that divide the rows in another way than the best one, and how each differs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,10 +15,10 @@ from bcart_jax._summaries.support import match_splits
 from bcart_jax._summaries.twins import find_twins
 
 _NEGLIGIBLE = 0.02  # of the rows
-_MOST_ROWS = 1 << 16  # that are looked at to tell trees apart
+_ROWS_A_LEAF = 384  # of the best tree, that are looked at to tell trees apart
 _NAMED_SPLITS = 2
 _FEW_LEAVES = 10
-_ROUTED_TOGETHER = 32  # trees
+_ROUTED_TOGETHER = 128  # trees
 
 
 @dataclass(frozen=True)
@@ -55,54 +55,90 @@ def distinct_rivals(problem: Problem, trees: Sequence[FittedTree], most: int) ->
 
 
 def group_alike(
-    problem: Problem, trees: Sequence[FittedTree], most: float = math.inf
+    problem: Problem,
+    trees: Sequence[FittedTree],
+    most: float = math.inf,
+    rows: NDArray[np.intp] | None = None,
+    weights: NDArray[np.float64] | None = None,
 ) -> list[list[int]]:
     """Each tree's index, in the group of the first earlier leader that divides the rows alike.
 
     Two trees do if their leaves pair off, each holding most of the other's rows, or if hardly any
-    rows must change leaf to make one's leaves the other's. It stops at `most` groups.
+    rows must change leaf to make one's leaves the other's. It stops at `most` groups. `rows` in a
+    random order, with their `weights`, may stand for the problem's.
     """
-    step = -(-problem.data.n_rows // _MOST_ROWS)
-    codes, weights = problem.data.codes[:, ::step], problem.data.weights[::step]
-    groups: list[tuple[NDArray[np.int32], list[int]]] = []
-    batches = (trees[at : at + _ROUTED_TOGETHER] for at in range(0, len(trees), _ROUTED_TOGETHER))
-    leaves = (own for batch in batches for own in together(batch).leaves_of_codes(codes))
-    for index, own in enumerate(leaves):
-        alike = (group for leader, group in groups if _are_alike(overlap(leader, own, weights)))
-        if (group := next(alike, None)) is not None:
-            group.append(index)
-        elif len(groups) < most:
-            groups.append((own, [index]))
-        else:
-            break
+    data = problem.data
+    if rows is None or weights is None:
+        rows = np.random.default_rng(0).permutation(data.n_rows)
+        weights = data.weights[rows]
+    kept, weights = _thinned(trees[0].as_ensemble.leaves_of_codes(data.codes)[0][rows], weights)
+    codes, groups = data.codes[:, rows[kept]], []
+    for start in range(0, len(trees), _ROUTED_TOGETHER):
+        leaves = together(trees[start : start + _ROUTED_TOGETHER]).leaves_of_codes(codes)
+        waiting, turn = np.arange(len(leaves)), 0
+        while len(waiting):
+            if turn == len(groups) >= most:
+                return [group for _, group in groups]
+            if turn == len(groups):
+                groups.append((leaves[waiting[0]], [start + int(waiting[0])]))
+                waiting = waiting[1:]
+            (leader, group), turn = groups[turn], turn + 1
+            alike = _are_alike(overlap(leader, leaves[waiting], weights))
+            group += (start + waiting[alike]).tolist()
+            waiting = waiting[~alike]
     return [group for _, group in groups]
 
 
-def difference(problem: Problem, best: FittedTree, other: FittedTree) -> Difference:
-    data = problem.data
-    first, second = (tree.as_ensemble.leaves_of_codes(data.codes)[0] for tree in (best, other))
-    moved = _share_moved(overlap(first, second, data.weights))
-    return Difference(_unmatched(problem, other, best), _unmatched(problem, best, other), moved)
+def differences(
+    problem: Problem, best: FittedTree, others: Iterable[FittedTree]
+) -> list[Difference]:
+    others, data = list(others), problem.data
+    own, found = best.as_ensemble.leaves_of_codes(data.codes)[0], []
+    twins = find_twins(problem, best, among=_columns(others))
+    for other in others:
+        leaves = other.as_ensemble.leaves_of_codes(data.codes)
+        shared = overlap(own, leaves[0], data.weights)
+        theirs = find_twins(problem, other, among=_columns([best]))
+        added = _unmatched(other, theirs, best, shared.T)
+        found.append(Difference(added, _unmatched(best, twins, other, shared), share_moved(shared)))
+    return found
+
+
+def _columns(trees: Iterable[FittedTree]) -> set[int]:
+    return {at for each in trees for at in each.tree.rules.column[: each.n_leaves - 1].tolist()}
+
+
+def _thinned(
+    leaves: NDArray[np.int32], weights: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The first rows of each leaf, with weights that add up to those of all its rows."""
+    firsts = [np.flatnonzero(leaves == leaf)[:_ROWS_A_LEAF] for leaf in range(leaves.max() + 1)]
+    kept = np.concatenate(firsts)
+    whole, part = (np.bincount(leaves[rows], weights[rows]) for rows in (slice(None), kept))
+    return kept, weights[kept] * whole[leaves[kept]] / part[leaves[kept]]
 
 
 def overlap(
     first: NDArray[np.integer], second: NDArray[np.integer], weights: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """`[first's leaf, second's leaf]`: the weight that they share, from each row's two leaves."""
-    height, width = first.max() + 1, second.max() + 1
-    shared = np.bincount(first * width + second, weights, height * width)
-    return shared.reshape(height, width).astype(float)
+    """`[..., first's leaf, second's leaf]`: the weight that they share, from the rows' leaves."""
+    height, width = int(first.max()) + 1, int(second.max(initial=0)) + 1
+    cells = first.astype(np.intp) * width
+    shared = [np.bincount(cells + own, weights, height * width) for own in np.atleast_2d(second)]
+    return np.array(shared, float).reshape(*second.shape[:-1], height, width)
 
 
-def _are_alike(shared: NDArray[np.float64]) -> bool:
-    paired = 2 * shared > np.maximum(shared.sum(axis=0), shared.sum(axis=1)[:, None])
-    if paired.sum() == max(shared.shape):
-        return True
-    most_kept = min(shared.max(axis=0).sum(), shared.max(axis=1).sum())
-    return 1 - most_kept / shared.sum() <= _NEGLIGIBLE and _share_moved(shared) <= _NEGLIGIBLE
+def _are_alike(shared: NDArray[np.float64]) -> NDArray[np.bool_]:
+    own, theirs = shared.sum(axis=2, keepdims=True), shared.sum(axis=1, keepdims=True)
+    n_leaves = np.maximum(*((sizes > 0).sum(axis=(1, 2)) for sizes in (own, theirs)))
+    alike = (2 * shared > np.maximum(own, theirs)).sum(axis=(1, 2)) == n_leaves
+    most_kept = np.minimum(*(shared.max(axis=axis).sum(axis=1) for axis in (1, 2)))
+    for at in np.flatnonzero(~alike & (most_kept >= (1 - _NEGLIGIBLE) * own.sum(axis=(1, 2)))):
+        alike[at] = share_moved(shared[at]) <= _NEGLIGIBLE
+    return alike
 
 
-def _share_moved(shared: NDArray[np.float64]) -> float:
+def share_moved(shared: NDArray[np.float64]) -> float:
     """Under the best pairing of the two trees' leaves."""
     shared = shared[shared.any(axis=1)][:, shared.any(axis=0)]
     shared = shared if len(shared) <= shared.shape[1] else shared.T
@@ -120,9 +156,11 @@ def _most_paired(shared: NDArray[np.float64]) -> float:
     return best[-1]
 
 
-def _unmatched(problem: Problem, tree: FittedTree, other: FittedTree) -> dict[int, str]:
+def _unmatched(
+    tree: FittedTree, twins: NDArray[np.bool_], other: FittedTree, shared: NDArray[np.float64]
+) -> dict[int, str]:
     """The splits of `tree` that `other` does not make, the largest first."""
-    found = match_splits(problem, other.as_ensemble, tree, find_twins(problem, tree)).found[:, 0]
+    found = match_splits(other.as_ensemble, tree, twins, shared[:, None]).found[:, 0]
     lacking = tree.tree.positions[: len(found)][~found].tolist()
     nodes = sorted((node for node in tree.nodes if node.position in lacking), key=lambda n: -n.rows)
     return {node.id: str(tree.nodes[node.children[0]].condition) for node in nodes}

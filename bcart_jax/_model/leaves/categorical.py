@@ -110,4 +110,5 @@ class CategoricalLeaf(LeafModel):
 
 
 def _x_log_x(counts: Array) -> Array:
-    return counts * vector_log(jnp.maximum(counts, 1e-300))
+    log = np.log if isinstance(counts, np.ndarray) else vector_log
+    return counts * log(counts.clip(1e-300))

@@ -83,7 +83,7 @@ class ConjugateNormal(LeafModel):
         )
 
     def total_loss(self, total: Array) -> Array:
-        return jnp.maximum(self.sum_of_squares + total, 0) * self.scale**2
+        return (self.sum_of_squares + total).clip(0) * self.scale**2
 
     def _draw_deviation(
         self, sums: np.ndarray, explained: np.ndarray, rng: np.random.Generator

@@ -22,7 +22,7 @@ from bcart_jax._present.plots.tree_drawing import (
 from bcart_jax._present.posterior import rivals_of
 from bcart_jax._sampler.posterior import Posterior
 from bcart_jax._search.short.result import Rival, ShortTree
-from bcart_jax._summaries.rivals import difference
+from bcart_jax._summaries.rivals import differences
 
 _LEAST_INCHES, _MOST_INCHES = (3.0, 0.5), 80
 _TITLE_INCHES = 0.35
@@ -87,7 +87,7 @@ def _rivals_of_posterior(posterior: Posterior, trees: int | Sequence[FittedTree]
         best, *given = trees
         if any(each.domain.schema != posterior.domain.schema for each in trees):
             raise ValueError("The trees and the model come from different tables. Fit all on one.")
-        others = [(each, difference(posterior.problem, best, each)) for each in given]
+        others = list(zip(given, differences(posterior.problem, best, given), strict=True))
     else:
         best, others = (
             posterior.modal_tree,
