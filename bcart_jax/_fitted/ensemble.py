@@ -92,7 +92,7 @@ class Ensemble:
 
     def leaves_of_codes(self, codes: np.ndarray) -> np.ndarray:
         """`[tree, rows]`: each row's leaf, counted from the left. The caller limits the rows."""
-        return self.ends_of_codes(codes).astype(np.int32) // 2
+        return np.right_shift(self.ends_of_codes(codes), 1, dtype=np.int32)
 
     def ends_of_codes(self, codes: np.ndarray, missing: str = "learned") -> np.ndarray:
         """`[tree, rows]`: the node of `layout` at which each row ends."""
@@ -133,11 +133,12 @@ class Ensemble:
         """Chunks of rows and their ends. Whole words give every row one order of addition."""
         router = Router(self.domain.schema.columns, self.trees, missing, self.surrogates)
         n_rows = codes.shape[1]
-        padded = np.arange(n_rows + -n_rows % ROWS_PER_WORD).clip(max=n_rows - 1)
+        n_padded = n_rows + -n_rows % ROWS_PER_WORD
         size = min(_CHUNK_ROWS, _whole_words(_CHUNK_ENDS // len(self)))
         for start in range(0, n_rows, size):
-            rows = padded[start : start + size]
-            yield rows, router.ends(codes.take(rows, axis=1))
+            rows = np.arange(start, min(start + size, n_padded)).clip(max=n_rows - 1)
+            chunk = np.ascontiguousarray(codes[:, start : start + size])
+            yield rows, router.ends(chunk if chunk.shape[1] == len(rows) else codes.take(rows, 1))
 
     def resampled(self, size: int | None = None) -> "Ensemble":
         """Equally weighted trees, repeated as their weights say: by default, enough for bounds."""

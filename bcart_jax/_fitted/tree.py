@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import scipy
@@ -22,8 +21,6 @@ from bcart_jax._fitted.nodes import Node, list_nodes, path_to, whole_if_possible
 from bcart_jax._fitted.routing import Surrogates
 from bcart_jax._fitted.sql import Scorer
 from bcart_jax._host import on_host
-from bcart_jax._model.leaves import LeafModel
-from bcart_jax._programs import program_for
 from bcart_jax._tree.arrays import Tree, padding_for, resize_axis, stack, take, to_splits
 
 
@@ -70,10 +67,10 @@ class FittedTree:
     @cached_property
     def loss(self) -> float:
         """The deviance or residual sum of squares on the training rows."""
-        leaf, sums = self.domain.leaf, resize_axis(self.sums, padding_for(self.n_leaves))
-        arguments = jax.tree.map(np.asarray, (leaf, sums))
-        with on_host():
-            return float(program_for(_compile_loss, (), arguments, leaf.is_portable)(*arguments))
+        leaf: Any = jax.tree.map(np.asarray, self.domain.leaf)
+        sums = resize_axis(self.sums, padding_for(self.n_leaves))
+        with on_host(), np.errstate(all="ignore"):  # The common leaves stay in NumPy.
+            return float(leaf.total_loss(np.where(sums[0] > 0, leaf.loss(sums), 0.0).sum()))
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -230,11 +227,3 @@ def together(fitted: Sequence[FittedTree]) -> Ensemble:
     trees = stack([each.tree for each in fitted])
     sums = np.stack([resize_axis(each.sums, trees.padding) for each in fitted], axis=1)
     return Ensemble(fitted[0].domain, trees, sums, np.full(len(fitted), 1 / len(fitted)))
-
-
-def _compile_loss(arguments: Any, suffix: str) -> Any:
-    def loss(leaf: LeafModel, sums: jax.Array) -> jax.Array:
-        return leaf.total_loss(jnp.where(sums[0] > 0, leaf.loss(sums), 0.0).sum())
-
-    loss.__name__ += suffix
-    return jax.jit(loss).lower(*arguments).compile()

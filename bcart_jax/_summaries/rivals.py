@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.tree import together
 from bcart_jax._model.problem import Problem
-from bcart_jax._summaries.support import match_splits
+from bcart_jax._summaries.support import match_splits, overlap
 from bcart_jax._summaries.twins import find_twins
+from bcart_jax._tree.arrays import resize_axis
 
 _NEGLIGIBLE = 0.02  # of the rows
 _ROWS_A_LEAF = 384  # of the best tree, that are looked at to tell trees apart
@@ -93,11 +94,13 @@ def differences(
     problem: Problem, best: FittedTree, others: Iterable[FittedTree]
 ) -> list[Difference]:
     others, data = list(others), problem.data
+    if not others:
+        return []
     own, found = best.as_ensemble.leaves_of_codes(data.codes)[0], []
     twins = find_twins(problem, best, among=_columns(others))
     for other in others:
-        leaves = other.as_ensemble.leaves_of_codes(data.codes)
-        shared = overlap(own, leaves[0], data.weights)
+        shared = overlap(own, other.as_ensemble.leaves_of_codes(data.codes)[0], data.weights)
+        shared = resize_axis(resize_axis(shared, other.n_leaves).T, best.n_leaves).T
         theirs = find_twins(problem, other, among=_columns([best]))
         added = _unmatched(other, theirs, best, shared.T)
         found.append(Difference(added, _unmatched(best, twins, other, shared), share_moved(shared)))
@@ -116,16 +119,6 @@ def _thinned(
     kept = np.concatenate(firsts)
     whole, part = (np.bincount(leaves[rows], weights[rows]) for rows in (slice(None), kept))
     return kept, weights[kept] * whole[leaves[kept]] / part[leaves[kept]]
-
-
-def overlap(
-    first: NDArray[np.integer], second: NDArray[np.integer], weights: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """`[..., first's leaf, second's leaf]`: the weight that they share, from the rows' leaves."""
-    height, width = int(first.max()) + 1, int(second.max(initial=0)) + 1
-    cells = first.astype(np.intp) * width
-    shared = [np.bincount(cells + own, weights, height * width) for own in np.atleast_2d(second)]
-    return np.array(shared, float).reshape(*second.shape[:-1], height, width)
 
 
 def _are_alike(shared: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -160,7 +153,7 @@ def _unmatched(
     tree: FittedTree, twins: NDArray[np.bool_], other: FittedTree, shared: NDArray[np.float64]
 ) -> dict[int, str]:
     """The splits of `tree` that `other` does not make, the largest first."""
-    found = match_splits(other.as_ensemble, tree, twins, shared[:, None]).found[:, 0]
+    found = match_splits(other.as_ensemble, shared[None], tree, twins).found[:, 0]
     lacking = tree.tree.positions[: len(found)][~found].tolist()
     nodes = sorted((node for node in tree.nodes if node.position in lacking), key=lambda n: -n.rows)
     return {node.id: str(tree.nodes[node.children[0]].condition) for node in nodes}

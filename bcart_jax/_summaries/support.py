@@ -17,7 +17,7 @@ from bcart_jax._fitted.ensemble import equal_tails
 from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.twins import find_twins, leaves_on_each_side
 
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS, _BLOCK_ROWS = 1 << 22, 1 << 15
 
 
 class Matches(NamedTuple):
@@ -70,7 +70,8 @@ def find_support(
     problem: Problem, draws: Ensemble, tree: FittedTree, level: float, twins: NDArray[np.bool_]
 ) -> Support:
     """`draws` are equally weighted."""
-    found, exact, cuts = match_splits(problem, draws, tree, twins)
+    blocks = (match_splits(*each, tree, twins) for each in _overlaps(problem, draws, tree))
+    found, exact, cuts = (np.concatenate(part, axis=1) for part in zip(*blocks, strict=True))
     spread = np.full((len(cuts), 3), -1)
     rules = tree.tree.rules
     for theirs, column, cut, bounds in zip(cuts, rules.column, rules.cut, spread, strict=False):
@@ -84,53 +85,60 @@ def find_support(
 
 
 def match_splits(
-    problem: Problem, draws: Ensemble, tree: FittedTree, twins: NDArray[np.bool_]
+    draws: Ensemble, shared: NDArray[np.float64], tree: FittedTree, twins: NDArray[np.bool_]
 ) -> Matches:
-    blocks = zip(*_matches(problem, draws, tree, twins), strict=True)
-    return Matches(*(np.concatenate(part, axis=1) for part in blocks))
+    """`shared[draw, leaf, draw's leaf]` is the weight of the rows that are in both."""
+    side_leaves, rules, (draw, slot) = (
+        leaves_on_each_side(tree),
+        draws.trees.rules,
+        draws.layout.splits,
+    )
+    side_totals = (side_leaves @ shared[0].sum(axis=1))[..., None]
+    own_columns = tree.tree.rules.column[: tree.n_leaves - 1, None]
+    by_node = draws.layout.pooled(shared.swapaxes(0, 1))
+    held, totals = side_leaves @ by_node, by_node.sum(axis=0)  # [side, slot, node] and [node]
+    holds_most = 2 * held > side_totals
+    is_side = (held == side_totals) & (totals == side_totals)
+    cuts = np.full((len(own_columns), len(draws)), -1)
+    found, exact = np.zeros((2, *cuts.shape), bool)
+    for splits, _, left, right in draws.layout.levels:
+        places = draw[splits], slot[splits]
+        same_column = rules.column[places] == own_columns
+        alike = same_column | twins[:, rules.column[places]]
+        own_slot, split = np.nonzero(alike & _either_way(holds_most, left, right))
+        at = own_slot, draw[splits][split]
+        found[at], exact[at] = True, _either_way(is_side, left, right)[own_slot, split]
+        cuts[at] = np.where(same_column, rules.cut[places], -1)[own_slot, split]
+    return Matches(found, exact, cuts)
 
 
-def _matches(
-    problem: Problem, draws: Ensemble, tree: FittedTree, twins: NDArray[np.bool_]
-) -> Iterator[Matches]:
-    codes, own = problem.data.codes, tree.as_ensemble
-    own_leaves = own.leaves_of_codes(codes)[0]
+def overlap(
+    first: NDArray[np.integer], second: NDArray[np.integer], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """`[..., first's leaf, second's leaf]`: the weight that they share, from the rows' leaves."""
+    height, width = int(first.max()) + 1, int(second.max(initial=0)) + 1
+    cells = first.astype(np.intp) * width
+    shared = [np.bincount(cells + own, weights, height * width) for own in np.atleast_2d(second)]
+    return np.array(shared, float).reshape(*second.shape[:-1], height, width)
+
+
+def _overlaps(
+    problem: Problem, draws: Ensemble, tree: FittedTree
+) -> Iterator[tuple[Ensemble, NDArray[np.float64]]]:
+    """Blocks of the draws, each with what their leaves share with the tree's."""
+    codes, width = problem.data.codes, draws.layout.width
+    own = tree.as_ensemble.leaves_of_codes(codes)[0]
     # Whole numbers, so that equal sets of rows have equal totals.
     weights = problem.statistics[:, 0].astype(np.float64)
-    side_leaves = leaves_on_each_side(tree)
-    side_totals = (side_leaves @ np.bincount(own_leaves, weights))[..., None]
-    own_columns = tree.tree.rules.column[: tree.n_leaves - 1, None]
-    size = max(1, _BLOCK_CELLS // max(len(weights), 2 * tree.n_leaves * draws.layout.width))
+    size = max(1, _BLOCK_CELLS // max(min(len(own), _BLOCK_ROWS), 2 * tree.n_leaves * width))
     for start in range(0, len(draws), size):
         block = draws.take(np.arange(start, min(start + size, len(draws))))
-        shared = _shared_weight(block, codes, weights, own_leaves, tree.n_leaves)
-        held, totals = side_leaves @ shared, shared.sum(axis=0)  # [side, slot, node] and [node]
-        holds_most = 2 * held > side_totals
-        is_side = (held == side_totals) & (totals == side_totals)
-        rules, (draw, slot) = block.trees.rules, block.layout.splits
-        cuts = np.full((len(own_columns), len(block)), -1)
-        found, exact = np.zeros((2, *cuts.shape), bool)
-        for splits, _, left, right in block.layout.levels:
-            places = draw[splits], slot[splits]
-            same_column = rules.column[places] == own_columns
-            alike = same_column | twins[:, rules.column[places]]
-            own_slot, split = np.nonzero(alike & _either_way(holds_most, left, right))
-            at = own_slot, draw[splits][split]
-            found[at], exact[at] = True, _either_way(is_side, left, right)[own_slot, split]
-            cuts[at] = np.where(same_column, rules.cut[places], -1)[own_slot, split]
-        yield Matches(found, exact, cuts)
-
-
-def _shared_weight(
-    draws: Ensemble, codes: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int
-) -> np.ndarray:
-    """`[group, flat index]`: the weight of each group's rows under each node of the draws."""
-    most = draws.layout.width // 2
-    by_draw = [
-        np.bincount(groups * most + leaves, weights, n_groups * most).reshape(n_groups, most)
-        for leaves in draws.leaves_of_codes(codes)
-    ]
-    return draws.layout.pooled(np.stack(by_draw, axis=1))
+        shared = np.zeros((len(block), tree.n_leaves, width // 2))
+        for first in range(0, len(own), _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            part = overlap(own[rows], block.leaves_of_codes(codes[:, rows]), weights[rows])
+            shared[:, : part.shape[1], : part.shape[2]] += part
+        yield block, shared
 
 
 def _either_way(flags: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:

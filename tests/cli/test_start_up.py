@@ -91,7 +91,7 @@ def test_the_command_loads_only_what_it_uses_and_gives_the_librarys_results(tmp_
     fit, saved = (*FIT, "--steps", "512", "--json"), tmp_path / "model"
     printed, loaded = bcart(*fit, "--out", saved, BCART_CACHE_DIR=str(tmp_path / "on"))
     assert not loaded & UNUSED
-    assert len([*tmp_path.glob("on/*/*")]) == 3  # the sampler's loop, pooling and a tree's loss
+    assert len([*tmp_path.glob("on/*/*")]) == 2  # the sampler's loop and pooling
     ours, theirs = json.loads(printed), json.loads(CliRunner().invoke(main, fit).stdout)
     assert ours | {"seconds": 0} == theirs | {"seconds": 0}
 

@@ -16,10 +16,6 @@ from bcart_jax._search.short.table import SearchTable
 from bcart_jax._tree.arrays import from_splits, padding_for
 from bcart_jax._tree.rules import make_rule
 
-_MOST_ROWS_FOR_OWN_GAPS = (
-    50_000  # In a longer table, a node's gaps are hardly wider than a column's.
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Converted:
@@ -41,9 +37,9 @@ def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem,
 
     def read(given: tuple[Draft, int]) -> tuple[dict[int, Span], NDArray[np.float64]]:
         draft, sample = given
-        leaves, padding = route(space.table, draft), padding_for(draft.n_leaves)
+        (leaves, spans), padding = _leaves_and_spans(space, draft), padding_for(draft.n_leaves)
         sums = sums_by_leaf(space.repeats.statistics, space.samples[sample], leaves, padding)
-        return _spans(space, draft, leaves), sums
+        return spans, sums
 
     found = space.on_all_cores(read, drafts)
     data, indices = space.ranks.with_cuts(
@@ -68,28 +64,14 @@ def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem,
     return problem, converted
 
 
-def _spans(space: Space, draft: Draft, leaves: NDArray[np.uint8]) -> dict[int, Span]:
-    """By position: the gap in which that split cuts its node's rows."""
-    splits, ranks, columns = dict(draft.splits()), space.ranks, space.table.columns
-    spans = {at: Span(split.column, split.cut, split.cut) for at, split in splits.items()}
-    # With directions, a cut that moved could bring two leaves side by side.
-    if space.problem.is_monotone or space.problem.data.n_rows > _MOST_ROWS_FOR_OWN_GAPS:
-        return spans
-
-    def widen(at: int, start: int) -> int:
-        """Gives the end of that node's leaves, from their start."""
-        if at not in splits:
-            return start + 1
-        stop, (column, cut, _) = widen(2 * at + 1, widen(2 * at, start)), spans[at]
-        if column in ranks.gaps and at not in columns.top:
-            codes = columns.codes[column][(leaves >= start) & (leaves <= stop - 1)]
-            left, right = (
-                codes[codes <= cut],
-                codes[(codes > cut) & (codes < ranks.n_codes[column])],
-            )
-            if len(left) and len(right):
-                spans[at] = Span(column, int(left.max()), int(right.min()) - 1)
-        return stop
-
-    widen(1, 0)
-    return spans
+def _leaves_and_spans(space: Space, draft: Draft) -> tuple[NDArray[np.uint8], dict[int, Span]]:
+    """With the gap in which each split cuts its node's rows, by position."""
+    splits, ranks, spans = dict(draft.splits()), space.ranks, {}
+    gaps = np.array([(0, ranks.n_codes[split.column]) for split in splits.values()], np.uint32)
+    leaves = route(space.table, draft, gaps)
+    for (at, (column, cut, *_)), (below, above) in zip(splits.items(), gaps.tolist(), strict=True):
+        may_move = column in ranks.gaps and at not in space.table.columns.top
+        # With directions, a cut that moved could bring two leaves side by side.
+        may_move &= below > 0 and above < ranks.n_codes[column] and not space.problem.is_monotone
+        spans[at] = Span(column, below - 1, above - 1) if may_move else Span(column, cut, cut)
+    return leaves, spans

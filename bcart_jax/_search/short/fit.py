@@ -22,10 +22,11 @@ from bcart_jax._search.short.intervals import Inference
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.restarts import RESTARTS, Found, search_all
 from bcart_jax._search.short.result import Rival, ShortTree
+from bcart_jax._search.short.samples import Repeats
 from bcart_jax._search.short.space import Space
 from bcart_jax._search.short.table import excess_costs
 from bcart_jax._summaries.follow_up import follow_up
-from bcart_jax._summaries.rivals import difference, group_alike
+from bcart_jax._summaries.rivals import differences, group_alike
 from bcart_jax._summaries.support import Support, find_support
 from bcart_jax._summaries.twins import find_twins
 
@@ -112,7 +113,7 @@ def search_trees(
 def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValues) -> ShortTree:
     found, problem, by_size, resampled, by_fold = trees
     others = [each.tree for each in resampled.values()]
-    share, rivals = _rivals(problem, best.tree, others)
+    share, rivals = _rivals(problem, space.repeats, best.tree, others)
     return ShortTree(
         n_leaves=best.tree.n_leaves,
         by_size=[each.tree for each in by_size],
@@ -162,15 +163,18 @@ def _sizes(space: Space, by_size: Sequence[Converted], folds: Folds) -> pd.DataF
 
 
 def _rivals(
-    problem: Problem, best: FittedTree, resampled: Sequence[FittedTree]
+    problem: Problem, repeats: Repeats, best: FittedTree, resampled: Sequence[FittedTree]
 ) -> tuple[float, list[Rival]]:
     """The share of the resamples that chose a tree like the best, and the others most chosen."""
-    trees, rivals = [best, *resampled], []
-    own, *groups = group_alike(problem, trees)
+    if not resampled:
+        return math.nan, []
+    trees = [best, *resampled]
+    own, *groups = group_alike(problem, trees, rows=repeats.rows, weights=repeats.design.weights)
     # A rival shows the table's values, which may be out of order where its resample's were not.
     groups = [group for group in groups if keeps_directions(trees[group[0]])]
-    for group in sorted(groups, key=len, reverse=True)[:_RIVALS]:
-        change = difference(problem, best, trees[group[0]])
-        share = len(group) / len(resampled)
-        rivals.append(Rival(trees[group[0]], share, list(change.added), str(change)))
-    return (len(own) - 1) / len(resampled) if resampled else math.nan, rivals
+    groups = sorted(groups, key=len, reverse=True)[:_RIVALS]
+    changes = differences(problem, best, (trees[group[0]] for group in groups))
+    return (len(own) - 1) / len(resampled), [
+        Rival(trees[group[0]], len(group) / len(resampled), list(change.added), str(change))
+        for group, change in zip(groups, changes, strict=True)
+    ]

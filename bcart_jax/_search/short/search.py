@@ -124,10 +124,13 @@ class Search:
             raise Stopped
 
 
-def route(table: SearchTable, tree: Draft) -> NDArray[np.uint8]:
-    """Each distinct row's leaf, counted from the left."""
+def route(
+    table: SearchTable, tree: Draft, gaps: NDArray[np.uint32] | None = None
+) -> NDArray[np.uint8]:
+    """Each distinct row's leaf, counted from the left. `gaps` are as in `host_passes.h`."""
     leaves = np.empty(table.n_rows, np.uint8)
-    load_library().bcart_short_route(ctypes.byref(table.native), tree.code, _argument(leaves))
+    arguments = ctypes.byref(table.native), tree.code, leaves, gaps
+    load_library().bcart_short_route(*map(_argument, arguments))
     return leaves
 
 

@@ -100,10 +100,10 @@ BCART_EXPORT int bcart_short_competitors(Search* search, double seconds, const i
   });
 }
 
-BCART_EXPORT int bcart_short_route(const Table* table, const int32_t* packed, uint8_t* leaves) {
+BCART_EXPORT int bcart_short_route(const Table* table, const int32_t* packed, uint8_t* leaves, uint32_t* gaps) {
   return Guarded([&] {
     Drafts drafts(*table);
-    Route(*table, drafts.Unpack(packed), leaves);
+    Route(*table, drafts.Unpack(packed), leaves, gaps);
   });
 }
 

@@ -271,26 +271,39 @@ const ClusterSums& HostPasses::ByCluster(const Region* region, const Rule& rule)
 namespace {
 
 // In preorder, the rows at a node are those whose leaf so far is its first.
-void RouteBlock(const Table& table, const Draft* tree, uint8_t first, int64_t start, int n, uint8_t* leaves) {
+void RouteBlock(const Table& table, const Draft* tree, uint8_t first, int64_t start, int n, uint8_t* leaves, uint32_t* gaps) {
   if (!tree->rule) return;
+  const Column& column = table.columns[tree->rule->column];
+  if (gaps && !column.categorical)
+    Vectorised([&](auto) {
+      column.WithCodes([=, end = tree->rule->cut + 1](const auto* codes) {
+        using Code = std::decay_t<decltype(*codes)>;
+        Code below = gaps[0], above = gaps[1];
+        for (int i = 0; i < n; ++i) {
+          const Code code = codes[start + i], here = -Code(leaves[i] == first), left = -Code(code < Code(end));
+          below = std::max<Code>(below, (code + 1) & here & left), above = std::min<Code>(above, code | ~here | left);
+        }
+        gaps[0] = below, gaps[1] = above;
+      });
+    });
   const uint8_t n_left = tree->sides[0]->n_leaves;
   Vectorised([&](auto) {
-    WithTest(table.columns[tree->rule->column], *tree->rule, [=](const auto* __restrict codes, auto goes_left) {
+    WithTest(column, *tree->rule, [=](const auto* __restrict codes, auto goes_left) {
       uint8_t* __restrict own = leaves;
       for (int i = 0; i < n; ++i) own[i] += n_left & -uint8_t((own[i] == first) & !goes_left(codes[start + i]));
     });
   });
-  RouteBlock(table, tree->sides[0], first, start, n, leaves);
-  RouteBlock(table, tree->sides[1], first + n_left, start, n, leaves);
+  RouteBlock(table, tree->sides[0], first, start, n, leaves, gaps ? gaps + 2 : gaps);
+  RouteBlock(table, tree->sides[1], first + n_left, start, n, leaves, gaps ? gaps + 2 * n_left : gaps);
 }
 
 }  // namespace
 
-void Route(const Table& table, const Draft* tree, uint8_t* leaves) {
+void Route(const Table& table, const Draft* tree, uint8_t* leaves, uint32_t* gaps) {
   constexpr int64_t kAtOnce = 8192;
   std::fill_n(leaves, table.n_rows, 0);
   for (int64_t start = 0; start < table.n_rows; start += kAtOnce)
-    RouteBlock(table, tree, 0, start, std::min(kAtOnce, table.n_rows - start), leaves + start);
+    RouteBlock(table, tree, 0, start, std::min(kAtOnce, table.n_rows - start), leaves + start, gaps);
 }
 
 }  // namespace bcart::short_tree

@@ -49,7 +49,8 @@ class HostPasses : public Passes {
   Levels seen_;
 };
 
-// Each row's leaf, counted from the left.
-void Route(const Table& table, const Draft* tree, uint8_t* leaves);
+// Each row's leaf, counted from the left. Unless it is null, `gaps` gets two codes for each ordered split,
+// in preorder: one past the greatest on its left, and the least on its right. They must start at 0 and `n_codes`.
+void Route(const Table& table, const Draft* tree, uint8_t* leaves, uint32_t* gaps);
 
 }  // namespace bcart::short_tree
