@@ -12,16 +12,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from bcart_jax import datasets
+from bcart_jax._data.limits import MAX_ROWS, MAX_SHORT_ROWS
 
 CAP = 2 * 10**9
 MOST_SECONDS = 5
 KYPHOSIS = "fit example:kyphosis --target Kyphosis"
 TABLES = {
-    "rows": {"x": np.arange(1_000_001), "y": 0.5},
     "predictors": {f"x{i}": [1, 2] for i in range(1001)} | {"y": 0.5},
     "columns in a file": {f"x{i}": [1, 2] for i in range(2000)} | {"y": 0.5},
     "levels": {"x": [f"level {i}" for i in range(1025)] * 2, "y": 0.5},
@@ -73,6 +72,12 @@ def main() -> bool:
     for name, columns in TABLES.items():
         pd.DataFrame(columns).to_csv("table.csv", index=False)
         passed.append(refused(name, "fit table.csv --target y"))
+    for name, rows, flag in (
+        ("the posterior", MAX_ROWS, "--no-short-tree"),
+        ("any fit", MAX_SHORT_ROWS, ""),
+    ):
+        Path("table.csv").write_text("x,y\n" + "1,0.5\n" * (rows + 1))
+        passed.append(refused(f"rows for {name}", f"fit table.csv --target y {flag}"))
     for name, model in MODELS.items():
         Path("model.json").write_text(json.dumps(model))
         passed.append(refused(name, f"{KYPHOSIS} --model model.json"))

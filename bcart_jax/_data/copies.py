@@ -109,7 +109,9 @@ def raw_columns(X: Any, schema: Schema, codes: NDArray[np.uint16]) -> Iterator[n
     """Numbers that are equal where the table's own values are, or where both are missing."""
     table = Table(X)
     for position, column in enumerate(schema.own_columns):
-        if column.levels or column.kind == "unused" or (codes[position] == MISSING).all():
+        if column.is_withheld:
+            yield _numbers(table.vector(position, column.name))
+        elif column.levels or column.kind == "unused" or (codes[position] == MISSING).all():
             yield codes[position]
         else:
             yield _numbers(column.conform(table.vector(position, column.name)))

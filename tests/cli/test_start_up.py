@@ -80,6 +80,17 @@ def test_the_cache_forgets_its_oldest_programs_and_nothing_else(doubled, monkeyp
     assert [file.exists() for file in files] == [True, False, True, True]
 
 
+def test_another_processor_has_another_cache_whatever_its_host_is_called(monkeypatch, tmp_path):
+    monkeypatch.setattr(_cache, "folder", None)
+    monkeypatch.setattr(_cache, "_CPU_INFO", described := tmp_path / "cpuinfo")
+    folders = []
+    for megahertz, flags in (800, "avx2"), (3000, "avx2"), (800, "avx2 avx512f"):
+        described.write_text(f"cpu MHz\t: {megahertz}\nflags\t\t: {flags}\n\n")
+        _cache.open_cache(tmp_path)
+        folders.append(_cache.folder)
+    assert folders[0] == folders[1] != folders[2]
+
+
 def bcart(*arguments, **environment):
     command = [sys.executable, "-c", COMMAND, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
@@ -91,7 +102,7 @@ def test_the_command_loads_only_what_it_uses_and_gives_the_librarys_results(tmp_
     fit, saved = (*FIT, "--steps", "512", "--json"), tmp_path / "model"
     printed, loaded = bcart(*fit, "--out", saved, BCART_CACHE_DIR=str(tmp_path / "on"))
     assert not loaded & UNUSED
-    assert len([*tmp_path.glob("on/*/*")]) == 2  # the sampler's loop and pooling
+    assert len([*tmp_path.glob("on/*/*/*")]) == 2  # the sampler's loop and pooling
     ours, theirs = json.loads(printed), json.loads(CliRunner().invoke(main, fit).stdout)
     assert ours | {"seconds": 0} == theirs | {"seconds": 0}
 
