@@ -10,7 +10,7 @@ import click
 from bcart_jax import __version__, _process
 
 # Each is a function of that name, in a module of that name.
-_COMMANDS = ("fit", "predict", "report", "export", "compare")
+_COMMANDS = ("fit", "edit", "predict", "report", "export", "compare")
 _OWN_PROCESS = "own process"
 
 

@@ -195,6 +195,9 @@ def fit(
         estimator.fit(training.X, training.y, training.weights, **training.labels)
     estimator._notices_ = [*of_the_file, *estimator._notices_]
     estimator._labels_ = training.column_labels
+    reading = {key: model.get(key) for key in ("weights", "groups", "strata", "holdout_latest")}
+    reading |= {"holdout": holdout, "drop_missing_target": drop_missing_target}
+    estimator._reading_of_rows_ = {key: value for key, value in reading.items() if value}
     try:
         try:
             if method != BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":

@@ -70,6 +70,7 @@ class TreeEstimator(BaseEstimator):
     categorical: Sequence[str | int] | None
     _notices_: Sequence[str] = ()
     _labels_: Mapping[str, str] = {}  # what the training file calls its columns
+    _reading_of_rows_: Mapping[str, Any] = {}  # the flags that `bcart edit` must repeat
 
     @keeps_notices
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -30,7 +30,7 @@ def choose_tree(model: Any, choice: str | int | None) -> Chosen:
         names = ["short", *["modal", "nearest"] * hasattr(model, "posterior_")]
         return Chosen(getattr(model, f"{one_of(choice, names, 'tree')}_tree_"), f"{choice} tree")
     short = model._shown_short
-    if choice in ("short", short.n_leaves):
+    if choice == "short" or (choice == short.n_leaves and not short.edits):
         return Chosen(short.tree, SHORT, short)
     trees = {tree.n_leaves: tree for tree in short.by_size}
     size = whole_number(choice, "The tree's number of leaves", min(trees), max(trees))

@@ -1,5 +1,6 @@
 """The two estimators of a short tree."""
 
+import copy
 import functools
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from bcart_jax._data.limits import MAX_SHORT_ROWS
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
 from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
+from bcart_jax._estimators.editing import TreeEditor
 from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
@@ -28,6 +30,8 @@ from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem, make_problem, wi
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._present.fit import FitAccount
 from bcart_jax._present.scored import ToldScore
+from bcart_jax._search.editing.bench import Bench
+from bcart_jax._search.editing.editor import Editor
 from bcart_jax._search.short import (
     LOSSES,
     MOST_LEAVES,
@@ -36,7 +40,9 @@ from bcart_jax._search.short import (
     default_resamples,
     fit_short_tree,
 )
+from bcart_jax._search.short.edits import edits_table
 from bcart_jax._search.short.scoring import score_tree
+from bcart_jax._search.short.space import Space
 from bcart_jax._summaries.columns import importance
 from bcart_jax._summaries.validation.result import SHORT
 
@@ -65,6 +71,7 @@ _REFERENCE = """
     ----------
     tree_ : the tree, which prints as rules, predicts and exports
     splits_, leaves_, sizes_, rivals_ : tables of how far it holds
+    edits_ : a table of the steps that `edit` made
     settled_ : bool
     validation_ : what `validate` last found, or None
     seed_ : the `random_state` that repeats the fit
@@ -120,6 +127,11 @@ class ShortTreeInterface(ShownInNotebooks, WithMainTree):
         rows = [(tree, share, change) for tree, share, _, change in self._fitted.rivals]
         index = pd.Index(np.arange(len(rows)) + 1, name="rival")
         return pd.DataFrame(rows, index, ["tree", "share", "difference"]).astype({"share": float})
+
+    @property
+    def edits_(self) -> pd.DataFrame:
+        """By step: what an editor changed, and its cost against the tree that the search found."""
+        return edits_table(self._fitted.edits)
 
     @property
     def settled_(self) -> bool:
@@ -194,9 +206,32 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         self._check_settings()
         data = self._prepare(X, y, sample_weight, groups, strata)
         tell_of_hidden_groups(data)
+        return self._problem_of(data)
+
+    def _problem_of(self, data: TrainingData) -> tuple[Problem, Ranks]:
         problem = make_problem(data, **{name: getattr(self, name) for name in PROBLEM_SETTINGS})
         cut = cut_positions(self.cuts, data.schema.names)
         return problem, Ranks.of(replace(problem.data, X=data.X), cut)
+
+    def edit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> TreeEditor:
+        """An editor, which changes the tree and prices each change. Give what `fit` was given."""
+        short, source = self._fitted, copy.copy(self)
+        with warnings.catch_warnings(action="ignore"):  # The fit gave these.
+            data = self._prepare(X, y, sample_weight, groups, strata)
+            space = Space.of(*self._problem_of(data), self.loss, short.resamples, False, self.seed_)
+            editor = Editor(Bench(space, data.X, short), short)
+        return TreeEditor(editor, source._edited)
+
+    def _edited(self, editor: Editor) -> Self:
+        """What was learnt from new rows was of another tree, and is dropped."""
+        model = copy.copy(self)
+        if tuple(editor.edits) == self._fitted.edits:
+            return model
+        model._result_, model._rows = editor.result(), editor.bench.problem.data
+        model._calibration_ = model.validation_ = None
+        return model._finish(self.seed_)
 
     def score_tree(self, tree: Any, X: Any, y: Any, sample_weight: Any = None) -> ToldScore:
         """A tree's loss and stability on the training rows, beside those of the short tree.

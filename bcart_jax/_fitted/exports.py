@@ -19,7 +19,8 @@ def text_lines(nodes: Sequence[Node]) -> dict[int, str]:
     """By node. Only a tree with an event has more to say of its splits, and a line for its root."""
     lines, has_event = {}, nodes[0].rate is not None
     for node in nodes if has_event else nodes[1:] or nodes:
-        line = "|   " * (node.depth - 1) + str(node.condition or "every row")
+        line = f"{node.id:>{len(str(nodes[-1].id))}}) " + "|   " * (node.depth - 1)
+        line += str(node.condition or "every row")
         line += f": {node.label}" * node.is_leaf
         lines[node.id] = f"{line}  [{node.tally}]" if node.is_leaf or has_event else line
     return lines

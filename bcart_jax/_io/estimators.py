@@ -78,6 +78,13 @@ _TESTS = Frame(
 _VALIDATION = Key("validation", Maybe(VALIDATION), at="validation_", default=None)
 _CALIBRATION = Key("calibration", Maybe(CALIBRATION), at="_calibration_", default=None)
 _NOTICES = Key("notices", List(TEXT), "what the fit warned of", "_notices_", default=())
+_READING = Key(
+    "reading_of_rows",
+    Map(TEXT, ANY),
+    "the flags by which `bcart fit` weighed, grouped and held out rows",
+    "_reading_of_rows_",
+    default={},
+)
 _LABELS = Key("labels", Map(TEXT, TEXT), "of columns, from their file", "_labels_", default={})
 _SHORT = Choice("short model", lambda estimator: _kind_of(estimator), {})
 _SEED = Key("seed", INTEGER, at="seed_")
@@ -163,7 +170,7 @@ class Parameters(Record):
 def _record(kind: str) -> Record:
     name, _, role = kind.rpartition("_")
     method, classifies = _METHODS[name], role == "classifier"
-    known = {*_REBUILT, *(key.argument for key in (*method.fitted, _NOTICES, _LABELS))}
+    known = {*_REBUILT, *(key.argument for key in (*method.fitted, _NOTICES, _LABELS, _READING))}
 
     def extras_of(estimator: Any) -> dict[str, Any]:
         return {k: v for k, v in vars(estimator).items() if is_fitted(k) and k not in known}
@@ -190,6 +197,7 @@ def _record(kind: str) -> Record:
         *method.fitted,
         _NOTICES,
         _LABELS,
+        _READING,
         Key("extras", Map(TEXT, ANY), "attributes ending in `_` that the user added", extras_of),
     )
 

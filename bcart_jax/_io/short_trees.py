@@ -13,11 +13,13 @@ from bcart_jax._io.records import (
     Frame,
     Key,
     List,
+    Map,
     Maybe,
     Record,
     require,
 )
 from bcart_jax._io.trees import ENSEMBLE, FITTED_TREE
+from bcart_jax._search.short.edits import Edit
 from bcart_jax._search.short.result import Rival, ShortTree
 from bcart_jax._summaries.support import Support
 
@@ -56,13 +58,32 @@ _RIVAL = Record(
     Key("added", List(INTEGER, list), "the ids of its splits that the short tree lacks"),
     Key("difference", TEXT),
 )
+_EDIT = Record(
+    "edit",
+    Edit,
+    Key("action", TEXT, "split, replace, prune, forbid or round_cuts"),
+    Key("node", Maybe(INTEGER), "its id in the tree before"),
+    Key("by", Maybe(TEXT), "the column or the rule that was asked for"),
+    Key("description", TEXT),
+    Key("tree", FITTED_TREE, "as the edit left it"),
+    Key("by_hand", List(INTEGER, list), "the positions of its splits that any edit chose"),
+    Key("barred", Map(INTEGER, List(TEXT, list)), "by position, the columns forbidden under it"),
+    Key("changed", List(INTEGER, list), "the ids of the nodes that this edit changed"),
+    Key("loss_change", NUMBER, "on the training rows, against the tree that the search found"),
+    Key("error", NUMBER, "of that"),
+    Key("rows_moved", NUMBER),
+    Key("stability", NUMBER, "of the new split, or NaN"),
+    Key("supported", Maybe(FLAG), "whether its sides differ beyond chance"),
+)
+_COMPETITORS = Frame("node", {"column": "any", "rule": "any", "loss_change": "float64"})
 
 
 def _short_tree(**fields: Any) -> ShortTree:
     short = ShortTree(**fields)
     sizes = [tree.n_leaves for tree in short.by_size]
     require(sizes == [*range(1, len(short.sizes) + 1)], "lacks the tree of some size")
-    require(len(short.leaf_values.values) == short.n_leaves in sizes, "has leaves of another tree")
+    is_whole = short.n_leaves in sizes and len(short.leaf_values.values) == short.tree.n_leaves
+    require(is_whole, "has leaves of another tree")
     return short
 
 
@@ -77,7 +98,7 @@ _SIZES = Frame(
 SHORT_TREE = Record(
     "short tree",
     _short_tree,
-    Key("n_leaves", INTEGER),
+    Key("n_leaves", INTEGER, "of the tree that the search found"),
     Key("by_size", List(FITTED_TREE, list), "the best tree of 1, 2, ... leaves"),
     Key("stability", _STABILITY),
     Key("leaf_values", _LEAF_VALUES),
@@ -94,6 +115,8 @@ SHORT_TREE = Record(
     Key("calibration", Maybe(CALIBRATION), "from the errors of the folds' trees", default=None),
     Key("outcome_range", Maybe(Array("float64", "2")), "that no bound passes", default=None),
     Key("p_values", Maybe(Array("float64", "split")), "that its sides are alike", default=None),
+    Key("competitors", Maybe(_COMPETITORS), "the nearest of each split", default=None),
+    Key("edits", List(_EDIT), "of which the last has the tree that predicts", default=()),
     Key("n_fixed", INTEGER, "the splits that the user fixed", default=0),
     Key("back_end", Maybe(TEXT), "that passed over the rows in the search", default=None),
     Key("follow_up", Maybe(_FOLLOW_UP), "of censored times, by leaf", default=None),

@@ -21,10 +21,11 @@ def withhold_unused(model: Content) -> None:
     """In place, though no array is written to. Each cut that stays gets its new index."""
     columns = model["domain"]["schema"]["columns"]
     shorts = [record for record in _records(model) if "by_size" in record]
-    shown = [short["by_size"][short["n_leaves"] - 1] for short in shorts]
-    used, predicting = _cuts_in(model), _cuts_in([model, shown], skipped=_ASIDE)
+    found = [short["by_size"][short["n_leaves"] - 1] for short in shorts]
+    used, predicting = _cuts_in(model), _cuts_in([model, found], skipped=_ASIDE)
     ranges = []
-    for short, tree in zip(shorts, shown, strict=True):
+    for short, tree in zip(shorts, found, strict=True):
+        tree = short["edits"][-1]["tree"] if short["edits"] else tree
         short["stability"]["cuts"] = cuts = short["stability"]["cuts"].copy()
         rules, is_real = _rules(tree["tree"])
         ranges += zip(rules.column[is_real].tolist(), cuts, strict=True)
@@ -50,6 +51,13 @@ def withhold_unused(model: Content) -> None:
     for rival in (rival for short in shorts for rival in short["rivals"]):
         if names := [columns[at]["name"] for at in _cuts_in(rival) if columns[at]["is_withheld"]]:
             rival["difference"] = f"splits on {' and '.join(names)}"
+    withheld = [column["name"] for column in columns if column["is_withheld"]]
+    for short in shorts:
+        if (table := short["competitors"]) is not None:
+            rules = table["rule"].mask(
+                table["column"].isin(withheld), "a rule on " + table["column"]
+            )
+            short["competitors"] = table.assign(rule=rules)
 
 
 def _keep_cuts(column: Content, cuts: Collection[int]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import functools
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -76,6 +76,7 @@ class Rules:
     tree: FittedTree
     notes: Mapping[int, Cells] = field(default_factory=dict)
     title: str = ""
+    marked: Collection[int] = ()  # nodes
 
     @property
     def beside(self) -> dict[int, Cells]:
@@ -87,6 +88,8 @@ class Rules:
 
     def __str__(self) -> str:
         lines, beside = text_lines(self.tree.nodes), self.beside
+        for node in (self.tree.nodes[at] for at in self.marked):
+            lines[node.children[0] if node.children else node.id] += "  <-"
         if not self.headings:
             rules = textwrap.indent("\n".join(lines.values()), "  ")
             return "\n".join(filter(None, [wrapped(self.title), rules]))

@@ -23,6 +23,7 @@ from bcart_jax._present.plots.tree_drawing import STABILITY
 from bcart_jax._present.plots.trees import meaning_of_support
 from bcart_jax._present.plots.validation import charts_of
 from bcart_jax._present.posterior import STOPS, rivals_of, shares
+from bcart_jax._present.short import ShortAccount
 from bcart_jax._present.tree import Reading
 from bcart_jax._present.wording import ReaderWording
 from bcart_jax._sampler.diagnostics import verdict
@@ -55,7 +56,7 @@ def as_html(
     posterior, kind = getattr(model, "posterior_", None), type(model).__name__
     # The short tree does not rest on the posterior, whose notices then wait for their own place.
     later = posterior.notices if posterior and reading and reading.short else []
-    own = reading.short.warnings if reading and reading.short else []
+    own = reading.notices if isinstance(reading, ShortAccount) else []
     notices = [each for each in dict.fromkeys([*model.notices_, *own]) if each not in later]
     with warnings.catch_warnings():
         # The browser sets the pictures' text, and has fonts that matplotlib lacks.

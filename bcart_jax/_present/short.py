@@ -9,10 +9,12 @@ import numpy as np
 from bcart_jax._data import labels_to_json
 from bcart_jax._fitted.nodes import whole_if_possible
 from bcart_jax._formatting import leaves_in_words, to_the_width
+from bcart_jax._present import edits
 from bcart_jax._present.account import Account, Grid, Part, Rules, Share
 from bcart_jax._present.tree import Reading
 from bcart_jax._present.wording import Wording
 from bcart_jax._search.short import ShortTree
+from bcart_jax._search.short.edits import edits_table
 from bcart_jax._summaries.validation.result import SHORT
 
 _PER_ROW = {"rss": "mean squared error", "misclassified": "share misclassified"}
@@ -20,7 +22,7 @@ _PER_ROW = {"rss": "mean squared error", "misclassified": "share misclassified"}
 
 class ShortAccount(Account, Reading):
     short: ShortTree
-    no_split = "has no split"
+    no_split, no_gain = "has no split", edits.NO_GAIN
 
     @classmethod
     def of(cls, result: ShortTree) -> Self:
@@ -29,13 +31,14 @@ class ShortAccount(Account, Reading):
     @property
     def headline(self) -> str:
         size, settled = self.tree.n_leaves, "not " * (not self.short.settled) + "settled"
+        settled = "edited" if self.short.edits else settled
         name = self.tree.domain.leaf.baseline_name
         subject = f"{self.target} against the baseline {name}" if name else self.target
         return self.no_segment or f"Short tree for {subject}: {leaves_in_words(size)}, {settled}"
 
     @property
     def notices(self) -> list[str]:
-        return self.short.warnings
+        return [*self.short.warnings, *edits.notices(self.short)]
 
     def _parts(self) -> Iterable[Part]:
         yield Rules(self.tree, self.stability_notes)
@@ -44,6 +47,7 @@ class ShortAccount(Account, Reading):
             yield " ".join(self._range())
         yield from (*self._of_the_job(), *self.settings_in_words, *self.job_tables)
         yield self.about_intervals * (self.tree.n_leaves > 1)
+        yield from (self.record, self.no_gain * bool(self.short.edits))
         if self.short.resamples:
             yield from (self.stability, self.sizes(), self.rivals)
         if self.short.back_end:
@@ -80,7 +84,20 @@ class ShortAccount(Account, Reading):
                 {"Leaves": str(size), name: own, "On held-out rows": new, "Behind the best": gap}
             )
         fixed = ", with no gain counted for the fixed splits" * bool(self.short.n_fixed)
-        return Grid(rows, f"What a further leaf buys{fixed}")
+        return Grid(
+            rows, f"What a further leaf buys{' the search' * bool(self.short.edits)}{fixed}"
+        )
+
+    @property
+    def record(self) -> Grid:
+        return edits.record(self.short.edits)
+
+    @property
+    def competitors(self) -> Grid:
+        if (table := self.short.competitors) is None:
+            return Grid([])
+        table = table.join(self.short.splits["rule"].rename("own")).reset_index()
+        return edits.competitors(table, "What else could stand at each split")
 
     @property
     def rivals(self) -> Grid:
@@ -128,6 +145,7 @@ class ShortAccount(Account, Reading):
             "cut_short": bool(short.is_cut_short),
             "resamples": short.resamples,
             "splits": splits,
+            "edits": edits_table(short.edits).reset_index().to_dict("records"),
             "share": short.share,
             "rivals": [
                 {"tree": rival.tree.summary(), "share": rival.share, "difference": rival.difference}

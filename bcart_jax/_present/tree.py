@@ -108,7 +108,7 @@ class Reading:
                 f"A mean is counted up to {self.time(leaf.value_range[1])}, the longest that any "
                 "row was followed. Time after that is unknown, so the whole mean may be far longer."
             ]
-        if leaf.variance_power and tree.n_leaves > 1:
+        if leaf.variance_power and tree.n_leaves > 1 and not (self.short and self.short.edits):
             whole = replace(tree, sums=tree.sums.sum(axis=1, keepdims=True)).loss
             return [
                 f"The deviance of these rows is {quantity(tree.loss, 4)}, against "
@@ -261,6 +261,7 @@ class Reading:
     def notes_on(self, splits: pd.DataFrame, share: str) -> dict[int, Cells]:
         """By split: that column of the table, where nine in ten like it cut, and its twins."""
         notes: dict[int, Cells] = {}
+        has_shares = self.short is None or self.short.resamples
         for node, split in splits.to_dict("index").items():
             is_answer = self.wording.is_answer(self._first_branch(node))
             cuts = split["cut_lower"], split["cut_upper"]
@@ -274,8 +275,9 @@ class Reading:
                 if not (pd.isna(end) or isinstance(end, bool) or is_answer)
             ]
             notes[node] = {
-                share.capitalize(): Share.of(split[share.rstrip("?")]),
+                share.capitalize(): Share.of(split[share.rstrip("?")]) if has_shares else "",
                 "Sides differ": _differs(split),
+                "Edited": "yes" * bool(split.get("edited")),
                 "Likely cut": " to ".join(dict.fromkeys(ends)),
                 "Or by": ", ".join(map(self.wording.name, split.get("twins", ()))),
             }
@@ -284,7 +286,8 @@ class Reading:
     @property
     def stability_notes(self) -> dict[int, Cells]:
         short = self.short
-        return self.notes_on(short.splits, "stability") if short and short.resamples else {}
+        is_known = short and (short.resamples or short.edits)
+        return self.notes_on(short.splits, "stability") if short and is_known else {}
 
     @property
     def splits(self) -> Grid:
@@ -292,6 +295,7 @@ class Reading:
             [
                 {
                     "Split": self.wording.condition(self.tree, self._first_branch(at), alone=True),
+                    "Node": str(at),
                     "Rows": quantity(self.tree.nodes[at].rows),
                     **notes,
                 }

@@ -117,6 +117,11 @@ def _of_the_splits(tree: FittedTree, shares: list[float]) -> str:
 
 
 def _untried(tree: FittedTree, short: ShortTree | None, splits: str) -> str:
+    if short and short.edits:
+        return (
+            "Try this tree on new rows before relying on it: it was edited by someone who had seen "
+            f"its rows, so only new ones can show a gain, and {splits}."
+        )
     held_out = short.sizes["held_out_loss"] if short else pd.Series()
     gain = held_out.get(1, math.nan) - held_out.get(tree.n_leaves, math.nan)
     if math.isnan(gain):

@@ -79,7 +79,8 @@ class Wording:
     def node(self, tree: FittedTree, node: Node) -> list[str]:
         """What leads to it, its value if it has one, and any notes."""
         rule = self.condition(tree, node) if node.condition else f"all {counted(node.rows)}"
-        notes, figures = [counted(node.rows)] * bool(node.condition), figures_of(tree)
+        notes = [f"node {node.id}" + f", {counted(node.rows)}" * bool(node.condition)]
+        figures = figures_of(tree)
         notes += (f"{name} {shown}" for name, shown in self.facts(tree, node).items())
         notes += _in_lines(self.class_shares(tree, node))
         if figures.ratios is not None and node.condition:

@@ -37,7 +37,7 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
         for sample, by_size in folds.items():
             held = _held(space, sample)
             if len(own := np.flatnonzero(held)):
-                losses[own] += held[own] * _row_losses(space, _nearest(by_size, size), own)
+                losses[own] += held[own] * row_losses(space, _nearest(by_size, size), own)
         return losses[rows] / np.take(seen, rows)
 
     def losses(size: int) -> Floats:
@@ -76,7 +76,7 @@ def _nearest(by_size: Mapping[int, Converted], size: int) -> Converted:
     return by_size[max(own for own in by_size if own <= size)]
 
 
-def _row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+def row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDArray[np.float64]:
     problem, leaf, own = space.problem, space.leaf, space.repeats.rows[rows]
     features = None if problem.features is None else problem.features[:, own]
     parameters = leaf.complete_parameters(fitted.tree.sums[:, None, : fitted.tree.n_leaves])

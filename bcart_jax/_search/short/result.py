@@ -11,6 +11,7 @@ from bcart_jax._fitted import Ensemble, FittedTree, events
 from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._search.short.differences import SIGNIFICANCE
+from bcart_jax._search.short.edits import Edit
 from bcart_jax._summaries.support import Support
 from bcart_jax._summaries.tables import leaves_table
 
@@ -36,7 +37,7 @@ def splits_table(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShortTree:
-    n_leaves: int
+    n_leaves: int  # of the tree that the search found
     by_size: list[FittedTree]  # the best tree of 1, 2, ... leaves
     stability: Support
     leaf_values: LeafValues
@@ -56,10 +57,16 @@ class ShortTree:
     outcome_range: np.ndarray | None = None  # that no interval passes
     p_values: np.ndarray | None = None  # by slot: were its sides alike, allowing for the search
     n_fixed: int = 0  # the splits that the user fixed
+    competitors: pd.DataFrame | None = None  # by split: the other columns that cost least there
+    edits: tuple[Edit, ...] = ()
+
+    @property
+    def found(self) -> FittedTree:
+        return self.by_size[self.n_leaves - 1]
 
     @property
     def tree(self) -> FittedTree:
-        return self.by_size[self.n_leaves - 1]
+        return self.edits[-1].tree if self.edits else self.found
 
     @property
     def settled(self) -> bool:
@@ -67,7 +74,11 @@ class ShortTree:
 
     @cached_property
     def splits(self) -> pd.DataFrame:
-        return splits_table(self.tree, self.stability, self.p_values)
+        table = splits_table(self.tree, self.stability, self.p_values)
+        if self.edits:
+            positions = (self.tree.nodes[node].position for node in table.index)
+            table["edited"] = np.array([at in self.edits[-1].by_hand for at in positions], bool)
+        return table
 
     @property
     def stability_by_node(self) -> dict[int, float]:
@@ -92,7 +103,7 @@ class ShortTree:
         if (event := self.tree.event) is None:
             return self.leaf_values
         values = self.leaf_table[["rate", "lower", "upper"]].to_numpy().T
-        return LeafValues(np.full(self.n_leaves, event), *values)
+        return LeafValues(np.full(self.tree.n_leaves, event), *values)
 
     @cached_property
     def new_outcomes(self) -> np.ndarray | None:

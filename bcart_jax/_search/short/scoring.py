@@ -14,14 +14,14 @@ from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._fitted.monotone import keeps_directions
 from bcart_jax._model.fixed_point import to_fixed_point
 from bcart_jax._model.given_splits import read_splits, rows_by_node
-from bcart_jax._model.problem import Problem, assemble_problem, in_units
+from bcart_jax._model.problem import Problem, assemble_problem
 from bcart_jax._model.shape_priors import prior_settings
 from bcart_jax._search.short.fit import stability_of
+from bcart_jax._search.short.given_trees import OtherRows, fit_rules, recut
 from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.result import ShortTree, splits_table
-from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, from_splits, padding_for, resize_axis
-from bcart_jax._tree.regions import from_the_left
-from bcart_jax._tree.rules import Rule, goes_left, make_rule
+from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES
+from bcart_jax._tree.rules import Rule
 
 _OWN = "yours"
 
@@ -42,20 +42,20 @@ def score_tree(short: ShortTree, given: Any, data: TrainingData) -> ScoredTree:
     statistics, units = to_fixed_point(domain.leaf.row_statistics(data), data.weights)
     totals = statistics.sum(axis=0) * units, short.by_size[0].sums[:, 0]
     if totals[0].shape != totals[1].shape or not np.allclose(*totals, 1e-6, 1e-6 * totals[1][0]):
-        raise ValueError("These are not the training rows. Give those, with any weights.")
+        raise OtherRows("These are not the training rows. Give those, with any weights.")
     limits = prior_settings(None), 1, MAX_DEPTH, MAX_LEAVES
     problem = assemble_problem(data, domain.leaf, None, statistics, units, *limits)
     ranks = Ranks.of(data)
-    chosen = short.resampled
-    resampled = [_recut(chosen.tree(i), problem) for i in range(len(chosen))] if chosen else []
+    chosen = short.resampled and recut(short.resampled, Domain.of(problem))
+    resampled = [chosen.tree(index) for index in range(len(chosen))] if chosen else []
 
     def splits(tree: FittedTree) -> pd.DataFrame:
         return splits_table(tree, stability_of(problem, ranks, tree, resampled))
 
     own = _fitted(problem, rules)
     trees = {_OWN: (own, splits(own))}
-    if short.n_leaves != own.n_leaves <= len(short.by_size):
-        best = _recut(short.by_size[own.n_leaves - 1], problem)
+    if own.n_leaves <= len(short.by_size) and short.by_size[own.n_leaves - 1] is not short.tree:
+        best = recut(short.by_size[own.n_leaves - 1], own.domain)
         trees["best of that size"] = best, splits(best)
     trees["short tree"] = short.tree, short.splits
     rows = [_row(*each, problem.is_monotone) for each in trees.values()]
@@ -73,33 +73,12 @@ def _row(tree: FittedTree, splits: pd.DataFrame, is_monotone: bool) -> dict[str,
 
 
 def _fitted(problem: Problem, rules: dict[int, Rule]) -> FittedTree:
-    rows, columns = rows_by_node(rules, problem.data.codes), problem.data.schema.columns
-    sums = {at: problem.statistics[own].sum(axis=0) for at, own in rows.items()}
-    stand_ins = problem.model.constraints and problem.model.constraints.stand_ins
+    rows = rows_by_node(rules, problem.data.codes)
     for at, rule in sorted(rules.items()):
-        column, left, right = columns[rule.column], sums[2 * at][0], sums[2 * at + 1][0]
-        if not (left and right):
-            raise ValueError(f"A split on {column.name!r} leaves no row on one side. Remove it.")
-        if not column.has_missing:  # as in any other tree of this model
-            side = left >= right if stand_ins is None else goes_left(rule, stand_ins)[rule.column]
-            rules[at] = make_rule(np.int64(rule.column), rule.cut, side, rule.subset)
-    tree = from_splits(rules, padding_for(len(rules) + 1), problem.model.rules.words)
-    by_leaf = np.column_stack([sums[at] for at in from_the_left(rows.keys() - rules.keys())])
-    return FittedTree(
-        Domain.of(problem), tree, resize_axis(in_units(problem.model, by_leaf), tree.padding)
-    )
-
-
-def _recut(tree: FittedTree, problem: Problem) -> FittedTree:
-    """The same tree, on columns that have more cuts."""
-    rules, old, new = tree.tree.rules, tree.domain.schema.columns, problem.data.schema.columns
-    cuts = rules.cut
-    for slot, column in enumerate(rules.column[: tree.n_leaves - 1]):
-        edges = new[column].edges
-        is_inner = cuts[slot] < len(old[column].edges)
-        cuts[slot] = edges.index(old[column].edges[cuts[slot]]) if is_inner else len(edges)
-    rules = make_rule(rules.column, cuts, rules.missing_left, rules.subset)
-    return FittedTree(Domain.of(problem), tree.tree._replace(rules=rules), tree.sums)
+        if not (len(rows[2 * at]) and len(rows[2 * at + 1])):
+            name = problem.data.schema.names[rule.column]
+            raise ValueError(f"A split on {name!r} leaves no row on one side. Remove it.")
+    return fit_rules(problem, rules, rules)
 
 
 def _splits_of(given: Any, data: TrainingData) -> Any:

@@ -1,0 +1,1 @@
+"""Changes that a person makes to a short tree, each with what it costs."""

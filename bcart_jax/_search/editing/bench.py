@@ -1,0 +1,126 @@
+"""A short tree's training rows, on which other trees are fitted and weighed against it."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bcart_jax._data import TrainingData
+from bcart_jax._data.cuts import Edge
+from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._fitted.tree import together
+from bcart_jax._model.given_splits import read_splits, rows_by_node, with_edges
+from bcart_jax._model.problem import Problem
+from bcart_jax._search.editing.resamples import Resamples
+from bcart_jax._search.short.columns import splits_among_ranks
+from bcart_jax._search.short.competitors import loss_of
+from bcart_jax._search.short.conversion import Converted
+from bcart_jax._search.short.differences import SIGNIFICANCE
+from bcart_jax._search.short.drafts import Draft
+from bcart_jax._search.short.fit import search_trees
+from bcart_jax._search.short.given_trees import check_training_rows, fit_rules, recut, with_cuts_of
+from bcart_jax._search.short.held_out import row_losses
+from bcart_jax._search.short.intervals import Inference
+from bcart_jax._search.short.result import ShortTree
+from bcart_jax._search.short.space import Space
+from bcart_jax._summaries.rivals import overlap, share_moved
+from bcart_jax._tree.arrays import to_splits
+from bcart_jax._tree.rules import Rule
+
+
+class Cost(NamedTuple):
+    """Of one tree over another."""
+
+    loss_change: float
+    error: float
+    rows_moved: float
+
+
+class Bench:
+    """Its columns gain each cut that is tried, so a rule holds only until the next one is read."""
+
+    def __init__(self, space: Space, X: Any, short: ShortTree) -> None:
+        """`X` holds the space's rows, as the user gave them."""
+        self.space, self.X = space, X
+        self.inference = Inference(space.problem, space.ranks, space.repeats)
+        if space.problem.data.design.groups is None and short.tree.domain.weighting.has_groups:
+            raise ValueError("The tree was fitted with groups. Give them here too.")
+        self._use(with_cuts_of(short.tree.domain.schema, self._data))
+        for tree in short.found, short.tree:
+            check_training_rows(self.problem, recut(tree, self.domain))
+        self.resampled = short.resampled
+        if self.resampled is None and short.resamples:  # The file did not keep them.
+            trees = search_trees(space, "cpu", None)
+            self._use(with_cuts_of(trees.problem.data.schema, self._data))
+            self.resampled = together([each.tree for each in trees.resampled.values()])
+        resampled = self.resampled and recut(self.resampled, self.domain)
+        self.resamples = Resamples(self.problem, space.ranks, resampled)
+
+    @property
+    def problem(self) -> Problem:
+        return self.inference.problem
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.of(self.problem)
+
+    def read(self, text: Any) -> Rule:
+        data, rules = read_splits({1: text}, self._data, keeps_cuts=True)
+        self._use(data)
+        return rules[1]
+
+    def add_cut(self, column: int, edge: Edge) -> int:
+        self._use(with_edges(self._data, column, {edge}, keeps_cuts=True))
+        return self.problem.data.schema.columns[column].edges.index(edge)
+
+    def rules_of(self, tree: FittedTree) -> dict[int, Rule]:
+        """By position, for a tree of these columns with any cuts."""
+        columns = tree.domain.schema.columns
+        for rule in to_splits(tree.tree).values():
+            for edge in columns[rule.column].edges[rule.cut : rule.cut + 1]:
+                self.add_cut(self.problem.data.schema.names.index(columns[rule.column].name), edge)
+        return to_splits(recut(tree, self.domain).tree)
+
+    def fitted(self, rules: Mapping[int, Rule], new: Collection[int] = ()) -> FittedTree:
+        return fit_rules(self.problem, rules, new)
+
+    def converted(self, tree: FittedTree) -> Converted:
+        tree = recut(tree, self.domain)
+        draft = Draft.of(splits_among_ranks(tree.tree, self.problem.data, self.space.ranks))
+        return Converted(tree, draft, self.space.table)
+
+    def rows_at(self, tree: FittedTree) -> dict[int, NDArray[np.intp]]:
+        """By position."""
+        return rows_by_node(self.rules_of(tree), self.problem.data.codes)
+
+    def cost(self, tree: FittedTree, other: FittedTree) -> Cost:
+        """The error is that of the rows' paired losses, under their design."""
+        space, pair = self.space, [self.converted(each) for each in (tree, other)]
+        design, every = space.repeats.design, np.arange(space.table.n_rows)
+        own, others = (row_losses(space, each, every) for each in pair)
+        weights = space.repeats.weights * design.counts
+        scores = weights * (own - others - np.average(own - others, weights=weights))
+        largest = float(np.abs(scores).max()) or 1.0  # Their squares could overflow.
+        error = largest * math.sqrt(design.variance(scores / largest).value)
+        rows = self.problem.data.design.rows
+        leaves = (
+            each.tree.as_ensemble.leaves_of_codes(self.problem.data.codes)[0] for each in pair
+        )
+        moved = round(share_moved(overlap(*leaves, rows)) * float(rows.sum()), 6)
+        return Cost(loss_of(space, tree) - loss_of(space, other), error, moved)
+
+    def differs(self, tree: FittedTree, position: int) -> bool:
+        """Whether that split's sides differ beyond chance, allowing for a search."""
+        own = self.converted(tree)
+        p_values = self.inference.differences.of(own.tree, own.leaves).p_values
+        return bool(p_values[own.tree.tree.positions.tolist().index(position)] <= SIGNIFICANCE)
+
+    @property
+    def _data(self) -> TrainingData:
+        return replace(self.problem.data, X=self.X)
+
+    def _use(self, data: TrainingData) -> None:
+        self.inference.problem = replace(self.problem, data=replace(data, X=None))
