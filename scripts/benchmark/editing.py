@@ -45,9 +45,9 @@ def measure(name: str, short: bool) -> cases.Rows:
         yield {"Table": "Mean"} | pd.DataFrame(rows).drop(columns="Table").mean().to_dict()
 
 
-def _seconds(step: Callable[[], Any]) -> float:
+def _seconds(step: Callable[..., Any], *arguments: Any) -> float:
     started = time.process_time()
-    step()
+    step(*arguments)
     return time.process_time() - started
 
 
@@ -56,21 +56,20 @@ def _times(name: str) -> dict[str, Any]:
     X, y, task = cases.load(name)[:3] if name.startswith("friedman") else load(name)
     X, y, model = X[:_TIMED_ROWS], y[:_TIMED_ROWS], short_tree(task)
     short_tree(task, resamples=2).fit(X[::50], y[::50])  # The little that is compiled.
-    fit, editor = _seconds(lambda: model.fit(X, y)), model.edit(X, y)
+    fit, editor = _seconds(model.fit, X, y), model.edit(X, y)
     other = editor.competitors(0)["column"][1]
     steps = {
-        "edit()": lambda: model.edit(X, y),
-        "competitors": lambda: editor.competitors(0),
-        "split": lambda: editor.split(model.leaves_["rows"].idxmax()),
-        "replace": lambda: editor.replace(0, other),
-        "prune": lambda: editor.prune(0),
-        "forbid": lambda: editor.forbid(model.splits_["column"][0]),
-        "round_cuts": editor.round_cuts,
+        "competitors": [0],
+        "split": [model.leaves_["rows"].idxmax()],
+        "replace": [0, other],
+        "prune": [0],
+        "forbid": [model.splits_["column"][0]],
+        "round_cuts": [],
     }
-    row = {"Table": name, "Fit, seconds": fit}
-    for key, step in steps.items():
+    row = {"Table": name, "Fit, seconds": fit, "Opening": _seconds(model.edit, X, y) / fit}
+    for method, arguments in steps.items():
         editor = model.edit(X, y)
-        row[key] = _seconds(editor.round_cuts if key == "round_cuts" else step) / fit
+        row[method] = _seconds(getattr(editor, method), *arguments) / fit
     return row | {".model": _seconds(lambda: editor.model) / fit}
 
 
