@@ -60,12 +60,12 @@ class TreeEditor:
         return self._account
 
     def forbid(self, column: str | int, under: int = 0) -> EditAccount:
-        """Search that subtree again without the column, and keep later steps from using it there."""
+        """Search that subtree again without the column, which later steps may not use there."""
         self._editor.forbid(column, under)
         return self._account
 
     def round_cuts(self) -> EditAccount:
-        """Move each cut to the roundest value that the resamples support, at a cost within noise."""
+        """Round each cut as far as the resamples support, at a cost that is within noise."""
         self._editor.round_cuts()
         return self._account
 

@@ -78,8 +78,8 @@ def notices(short: ShortTree) -> list[str]:
         return []
     rules = short.splits.query("edited and not differs")["rule"]
     return [
-        f"The data do not support the edited split {rule}, at node {node}: its sides differ no more "
-        "than chance."
+        f"The data do not support the edited split {rule}, at node {node}: its sides differ no "
+        "more than chance."
         for node, rule in rules.items()
     ]
 

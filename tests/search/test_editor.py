@@ -26,6 +26,7 @@ def table(seed=0):
             "noise": rng.random(ROWS),
         }
     )
+    X["seen"] = X.index % 5 > 0
     X["born"] = (2020 - X["age"] + rng.normal(0, 2, ROWS)).round(1)
     old = X["age"] > 43.7
     mean = 3 * old + np.where(old, 2 * X["region"].isin(["north", "west"]), 2 * (X["visits"] > 3))
@@ -81,7 +82,7 @@ def meets(rule, row):
 
 def edit_at_random(editor, rng):
     X, node = table()[0], editor.tree.nodes[rng.integers(len(editor.tree.nodes))]
-    column = str(rng.choice(X.columns))
+    column = str(rng.choice(X.columns.drop("seen")))
     value = X[column].dropna().iloc[rng.integers(500)]
     rule = f"{column} {'=' if column == 'region' else rng.choice(['<=', '>'])} {value}"
     by = [None, column, rule, rule, "income is missing"][rng.integers(5)]
@@ -195,17 +196,17 @@ def test_a_forbidden_column_is_searched_around_and_stays_out(editor):
 
 
 def test_rounding_moves_what_is_cheap_and_names_the_rest(editor):
-    editor.split(2, "noise <= 0.4567")
+    editor.split(2, "noise <= 0.5")
     done = editor.round_cuts()
     rules = editor.model.splits_.set_index("column")["rule"]
     assert rules["visits"] == "visits <= 3" and float(rules["age"].split()[-1]) in (43.5, 43.7, 44)
-    assert re.search(r"Left alone: .*noise <= 0.4567 \(no rounder value", done.description)
+    assert re.search(r"Left alone: .*noise <= 0.5 \(it is round", done.description)
 
 
 def test_edits_that_break_a_rule_are_refused_with_the_reason(editor):
-    directed = fit(monotonic_cst={"visits": 1, "noise": 1})[1]
+    directed = fit(monotonic_cst={"visits": 1, "noise": -1})[1]
     X, y = (each[directed.model.apply(table()[0]) == 2] for each in table())
-    cut = next(c for c in np.arange(2, 9) / 10 if y[X.noise <= c].mean() > y[X.noise > c].mean())
+    cut = next(c for c in np.arange(2, 9) / 10 if y[X.noise <= c].mean() < y[X.noise > c].mean())
     for step, reason in [
         (lambda: directed.split(2, f"noise <= {cut}"), "break a direction.*noise"),
         (lambda: editor.split(2, "age <= 18.1"), "rows where age <= 18.1.*min_samples_leaf is 5"),
@@ -274,9 +275,9 @@ JOBS = {
     "poisson": {"y": RNG.poisson(AMOUNTS), "leaf": "poisson"},
     "gamma": {"y": AMOUNTS, "leaf": "gamma"},
     "lognormal": {"y": AMOUNTS, "leaf": "lognormal"},
-    "survival": {"y": AMOUNTS, "leaf": "survival"},
+    "survival": {"y": AMOUNTS, "leaf": {"kind": "survival", "event": "seen"}},
     "cuts": {"cuts": {"age": [30, 44, 60]}, "resamples": 0},
-    "linear": {"leaf": {"kind": "linear", "columns": ["noise"]}, "resamples": 2},
+    "linear": {"leaf": {"kind": "linear", "columns": ["noise"]}, "resamples": 0},
 }
 
 

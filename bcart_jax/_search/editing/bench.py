@@ -16,7 +16,7 @@ from bcart_jax._model.given_splits import read_splits, rows_by_node, with_edges
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.editing.resamples import Resamples
 from bcart_jax._search.short.columns import splits_among_ranks
-from bcart_jax._search.short.competitors import loss_of
+from bcart_jax._search.short.competitors import change_in, loss_of
 from bcart_jax._search.short.conversion import Converted
 from bcart_jax._search.short.differences import SIGNIFICANCE
 from bcart_jax._search.short.drafts import Draft
@@ -26,7 +26,8 @@ from bcart_jax._search.short.held_out import row_losses
 from bcart_jax._search.short.intervals import Inference
 from bcart_jax._search.short.result import ShortTree
 from bcart_jax._search.short.space import Space
-from bcart_jax._summaries.rivals import overlap, share_moved
+from bcart_jax._summaries.rivals import share_moved
+from bcart_jax._summaries.support import overlap
 from bcart_jax._tree.arrays import to_splits
 from bcart_jax._tree.rules import Rule
 
@@ -109,8 +110,8 @@ class Bench:
         leaves = (
             each.tree.as_ensemble.leaves_of_codes(self.problem.data.codes)[0] for each in pair
         )
-        moved = round(share_moved(overlap(*leaves, rows)) * float(rows.sum()), 6)
-        return Cost(loss_of(space, tree) - loss_of(space, other), error, moved)
+        moved = round(float(share_moved(overlap(*leaves, rows)) * rows.sum()), 6)
+        return Cost(change_in(loss_of(space, tree), loss_of(space, other)), error, moved)
 
     def differs(self, tree: FittedTree, position: int) -> bool:
         """Whether that split's sides differ beyond chance, allowing for a search."""

@@ -17,6 +17,7 @@ from bcart_jax._search.editing.bench import Bench
 from bcart_jax._search.editing.rounding import round_cuts
 from bcart_jax._search.short.competitors import (
     Competitor,
+    change_in,
     competitors,
     first_branch,
     loss_of,
@@ -61,7 +62,7 @@ class Editor:
         own, loss = bench.rows_at(self.tree)[position], loss_of(bench.space, self.tree)
         for column, rule, other_loss, tree, codes in self._competitors(position):
             stability = bench.resamples.stability(to_splits(tree.tree)[position], codes, own)
-            rows.append((self._names[column], rule, other_loss - loss, stability))
+            rows.append((self._names[column], rule, change_in(other_loss, loss), stability))
         table = pd.DataFrame(rows, columns=["column", "rule", "loss_change", "stability"])
         return table.astype({"loss_change": float, "stability": float})
 

@@ -1,6 +1,7 @@
 """The distinct rows' columns, as a search reads them: in codes, and in bins of a byte."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -71,6 +72,16 @@ class Columns:
         }
         top = splits_among_ranks(problem.top, data, ranks) if problem.top else {}
         return cls(codes, bins, fields, bin_bits, top)
+
+    def without(self, barred: Collection[int]) -> Self:
+        """Those columns are then never split on, and so have no place among the bins."""
+        if not barred:
+            return self
+        log_prior, byte = self.fields["log_prior"].copy(), self.fields["byte"].copy()
+        log_prior[list(barred)], byte[list(barred)] = -np.inf, -1
+        bins = self.bins.take(byte[byte >= 0], axis=1)
+        byte[byte >= 0] = np.arange(bins.shape[1])
+        return replace(self, bins=bins, fields=self.fields | {"log_prior": log_prior, "byte": byte})
 
 
 def splits_among_ranks(tree: Tree, data: TrainingData, ranks: Ranks) -> dict[int, Split]:

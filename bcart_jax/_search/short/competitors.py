@@ -1,4 +1,4 @@
-"""What else could stand at a node: the best rule of each column, with the subtrees below it held."""
+"""What else could stand at a node: the best rule of each column, with the splits below held."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -50,7 +50,7 @@ def nearest_competitors(space: Space, best: Converted) -> pd.DataFrame:
             own = [int(rules[node.position].column)]
             for each in competitors(space, best.draft, node.position, own, _LISTED)[:_LISTED]:
                 name = best.tree.domain.schema.names[each.column]
-                rows.append((node.id, name, each.rule, each.loss - loss))
+                rows.append((node.id, name, each.rule, change_in(each.loss, loss)))
     table = pd.DataFrame(rows, columns=["node", "column", "rule", "loss_change"])
     return table.astype({"node": np.int64, "loss_change": float}).set_index("node")
 
@@ -110,9 +110,7 @@ def search_under(
     """Of a node's rows alone, without those columns. The prior counts the leaves elsewhere."""
     table, problem = space.table, space.problem
     counts = space.repeats.counts * (sides_at(space, draft, position) < 2)
-    log_prior = table.columns.fields["log_prior"].copy()
-    log_prior[list(barred)] = -math.inf
-    columns = replace(table.columns, fields=table.columns.fields | {"log_prior": log_prior}, top={})
+    columns = replace(table.columns.without(barred), top={})
     depth, others = position.bit_length() - 1, len(outside(dict(draft.splits()), position))
     max_depth = max(problem.max_depth, depth + 1)
     shape = shape_prior(problem.prior, 2 * MOST_LEAVES, max_depth)
@@ -139,6 +137,11 @@ def first_branch(tree: FittedTree, position: int) -> str:
         if at != position and is_under(position, at) and rule.column == rules[position].column:
             arrives &= bins_going_left(column, rule) == is_under(position, 2 * at)
     return str(condition_of(column, bins_going_left(column, rules[position]), arrives))
+
+
+def change_in(loss: float, before: float) -> float:
+    """Sums of the same rows may differ in their last digits."""
+    return 0.0 if math.isclose(loss, before, rel_tol=1e-10) else loss - before
 
 
 def loss_of(space: Space, tree: FittedTree) -> float:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from bcart_jax._fitted.leaf_intervals import LeafValues, outcome_range
 from bcart_jax._fitted.monotone import keeps_directions
 from bcart_jax._fitted.tree import together
 from bcart_jax._model.problem import Problem
+from bcart_jax._search.short.competitors import loss_of, nearest_competitors
 from bcart_jax._search.short.conversion import Converted, convert
 from bcart_jax._search.short.held_out import COLUMNS, Folds, calibration_from, held_out_losses
 from bcart_jax._search.short.intervals import Inference
@@ -74,12 +75,14 @@ def fit_short_tree(
     if fields["errors"] is not None:
         folds, errors = trees.by_fold, fields["errors"]
         fields["calibration"] = calibration_from(space, trees.problem, folds, tree.n_leaves, errors)
+    has_time = others and not short.is_cut_short
     return replace(
         short,
         **fields,
         by_size=by_size,
         rivals=[rival._replace(tree=inference(rival.tree).tree) for rival in short.rivals],
         resampled=together(others) if others else None,
+        competitors=nearest_competitors(space, best) if has_time else None,
     )
 
 
@@ -113,11 +116,11 @@ def search_trees(
 def describe_trees(space: Space, trees: Trees, best: Converted, values: LeafValues) -> ShortTree:
     found, problem, by_size, resampled, by_fold = trees
     others = [each.tree for each in resampled.values()]
-    share, rivals = _rivals(problem, space.repeats, best.tree, others)
+    share, rivals = rivals_of(problem, space.repeats, best.tree, others)
     return ShortTree(
         n_leaves=best.tree.n_leaves,
         by_size=[each.tree for each in by_size],
-        stability=stability_of(problem, space.ranks, best.tree, others),
+        stability=stability_of(problem, space.ranks, best.tree, others, space.table.columns.top),
         leaf_values=values,
         sizes=_sizes(space, by_size, by_fold),
         rivals=rivals,
@@ -139,30 +142,31 @@ def _loss_name(space: Space) -> str:
 
 
 def stability_of(
-    problem: Problem, ranks: Ranks, tree: FittedTree, resampled: Sequence[FittedTree]
+    problem: Problem,
+    ranks: Ranks,
+    tree: FittedTree,
+    resampled: Sequence[FittedTree],
+    fixed: Collection[int] = (),
 ) -> Support:
+    """No resample had a say in the splits at the `fixed` positions."""
     twins = find_twins(problem, tree, ranks.codes)
     if not resampled:
         unknown = np.full(len(twins), math.nan)
         return Support(unknown, unknown, np.full((len(twins), 3), -1), twins)
     found = find_support(problem, together(resampled), tree, LEVEL, twins)
-    if problem.top:  # No resample had a say in these.
-        fixed = np.isin(tree.tree.positions[: len(twins)], problem.top.positions)
-        found.shares[fixed], found.exact[fixed], found.cuts[fixed] = math.nan, math.nan, -1
+    slots = np.isin(tree.tree.positions[: len(twins)], list(fixed))
+    found.shares[slots], found.exact[slots], found.cuts[slots] = math.nan, math.nan, -1
     return found
 
 
 def _sizes(space: Space, by_size: Sequence[Converted], folds: Folds) -> pd.DataFrame:
-    losses = [
-        float(tree.summary()[_loss_name(space)]) if space.by_error else tree.loss
-        for tree in (each.tree for each in by_size)
-    ]
+    losses = [loss_of(space, each.tree) for each in by_size]
     table = np.column_stack([losses, held_out_losses(space, folds, len(losses))])
     index = pd.Index(np.arange(len(losses)) + 1, name="leaves")
     return pd.DataFrame(table, index, ["loss", *COLUMNS])
 
 
-def _rivals(
+def rivals_of(
     problem: Problem, repeats: Repeats, best: FittedTree, resampled: Sequence[FittedTree]
 ) -> tuple[float, list[Rival]]:
     """The share of the resamples that chose a tree like the best, and the others most chosen."""
