@@ -162,15 +162,15 @@ def test_rules_print_in_the_users_terms():
     )
     problem = problem_of(X, list("aabbbbbb"), "classification")
     assert str(tree_of(problem, {1: cut(0, 0), 2: cut(2, 0), 3: cut(1, 0)})).splitlines() == [
-        "every row  [8 rows, 25.0% a]",
-        "day <= 2024-01-02  [4 rows, 50.0% a]",
-        "|   flag = False: a (0.75)  [2 rows, 100.0% a]",
-        "|   flag = True: b (0.75)  [2 rows, 0.0% a]",
-        "day > 2024-01-02  [4 rows, 0.0% a]",
-        "|   size <= small: b (0.75)  [2 rows, 0.0% a]",
-        "|   size > small: b (0.75)  [2 rows, 0.0% a]",
+        "0) every row  [8 rows, 25.0% a]",
+        "1) day <= 2024-01-02  [4 rows, 50.0% a]",
+        "2) |   flag = False: a (0.75)  [2 rows, 100.0% a]",
+        "3) |   flag = True: b (0.75)  [2 rows, 0.0% a]",
+        "4) day > 2024-01-02  [4 rows, 0.0% a]",
+        "5) |   size <= small: b (0.75)  [2 rows, 0.0% a]",
+        "6) |   size > small: b (0.75)  [2 rows, 0.0% a]",
     ]
-    assert str(tree_of(problem, {})) == "every row: b (0.70)  [8 rows, 25.0% a]"
+    assert str(tree_of(problem, {})) == "0) every row: b (0.70)  [8 rows, 25.0% a]"
 
 
 def test_a_subset_lists_only_levels_that_can_arrive_and_quotes_the_ambiguous():
