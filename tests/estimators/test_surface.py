@@ -43,9 +43,11 @@ def test_a_main_tree_has_the_same_tables(saved):
 def test_every_warning_is_saved_and_reaches_text_json_and_html(saved):
     model, warned = saved
     assert any("'code'" in message for message in warned)
-    assert set(warned) <= set(model.notices_) == set(model.summary()["notices"])
+    # A warning may go on to say how long a remedy would take.
+    assert all(message.startswith(tuple(model.notices_)) for message in warned)
+    assert model.notices_ == model.summary()["notices"]
     for form in model._describe(), html.unescape(model.report(sections=["tree"])):
-        assert all(message in " ".join(form.split()) for message in warned)
+        assert all(message in " ".join(form.split()) for message in model.notices_)
 
 
 def test_a_short_tree_of_censored_times_has_curves_and_a_concordance():
