@@ -43,10 +43,9 @@ class EditAccount(Account):
 
     def _parts(self) -> Iterable[Part]:
         if edit := self.edit:
-            yield cost_in_words(edit, self.loss_name) + (
-                f" The new split's stability is {percent(edit.stability)}."
-                * (not math.isnan(edit.stability))
-            )
+            stability = f" The new split's stability is {percent(edit.stability)}."
+            yield _cost_in_words(edit, self.loss_name) + stability * (edit.stability >= 0)
+            yield NO_GAIN * (edit.loss_change < 0)
         notes = {
             node.id: {"Rule of node": str(node.id)} for node in self.tree.nodes if node.children
         }
@@ -63,13 +62,13 @@ class EditAccount(Account):
         return render("notebook.html", told=self._told(), picture=picture)
 
 
-def cost_in_words(edit: Edit, loss_name: str) -> str:
+def _cost_in_words(edit: Edit, loss_name: str) -> str:
     name, change = _NAMES.get(loss_name, loss_name), edit.loss_change
     size = f"{_with_error(abs(change), edit.error)} {'higher' if change > 0 else 'lower'}"
     rows = f"{counted(round(edit.rows_moved, 1))} change{'s' * (edit.rows_moved == 1)} leaf"
     return (
         f"Against the tree that the search found, the {name} on the training rows is "
-        f"{size if change else 'the same'}, and {rows}.{f' {NO_GAIN}' * (change < 0)}"
+        f"{size if change else 'the same'}, and {rows}."
     )
 
 

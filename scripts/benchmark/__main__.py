@@ -14,7 +14,7 @@ SECTIONS = (
     *("wide", "short_classes", "short_numbers", "short_honesty", "short_new_rows", "short_speed"),
     "short_splits",
     *("amounts", "jobs"),
-    *("monotone", "coverage", "draws", "effects", "validation", "designs", "surveys"),
+    *("editing", "monotone", "coverage", "draws", "effects", "validation", "designs", "surveys"),
 )
 
 

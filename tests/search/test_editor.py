@@ -205,12 +205,10 @@ def test_rounding_moves_what_is_cheap_and_names_the_rest(editor):
 
 def test_edits_that_break_a_rule_are_refused_with_the_reason(editor):
     directed = fit(monotonic_cst={"visits": 1, "noise": -1})[1]
-    X, y = (each[directed.model.apply(table()[0]) == 2] for each in table())
-    cut = next(c for c in np.arange(2, 9) / 10 if y[X.noise <= c].mean() < y[X.noise > c].mean())
     for step, reason in [
-        (lambda: directed.split(2, f"noise <= {cut}"), "break a direction.*noise"),
-        (lambda: editor.split(2, "age <= 18.1"), "rows where age <= 18.1.*min_samples_leaf is 5"),
-        (lambda: editor.split(2, "age > 70"), "leave 0 rows"),
+        (lambda: directed.split(2, "noise <= 0.5"), "break a direction.*noise"),
+        (lambda: editor.split(2, "age <= 18.1"), "1 row where age <= 18.1.*min_samples_leaf is 5"),
+        (lambda: editor.split(2, "age > 70"), "no row on one side"),
         (lambda: editor.split(0), "split already"),
         (lambda: editor.replace(2, "age"), "is a leaf"),
         (lambda: editor.prune(2), "prune node 1"),

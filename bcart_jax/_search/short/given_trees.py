@@ -9,7 +9,7 @@ import numpy as np
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._fitted.monotone import keeps_directions
-from bcart_jax._formatting import quantity
+from bcart_jax._fitted.nodes import counted
 from bcart_jax._model.constraints import typical_code
 from bcart_jax._model.given_splits import rows_by_node, with_edges
 from bcart_jax._model.problem import Problem, in_units
@@ -110,13 +110,15 @@ def objection(problem: Problem, tree: FittedTree) -> str:
     """Why a tree is not allowed, as the end of a sentence. It is empty if it is."""
     if (is_too_small := _is_too_small(problem, tree)).any():
         place = int(is_too_small.argmax())
-        rows = quantity(tree.sums[0, place] / problem.data.row_weight, 3)
         with np.errstate(all="ignore"):  # An empty leaf has no value.
             leaf = [node for node in tree.nodes if node.is_leaf][place]
-        return (
-            f"leave {rows} rows where {tree.rule_of(leaf.id)}, and min_samples_leaf is "
-            f"{problem.min_samples_leaf:g}"
-        )
+        if tree.sums[0, place]:
+            rows = counted(round(tree.sums[0, place] / problem.data.row_weight, 2))
+            where = f"{rows} where {tree.rule_of(leaf.id)}"
+        else:
+            parent = tree.nodes[leaf.parent or 0]
+            where = f"no row on one side of the split on {parent.column!r} at node {parent.id}"
+        return f"leave {where}, and min_samples_leaf is {problem.min_samples_leaf:g}"
     if keeps_directions(tree):
         return ""
     return f"break a direction. {tree.domain.directions_in_words.removesuffix('.')}"
