@@ -81,7 +81,7 @@ def intervals(trials: int) -> Rows:
         leaves, totals = [], []
         for rng in map(np.random.default_rng, range(1, 1 + trials)):
             X, new = table(rng), table(rng, 1000)
-            y, total = (draw(rng, _rates(each), each["years"].to_numpy()) for each in (X, new))
+            y = draw(rng, _rates(X), X["years"].to_numpy())
             model = short_tree(kind, resamples=None).fit(X, y)
             sums = pd.DataFrame({"mean": unit * _rates(population) * years, "years": years})
             sums = sums.groupby(model.apply(population)).sum()
@@ -90,7 +90,8 @@ def intervals(trials: int) -> Rows:
                 (sums["mean"] / sums["years"]).between(found["lower"], found["upper"]).tolist()
             )
             draws = model.predict_draws(new, "predictive", 300).sum(axis=1)
-            totals.append(0.05 <= np.mean(draws < total.sum()) <= 0.95)
+            lower, upper, rows = *np.quantile(draws, [0.05, 0.95]), new["years"].to_numpy()
+            totals += [lower <= draw(rng, _rates(new), rows).sum() <= upper for _ in range(50)]
         yield {"Outcome": name, "Leaves covered": np.mean(leaves), "Totals": np.mean(totals)}
 
 

@@ -67,7 +67,7 @@ def by_period(tree: FittedTree, fitted: LeafValues, rows: Rows, periods: Periods
 
 
 def _mean_times(tree: FittedTree, cells: NDArray[np.intp], size: int, rows: Rows) -> Floats:
-    """`[3, cell]`: the mean time and its bounds, were the leaf's hazard scaled to the cell's events.
+    """`[3, cell]`: the mean time and its bounds, with the leaf's hazard scaled to its events.
 
     A late period is followed too briefly to show a mean time by itself.
     """
