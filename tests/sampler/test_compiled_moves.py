@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
+from bcart_jax._data import prepare
+from bcart_jax._model.problem import log_likelihood, make_problem
 from bcart_jax._native import load_rows
 from bcart_jax._sampler.kernels.base import SWEEP, Kernel, Target
 from bcart_jax._sampler.kernels.compiled_moves import has_compiled_moves
@@ -32,6 +35,27 @@ PROBLEMS = {
     ),
     "weighted plug-in": lambda: mixed(300, n_classes=2, weights=WEIGHTS, leaf={"plug_in": True}),
     "correlated columns": lambda: reference("ozone")[0],
+}
+
+
+def with_leaf(kind, is_tied=False, **leaf):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((200, 3)), columns=["a", "b", "extra"])
+    y = rng.gamma(2, 1 + X.a + (X.b > 0.5))
+    y = np.ceil(y) if is_tied else y
+    if kind == "survival":
+        X["extra"] = X.extra > 0.3
+    task, y = ("classification", y > 3) if kind == "odds" else ("regression", y)
+    return make_problem(prepare(X, y, task, WEIGHTS[:200]), leaf={"kind": kind, **leaf})
+
+
+FAMILIES = {
+    "poisson": lambda: with_leaf("poisson", True, exposure="extra"),
+    "gamma": lambda: with_leaf("gamma"),
+    "tweedie": lambda: with_leaf("tweedie", power=1.4),
+    "odds": lambda: with_leaf("odds", baseline="extra"),
+    "survival": lambda: with_leaf("survival", event="extra", intervals=3, discrete=False),
+    "tied survival": lambda: with_leaf("survival", True, event="extra", intervals=3),
 }
 
 
@@ -84,6 +108,23 @@ def test_sweeps_make_the_draws_of_the_moves_in_jax(name):
     for rows in forms:
         found = swept(type(kernel).steps, kernel, target._replace(rows=rows), ladders, 200)
         assert_same(found, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_has_the_likelihood_of_its_leaf_model(name):
+    problem = FAMILIES[name]()
+    target = Target(problem.model, load_rows(problem, back_end="kernel"))
+    assert has_compiled_moves(target)
+    runner = Runner(problem, Settings(restarts=4))
+    group = runner.start().groups[0]
+    kernel, ladders = runner.kernels(group)[0], take(group.ladders, 0)
+    chains, _ = swept(type(kernel).steps, kernel, target, ladders, 100)
+    assert chains.tree.n_leaves.min() > 1
+    expected = jax.jit(jax.vmap(log_likelihood, (None, 0)))(problem.model, chains.rows)
+    np.testing.assert_allclose(chains.log_likelihood, expected, rtol=0, atol=1e-6)
+    if name == "poisson":  # The others accept by the same code.
+        assert_same(chains, swept(Kernel.steps, kernel, target, ladders, 100)[0])
 
 
 @pytest.mark.parametrize("name", ["normal", "correlated columns"])

@@ -20,7 +20,9 @@ from bcart_jax._model.leaves.formula import Formula
 LEAF_MODELS: dict[str, type["LeafModel"]] = {}
 Transform = Callable[[np.ndarray], np.ndarray]
 _DRAWS_FOR_A_MEAN = 64
-CLASSES, SHARED_VARIANCE, LEAF_VARIANCE = range(3)  # the compiled likelihoods
+# The compiled likelihoods, as `LeafKind` in cpp/sampler/sweep/likelihood.h.
+CLASSES, SHARED_VARIANCE, LEAF_VARIANCE, RATE, POWER, EFFECT, HAZARDS, TIED_HAZARDS = range(8)
+Compiled = tuple[int, tuple[Any, ...]]  # one of those, and its constants
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
@@ -172,9 +174,15 @@ class LeafModel(ABC):
         return None
 
     @property
-    def compiled_likelihood(self) -> tuple[int, tuple[Any, ...]] | None:
+    def compiled_likelihood(self) -> Compiled | None:
         """Its kind and constants in cpp/sampler/sweep/likelihood.h, if it is among those."""
         return None
+
+    @property
+    def is_growable(self) -> bool:
+        """Whether greedy growth, by squares or by classes, gives trees that suit it."""
+        compiled = self.compiled_likelihood
+        return compiled is not None and compiled[0] <= LEAF_VARIANCE and self.baseline_name is None
 
     def search_form(self, rows: np.ndarray) -> SearchForm | None:
         """How the short tree's search scores it in C++, from `[statistic, row]`, the weight first.

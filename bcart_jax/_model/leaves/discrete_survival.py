@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import exprel, gammaln
 
 from bcart_jax._data import TrainingData
+from bcart_jax._model.leaves.base import TIED_HAZARDS, Compiled
 from bcart_jax._model.leaves.families import Score, SearchForm
 from bcart_jax._model.leaves.survival import (
     SurvivalLeaf,
@@ -121,6 +122,10 @@ class DiscreteSurvivalLeaf(SurvivalLeaf):
     def _log_evidences(self, sums: Any) -> tuple[Any, Any]:
         one, each = (found.log_evidence.sum(axis=0) for found in self._posteriors(sums))
         return one + self.log_priors[0], each + self.log_priors[1]
+
+    @property
+    def compiled_likelihood(self) -> Compiled:
+        return TIED_HAZARDS, (self.log_constant, self.shape, *self.log_priors, *self.baseline)
 
     def search_form(self, rows: np.ndarray) -> SearchForm:
         constants = [self.shape, *self.log_priors, *self.baseline]

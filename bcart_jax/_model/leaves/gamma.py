@@ -9,7 +9,7 @@ from jax import Array
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves import gamma_law
-from bcart_jax._model.leaves.base import require
+from bcart_jax._model.leaves.base import RATE, Compiled, require
 from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.measures import deviance
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, TOTAL, RateLeaf, integrate_rate
@@ -38,6 +38,10 @@ class GammaLeaf(RateLeaf):
 
     def terms(self, sums: Array) -> tuple[Array, ...]:
         return (integrate_rate(self.shape + 1, self.rate, sums[EXPECTED], sums[TOTAL]),)
+
+    @property
+    def compiled_likelihood(self) -> Compiled:
+        return RATE, (0, TOTAL, EXPECTED, self.rate, self.shape + 1)
 
     def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
         return Score("rate", [total, expected], [self.shape + 1, self.rate])

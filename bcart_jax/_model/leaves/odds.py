@@ -11,7 +11,7 @@ from jax.scipy import special
 from scipy.special import expit, logit
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._model.leaves.base import LeafModel, require, static
+from bcart_jax._model.leaves.base import EFFECT, Compiled, LeafModel, require, static
 from bcart_jax._model.leaves.columns import Baseline
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.formula import Formula
@@ -80,6 +80,10 @@ class OddsLeaf(LeafModel):
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] - self.deviance / 2
+
+    @property
+    def compiled_likelihood(self) -> Compiled:
+        return EFFECT, (-self.deviance / 2, INFORMATION, DEPARTURE, self.precision)
 
     def search_form(self, rows: np.ndarray) -> SearchForm:
         """As an effect with a standard normal prior, and no least size of an arm."""

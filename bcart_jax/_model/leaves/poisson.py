@@ -11,7 +11,7 @@ from scipy.special import exprel, gammaln, xlogy
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves import gamma_law
-from bcart_jax._model.leaves.base import require
+from bcart_jax._model.leaves.base import RATE, Compiled, require
 from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, TOTAL, RateLeaf, integrate_rate
 from bcart_jax._model.settings import number, with_defaults
@@ -55,6 +55,10 @@ class PoissonLeaf(RateLeaf):
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] + self.log_constant
+
+    @property
+    def compiled_likelihood(self) -> Compiled:
+        return RATE, (self.log_constant, EXPECTED, TOTAL, self.rate, self.shape)
 
     def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
         return Score("rate", [expected, total], [self.shape, self.rate])

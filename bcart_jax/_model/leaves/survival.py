@@ -10,7 +10,7 @@ from jax.scipy import special
 from scipy.special import expit, exprel, xlogy
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._model.leaves.base import LeafModel, require, static
+from bcart_jax._model.leaves.base import HAZARDS, Compiled, LeafModel, require, static
 from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.concordance import concordance
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
@@ -133,6 +133,10 @@ class SurvivalLeaf(LeafModel):
 
     def log_likelihood(self, totals: tuple[Array, ...]) -> Array:
         return totals[0] + self.log_constant
+
+    @property
+    def compiled_likelihood(self) -> Compiled:
+        return HAZARDS, (self.log_constant, self.shape, *self.log_priors)
 
     def search_form(self, rows: np.ndarray) -> SearchForm:
         score = Score("hazards", list(rows[1:]), [self.shape, *self.log_priors])

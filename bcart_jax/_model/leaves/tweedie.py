@@ -9,7 +9,7 @@ from jax import Array
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves import gamma_law
-from bcart_jax._model.leaves.base import require, static
+from bcart_jax._model.leaves.base import POWER, Compiled, require, static
 from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.measures import deviance
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, ROWS, TOTAL, RateLeaf
@@ -56,6 +56,10 @@ class TweedieLeaf(RateLeaf):
         power, log_ratio = self.power, vector_log(total / expected)
         peak = expected * jnp.exp((2 - power) * log_ratio) / ((1 - power) * (2 - power))
         return peak - (vector_log(expected) + power * log_ratio) / 2
+
+    @property
+    def compiled_likelihood(self) -> Compiled:
+        return POWER, (0, EXPECTED, TOTAL, self.rate, self.shape, self.power)
 
     def _score(self, total: np.ndarray, expected: np.ndarray) -> Score:
         return Score("power", [expected, total], [self.rate, self.shape, self.power])

@@ -59,7 +59,7 @@ def rule_proposal(space: RuleSpace, seen: Rule, counts: np.ndarray) -> RulePropo
     rules.test[slots], rules.subset[slots] = seen
     bounds = np.cumsum(counts) / max(counts.sum(), 1) * _LEARNED_SHARE
     points = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-    quantiles = np.append(slots, -1)[np.searchsorted(bounds, points)]
+    quantiles = np.append(slots, [-1])[np.searchsorted(bounds, points)]
     shares = np.bincount(quantiles + 1, minlength=_SLOTS + 1) / _QUANTILES
     from_prior = np.log(shares[0]) + space.log_prior.take(rules.column, mode="clip")
     with np.errstate(divide="ignore"):

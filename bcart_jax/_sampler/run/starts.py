@@ -20,8 +20,7 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
     """`size` single chains, of a run's `restarts`. Large tables start from random grown trees."""
     padding = plan.first_padding(problem)
     trees = smallest_trees(problem, (size, 1), padding)
-    growable = problem.model.leaf.compiled_likelihood is not None  # The grower has those criteria.
-    growable &= problem.model.constraints is None and problem.model.leaf.baseline_name is None
+    growable = problem.model.leaf.is_growable and problem.model.constraints is None
     if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
         data = replace(problem.data, y=problem.model.leaf.modelled(problem.data.y))
         grown = random_trees(replace(problem, data=data), size, seed)

@@ -1,4 +1,4 @@
-// The likelihoods of normal and categorical leaves, as in _model/leaves.
+// The likelihoods of the leaves that have one value or curve, as in _model/leaves.
 #pragma once
 
 #include "../../model/log_gamma.h"
@@ -6,9 +6,11 @@
 
 namespace bcart {
 
-// As in _sampler/kernels/compiled_moves.py.
-enum LeafKind { kClasses, kSharedVariance, kLeafVariance };
+// As in _model/leaves/base.py.
+enum LeafKind { kClasses, kSharedVariance, kLeafVariance, kRateLeaf, kPowerLeaf, kEffectLeaf, kHazardsLeaf, kTiedLeaf };
 enum LeafConstant { kPlugIn, kConcentration, kShrinkage = kConcentration, kShape, kRate, kScale, kRows, kSquares };
+// From `kRateLeaf` on. Two sums are named by their places, but hazards have their family's constants instead.
+enum FamilyConstant { kOfTree, kOfHazards, kBaseAt = kOfHazards, kAmountAt, kPriorBase, kPriorAmount, kVariancePower };
 
 // Some leaves' part in the log likelihood is `sum + log(product) / 2`, and what they explain.
 struct Terms {
@@ -24,6 +26,7 @@ struct Likelihood {
 
   BCART_ALSO_ON_GPU Terms Over(const Sums& sums, Span span) const {
     Terms terms;
+    if (kind >= kRateLeaf) return terms.sum = OfFamily(sums, span), terms;
     for (int leaf = span.first; leaf <= span.last; ++leaf)
       if (kind == kClasses) terms.sum += OfCounts(sums, leaf);
       else AddNormal(terms, sums, leaf);
@@ -32,6 +35,7 @@ struct Likelihood {
 
   BCART_ALSO_ON_GPU double OfTree(const Terms& all) const {
     if (kind == kClasses) return all.sum;
+    if (kind >= kRateLeaf) return all.sum + constants[kOfTree];
     const double own = all.sum + std::log(all.product) / 2;
     return kind == kLeafVariance ? own : own + of_all_rows_ - OfResidual(constants[kRows], constants[kSquares] - all.explained);
   }
@@ -40,7 +44,7 @@ struct Likelihood {
   // With `LogBounds`, it is a bound from above.
   template <class Logs>
   BCART_ALSO_ON_GPU double Rise(const Terms& added, const Terms& removed, double explained, Logs logs) const {
-    if (kind == kClasses) return added.sum - removed.sum;
+    if (kind == kClasses || kind >= kRateLeaf) return added.sum - removed.sum;
     const double own = added.sum - removed.sum + logs.Upper(added.product / removed.product) / 2;
     if (kind == kLeafVariance) return own;
     const double residual = constants[kSquares] - explained;
@@ -63,7 +67,13 @@ struct Likelihood {
     if (kind == kClasses) {
       of_prior_ = LogGamma(constants[kConcentration]);
       of_whole_prior_ = LogGamma(n_statistics * constants[kConcentration]);
-    } else {
+    } else if (kind >= kHazardsLeaf) {
+      gamma_ = {constants[kOfHazards], constants[kOfHazards]};
+    } else if (kind == kRateLeaf) {
+      gamma_ = {constants[kPriorAmount], constants[kPriorBase]};
+    } else if (kind == kPowerLeaf) {
+      of_prior_ = PowerScore(constants[kPriorBase], constants[kPriorAmount], constants[kVariancePower]);
+    } else if (kind != kEffectLeaf) {
       of_prior_ = constants[kShape] * std::log(constants[kRate]) - LogGamma(constants[kShape]);
       of_each_row_ = kLogRootTwoPi + std::log(constants[kScale]);
       of_all_rows_ = OfRows(constants[kRows]);
@@ -71,8 +81,26 @@ struct Likelihood {
   }
 
   double of_prior_ = 0, of_whole_prior_ = 0, of_each_row_ = 0, of_all_rows_ = 0;
+  GammaPrior gamma_ = {0, 0, 0};
 
  private:
+  // Out of line, so that the loop of the usual leaves stays small.
+  __attribute__((noinline)) BCART_ALSO_ON_GPU double OfFamily(const Sums sums, Span span) const {
+    double total = 0;
+    for (int leaf = span.first; leaf <= span.last; ++leaf) {
+      const auto sum = [&](int at) { return sums.At(at, leaf) * units[at]; };
+      if (kind >= kHazardsLeaf) {
+        total += HazardsScore([&](int at) { return sum(at + 1); }, n_statistics / 2, constants + kOfHazards, gamma_, kind == kTiedLeaf);
+        continue;
+      }
+      const double base = sum(constants[kBaseAt]), amount = sum(constants[kAmountAt]), prior = constants[kPriorBase];
+      if (kind == kRateLeaf) total += gamma_(amount, base);
+      else if (kind == kEffectLeaf) total += EffectScore(base / prior, amount / std::sqrt(prior));
+      else total += PowerScore(base + prior, amount + constants[kPriorAmount], constants[kVariancePower]) - of_prior_;
+    }
+    return total;
+  }
+
   // The first class has what the others leave.
   BCART_ALSO_ON_GPU double OfCounts(const Sums& sums, int leaf) const {
     if (int64_t rest = sums.At(0, leaf); rest < n_tabulated) {

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <cmath>
-#include <cstring>
 
-#include "../../tree/tree.h"
+#include "../../model/families.h"
 
 namespace bcart {
 
@@ -17,12 +16,8 @@ struct ExactLogs {
 // A double's bits, read as an integer, follow the chords of its logarithm between powers of two.
 // Those lie at most 0.06 below the curve. The margins cover rounding.
 struct LogBounds {
-  static constexpr double kLogTwo = 0.6931471805599453;
-
   BCART_ALSO_ON_GPU double Lower(double x) const {
-    int64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits * (0x1p-52 * kLogTwo) - (1023 * kLogTwo + 0.001);
+    return BitsAs<int64_t>(x) * (0x1p-52 * kLogTwo) - (1023 * kLogTwo + 0.001);
   }
   BCART_ALSO_ON_GPU double Upper(double x) const { return Lower(x) + 0.062; }
   BCART_ALSO_ON_GPU double LowerNearOne(double x) const { return 1 - 1 / x; }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 namespace bcart::short_tree {
@@ -19,13 +18,6 @@ template <class... Parts>
 uint64_t Hash(uint64_t key, Parts... parts) {
   ((key = Scrambled(key * kGolden + kGolden + uint64_t(parts))), ...);
   return key;
-}
-
-template <class To, class From>
-inline To BitsAs(From from) {
-  To to;
-  std::memcpy(&to, &from, sizeof to);
-  return to;
 }
 
 class Random {

@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <limits>
 
+#include "../../model/families.h"
+
 namespace bcart::short_tree {
 
 using std::size_t;
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
-constexpr double kLogTwo = 0.6931471805599453;
 constexpr int kMostLeaves = 32;
 
 // A code is a value's rank, or its level. A missing value has the code `n_codes`.
