@@ -10,7 +10,7 @@ import numpy as np
 from bcart_jax._fitted.conditions import Condition, bins_going_left, condition_of, plain
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.events import class_rows, event_name, event_of
-from bcart_jax._formatting import probability, rate
+from bcart_jax._formatting import probability, quantity, rate
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._tree.rules import Rule
 
@@ -150,5 +150,5 @@ def whole_if_possible(rows: float) -> int | float:
 
 def counted(rows: float) -> str:
     count = whole_if_possible(rows)
-    shown = f"{count:,}" if isinstance(count, int) else f"{count:,.6g}"
+    shown = f"{count:,}" if isinstance(count, int) else quantity(count)
     return f"{shown} row{'s' * (count != 1)}"

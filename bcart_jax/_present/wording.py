@@ -88,7 +88,7 @@ class Wording:
         if node.rate is not None:
             label = [f"predicts {plain(node.prediction)}"] * node.is_leaf
             return [rule, f"{rate(node.rate)} {self.event(tree)}", *notes, *label]
-        has_value = node.is_leaf or tree.domain.leaf.has_one_value
+        has_value = node.is_leaf or tree.domain.leaf.has_one_value or tree.domain.leaf.baseline_name
         return [rule, self.prediction(tree, node) if has_value else "", *notes]
 
 

@@ -92,8 +92,9 @@ def insurance(short: bool) -> Rows:
     # The table lists the groups and ages in their order, which the codes keep for both methods.
     X = X.assign(Group=X["Group"].factorize()[0], Age=X["Age"].factorize()[0])
     X["District"] = X["District"].map("district {}".format)
+    leaf = {"kind": "poisson", "exposure": "Holders", "dispersion": 1, "shrink": True}  # as rpart's
     methods = {
-        "poisson leaves": (ours({"kind": "poisson", "exposure": "Holders"}, X, y, short), None),
+        "poisson leaves": (ours(leaf, X, y, short), None),
         "rpart": (lambda train: in_r("poisson", X, y, train), "rpart"),
     }
     return compared("Insurance, mean deviance", y, mean_poisson_deviance, methods)

@@ -14,6 +14,7 @@ from jax import Array, lax
 from scipy.special import gammaln
 
 from bcart_jax._data import Schema, TrainingData
+from bcart_jax._formatting import quantity
 from bcart_jax._model.leaves.base import LeafModel, static
 from bcart_jax._model.leaves.columns import Exposure
 from bcart_jax._model.leaves.dispersion import estimate_dispersion
@@ -94,10 +95,10 @@ class RateLeaf(LeafModel):
 
     @property
     def note(self) -> str | None:  # type: ignore[override]
+        dispersion = quantity(self.dispersion * self.unit ** (1 - self.variance_power), 3)
         return (
-            f"These {self.kind} leaves use a quasi-likelihood, with a dispersion of "
-            f"{self.dispersion * self.unit ** (1 - self.variance_power):.3g}. It can "
-            "compare trees, but not kinds of leaf."
+            f"These {self.kind} leaves use a quasi-likelihood, with a dispersion of {dispersion}. "
+            "It can compare trees, but not kinds of leaf."
         )
 
     @property

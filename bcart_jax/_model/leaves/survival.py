@@ -10,6 +10,7 @@ from jax.scipy import special
 from scipy.special import expit, exprel, xlogy
 
 from bcart_jax._data import Schema, TrainingData
+from bcart_jax._formatting import quantity
 from bcart_jax._model.leaves.base import HAZARDS, Compiled, LeafModel, require, static
 from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.concordance import concordance
@@ -101,7 +102,7 @@ class SurvivalLeaf(LeafModel):
 
     @property
     def value_name(self) -> str:
-        return f"mean time up to {self.horizon:.4g}"
+        return f"mean time up to {quantity(self.horizon, 4)}"
 
     @property
     def value_range(self) -> tuple[float, float]:
@@ -283,8 +284,9 @@ class SurvivalLeaf(LeafModel):
 
     def describe(self, parameters: np.ndarray) -> str:
         median = self.outcome_quantile(parameters[:, None], None, np.array([0.5]))[0]
-        shown = f"{median:.4g}" if median <= self.horizon else f"past {self.horizon:.4g}"
-        return f"mean time {parameters[0]:.4g} up to {self.horizon:.4g}, median {shown}"
+        mean, middle, end = (quantity(each, 4) for each in (parameters[0], median, self.horizon))
+        shown = middle if median <= self.horizon else f"past {end}"
+        return f"mean time {mean} up to {end}, median {shown}"
 
 
 def seen_events(data: TrainingData, event: int) -> np.ndarray:

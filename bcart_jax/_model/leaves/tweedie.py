@@ -108,4 +108,4 @@ class TweedieLeaf(RateLeaf):
         return np.where(y > 0, amount, np.log1p(-chance.clip(max=1 - 1e-12)))
 
     def node_facts(self, sums: np.ndarray) -> dict[str, np.ndarray]:
-        return super().node_facts(sums) | {"rows above 0": sums[-1]}
+        return super().node_facts(sums) | {"nonzero rows": sums[-1]}

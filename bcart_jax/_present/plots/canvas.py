@@ -19,7 +19,7 @@ from bcart_jax._formatting import abridged, brief
 from bcart_jax._sampler.posterior import Posterior
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#999999")
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#9C8F00", "#999999")
 BLUE, ORANGE = PALETTE[:2]
 INK, GREY, PALE_BLUE = "#1f2328", "#6e7781", "#e3edf5"
 

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bcart_jax._formatting import quantity
 from bcart_jax._present.plots.canvas import PALETTE, label, open_frame, percent_ticks
 from bcart_jax._present.plots.fonts import in_any_script
 from bcart_jax._summaries.validation import Validation
 
 _MOST_TICKS = 6
+_MOST_BANDS = 3  # With more leaves, only those that moved have one.
 
 
 @in_any_script
@@ -36,11 +38,13 @@ def periods(source: Any, *, axes: Sequence[Axes] | None = None) -> np.ndarray:
 def values_by_period(
     found: Validation, *, ax: Axes, rule: Callable[[int], str] | None = None
 ) -> Axes:
-    for own, colour in _lines(found, ax, "value", "fitted", rule):
-        ax.fill_between(own.index, own["lower"], own["upper"], color=colour, alpha=0.12, lw=0)
+    drawn = _lines(found, ax, "value", "fitted", rule)
+    for own, colour in drawn:
+        if len(drawn) <= _MOST_BANDS or own["value_moved"].any():
+            ax.fill_between(own.index, own["lower"], own["upper"], color=colour, alpha=0.12, lw=0)
     if "class" in found.leaves:
         percent_ticks(ax.yaxis)
-    return open_frame(ax, ylabel="Value, with its 90% interval")
+    return open_frame(ax, ylabel="Value, with any 90% band")
 
 
 def shares_by_period(
@@ -57,6 +61,7 @@ def _lines(
     table, drawn, handles = found.periods, [], []
     assert table is not None
     shown = sorted(found.leaves["rows"].nlargest(len(PALETTE)).index)
+    ax.yaxis.set_major_formatter(lambda value, _: quantity(round(value, 12), 10))
     for node, colour in zip(shown, PALETTE, strict=False):
         own = table[table["node"] == node].reset_index(drop=True)
         name = label(f"{node}: {rule(node) if rule else found.leaves['rule'][node]}", 70)
