@@ -8,22 +8,32 @@ from contextvars import ContextVar
 from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parent)
+_NOTE = "Note: "
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
 def note(message: str) -> None:
     """A fit in progress on this thread keeps the message, which is no cause for a warning."""
-    if (kept := _collected.get()) is not None and message not in kept:
-        kept.append(message)
+    _keep(_NOTE + message)
 
 
 def notify(message: str, category: type[Warning] = UserWarning) -> None:
-    """`note` it, and warn at the user's line."""
-    note(message)
+    """Keep it in the same way, and warn at the user's line."""
+    _keep(message)
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def labelled(notice: str) -> str:
+    """For text, where nothing else marks it."""
+    return notice if notice.startswith(_NOTE) else f"Warning: {notice}"
+
+
+def _keep(message: str) -> None:
+    if (kept := _collected.get()) is not None and message not in kept:
+        kept.append(message)
 
 
 @contextmanager

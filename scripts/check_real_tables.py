@@ -36,7 +36,7 @@ TABLES = {
     "datasets::warpbreaks": "breaks",
     # Weights
     "datasets::Titanic": "Survived --weights Freq",
-    "Ecdat::HI": "whrswk --weights wght",
+    "Ecdat::HI": "whrswk --weights wght --weight-kind sampling",
     "DAAG::nassCDS": "dead --weights weight --drop caseid --drop injSeverity",
     # Many classes, or rare ones
     "datasets::iris": "Species",
@@ -58,7 +58,7 @@ TABLES = {
     "modeldata::credit_data": "Status",
     "psych::bfi": "age",
     # Names, ids and many levels
-    "MASS::Cars93": "Price",
+    "MASS::Cars93": "Price --categorical Cylinders",
     "ISLR::Auto": "mpg",
     "modeldata::Sacramento": "price --holdout 0.25",
     "nycflights13::planes": "seats",

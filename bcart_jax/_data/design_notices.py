@@ -9,6 +9,7 @@ from bcart_jax._notices import note, notify
 FEWEST_GROUPS = 5  # one for each fold
 _FEW_DEGREES = 14
 _LIGHT_WEIGHT = 0.1
+_FEW_COPIES = 0.02  # of the rows. Many an ordinary table has so many.
 
 
 def tell_of_design(data: TrainingData, min_samples_leaf: object) -> None:
@@ -24,8 +25,9 @@ def tell_of_design(data: TrainingData, min_samples_leaf: object) -> None:
         note(f"The weights are read as repeats: the {rows}.")
         _warn_of_light_weights(design.weights, min_samples_leaf)
     if design.copies is not None:
-        notify(
-            f"{design.rows.sum() - design.n_units:,.0f} of the {design.rows.sum():,.0f} rows seem "
+        total = design.rows.sum()
+        (notify if design.n_units < (1 - _FEW_COPIES) * total else note)(
+            f"{total - design.n_units:,.0f} of the {total:,.0f} rows seem "
             "to be copies of others, since independent rows would hardly coincide like this. "
             "Copies count in the values but add no evidence, so the table is worth about "
             f'{worth} rows. If each was observed on its own, set weight_kind="repeats" '

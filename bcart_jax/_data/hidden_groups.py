@@ -1,5 +1,6 @@
 """Signs that rows come in groups, such as pupils in schools, though the user named none."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _PAIRS_A_VALUE = 4
 _MANY_VALUES = 100
 _VARIES = 0.9  # the most that two rows of different groups may agree
 _CONSTANT = 0.8  # Cohen's kappa. Not 1, since rounding can give two groups one value.
+_EXACTLY = 0.97
 _FEWEST_TURNS, _MOST_CORRELATION = 5, 0.9
 _LEAST_DESIGN_EFFECT, _CHANCE = 1.5, 1e-3
 
@@ -37,8 +39,12 @@ def find_hidden_groups(data: TrainingData) -> HiddenGroups | None:
     if len(rows) < _FEWEST_GROUPS * _LEAST_SIZE:
         return None
     X = data.X if len(rows) == data.n_rows else take_rows(data.X, rows)
-    raw = zip(names, raw_columns(X, data.schema, data.codes[:, rows]), strict=False)
-    ranks = np.array([np.unique(values, return_inverse=True)[1] for _, values in raw])
+    raw = list(itertools.islice(raw_columns(X, data.schema, data.codes[:, rows]), len(names)))
+    ranks = np.array([np.unique(values, return_inverse=True)[1] for values in raw])
+    # Labels, and whole numbers that only count them off, measure nothing and are never rounded.
+    are_codes = np.array([_is_a_code(*column) for column in zip(raw, ranks, strict=True)])
+    are_codes |= [column.categorical for column in data.schema.own_columns[: len(names)]]
+    n_values = ranks.max(axis=1) + 1
     by_chance = np.array([(np.bincount(own) ** 2).sum() for own in ranks]) / len(rows) ** 2
     shuffled = np.random.default_rng(0).permutation(len(rows))
     for key in np.argsort(by_chance):
@@ -55,14 +61,19 @@ def find_hidden_groups(data: TrainingData) -> HiddenGroups | None:
         chance = (one == np.roll(other, len(starts) // 2, axis=1)).mean(axis=1)
         chance = np.maximum(chance, by_chance)
         beyond = (one == other).mean(axis=1) - chance
-        constant = np.flatnonzero((beyond >= _CONSTANT * (1 - chance)) & (chance < _VARIES))
-        if any(map(_is_haphazard, ranks[np.ix_(constant, order[starts])])) or _comes_in_runs(
-            ranks[key]
-        ):
+        least = _EXACTLY if are_codes[key] else _CONSTANT
+        constant = np.flatnonzero((beyond >= least * (1 - chance)) & (chance < _VARIES))
+        is_synonym = are_codes[key] & are_codes[constant] & (n_values[constant] == n_values[key])
+        others = ranks[np.ix_(constant[~is_synonym], order[starts])]
+        if any(map(_is_haphazard, others)) or _comes_in_runs(ranks[key]):
             groups = np.unique(ranks[[key, *constant]], axis=1, return_inverse=True)[1].ravel()
             if _are_alike_within(groups, data.y[rows]):
                 return HiddenGroups(int(groups.max()) + 1, [names[at] for at in constant])
     return None
+
+
+def _is_a_code(values: np.ndarray, ranks: Indices) -> bool:
+    return np.array_equal(values, values.min() + ranks)
 
 
 def _is_haphazard(values: Indices) -> bool:

@@ -11,6 +11,7 @@ from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.exports import text_lines
 from bcart_jax._fitted.nodes import counted
 from bcart_jax._formatting import for_json, leaves_in_words, percent, quantity, rate, wrapped
+from bcart_jax._notices import labelled
 
 if TYPE_CHECKING:
     import jinja2
@@ -142,7 +143,7 @@ class Account:
 
 def _as_text(part: Part) -> str:
     if isinstance(part, Notice):
-        return f"Warning: {part}"
+        return labelled(part)
     return wrapped(part) if type(part) is str else str(part)
 
 

@@ -95,6 +95,13 @@ def test_copies_are_shown_as_rows_and_add_no_precision():
     assert widths[1] == pytest.approx(widths[0], rel=0.35)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_few_copies_are_noted_with_no_warning():
+    rows = np.append(np.arange(800), [0] * 5)
+    model = ShortTreeRegressor(**QUICK).fit(X.iloc[rows], y.iloc[rows])
+    assert "\nNote: 5 of the 805 rows seem to be copies" in model._describe()
+
+
 def test_groups_are_refused_where_they_cannot_be_allowed_for():
     with pytest.raises(ValueError, match="only 3 groups"):
         ShortTreeRegressor().fit(X, y, groups=np.arange(800) % 3)
@@ -115,6 +122,9 @@ def test_groups_that_were_not_given_are_pointed_out():
     assert not ShortTreeRegressor(**QUICK).fit(table, rng.normal(size=800)).notices_
     ages = pd.DataFrame({"age": school, "band": school // 10, "square": (school - 20) ** 2})
     assert not ShortTreeRegressor(**QUICK).fit(ages, outcome).notices_
+    coded = pd.DataFrame({"degree": rng.permutation(40)[school], "level": school})
+    coded["degree"] = coded["degree"].map("degree {}".format)
+    assert not ShortTreeRegressor(**QUICK).fit(coded, outcome).notices_
 
 
 def test_routed_groups_reach_the_splitter_and_the_short_tree():
