@@ -7,7 +7,7 @@ and returns the axes.
 from bcart_jax._present.plots.chains import ladder, trace
 from bcart_jax._present.plots.columns import importance, partial_dependence
 from bcart_jax._present.plots.comparison import comparison
-from bcart_jax._present.plots.forest_plot import effects
+from bcart_jax._present.plots.forest_plot import effects, gains
 from bcart_jax._present.plots.partition_map import partition
 from bcart_jax._present.plots.periods import periods
 from bcart_jax._present.plots.sizes import fit_by_size, leaf_count
@@ -19,6 +19,7 @@ __all__ = [
     "comparison",
     "effects",
     "fit_by_size",
+    "gains",
     "importance",
     "ladder",
     "leaf_count",

@@ -123,6 +123,6 @@ def _leaves(model: Any, tree: Any, short: Any) -> str:
     else:
         table = tree.leaf_table()
         table.update(short.leaf_table[["lower", "upper"]] if short else {})
-    for name in {"rule", "class", "prediction"} & set(table):
+    for name in {"rule", "class", "prediction", "best_arm"} & set(table):
         table[name] = table[name].map(as_cell)
     return table.to_csv(lineterminator="\n")

@@ -138,9 +138,10 @@ def fit(
     adds_short = method == BAYESIAN and not no_short_tree
     if no_short_tree and method != BAYESIAN:
         raise ValueError(f"--no-short-tree does not apply to --method {method}.")
-    if (holdout or holdout_latest or test_file) and method not in (BAYESIAN, SHORT):
-        remedy = "--cost cross-validates the tree" if method == EFFECT else "Use `bcart compare`"
-        raise ValueError(f"Held-out rows do not apply to --method {method}. {remedy}.")
+    if (holdout or holdout_latest or test_file) and method not in (BAYESIAN, SHORT, EFFECT):
+        raise ValueError(f"Held-out rows do not apply to --method {method}. Use `bcart compare`.")
+    if periods and method == EFFECT:
+        raise ValueError("--periods does not apply to an effect tree. Leave it out.")
     if periods and not (holdout or holdout_latest or test_file):
         raise ValueError("--periods is of new rows. Add --test, --holdout-latest or --holdout.")
     if score_tree and not (adds_short or method == SHORT):
@@ -174,6 +175,8 @@ def fit(
     for name in "event", "costs", "class_weight":
         if name in model and training.task == "regression" and method != EFFECT:
             raise ValueError(f"--{name.replace('_', '-')} needs classes, and this is a regression.")
+    if method == EFFECT and training.y.dtype.kind not in "iuf":
+        training = replace(training, task="classification")  # Held-out rows are read as labels.
     held_out = None
     if holdout or holdout_latest:
         training, held_out = hold_out(training, holdout, model)
@@ -200,7 +203,9 @@ def fit(
     estimator._reading_of_rows_ = {key: value for key, value in reading.items() if value}
     try:
         try:
-            if method != BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":
+            if method == EFFECT and test:
+                estimator.validate(test.X, test.y, test.weights, **test.labels)
+            elif method != BAYESIAN or estimator.posterior_.effort.stopped_by != "interrupt":
                 if held_out:
                     calibrate(estimator, held_out)
                 if score_tree:

@@ -40,7 +40,9 @@ def settings_for(
     }
     for name in [*model, *["resume"] * (resumes and method != BAYESIAN)]:
         if name not in known:
-            flag = name.replace("higher_is", "lower_is").replace("_", "-")
+            flag = name.replace("_", "-")
+            if model.get(name) is False:
+                flag = flag.replace("higher", "lower").replace("randomised", "not-randomised")
             raise ValueError(f"--{flag} does not apply to --method {method}.")
     check_resamples(model.get("resamples"))
     return model

@@ -29,8 +29,10 @@ def prediction_table(
     level: float,
 ) -> pd.DataFrame:
     if hasattr(model, "predict_effect"):
-        leaves = model.leaves_.filter(["value", "lower", "upper", "treat"])
-        return leaves.rename(columns={"value": "effect"}).loc[model.apply(X)]
+        table = model.tree_.table(X)
+        if "chosen_arm" in table:
+            table["chosen_arm"] = table["chosen_arm"].map(as_cell, "ignore")
+        return table
     options = {"missing": model.missing} if modal_tree else {}
     source = model.modal_tree_ if modal_tree else model
     if hasattr(model, "classes_"):

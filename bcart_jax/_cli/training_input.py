@@ -163,6 +163,7 @@ def _role_columns(model: Mapping[str, Any], columns: Collection[str]) -> list[st
     """Columns that the leaf model or a trial reads, and that need not be listed as predictors."""
     if "treatment" in model:  # Its event may be a label, and no column.
         named = [model.get(key) for key in ("treatment", "propensity", "event")]
+        named += named[1].values() if isinstance(named[1], dict) else ()
         return [name for name in columns if name in named]
     _, settings = kind_and_settings(model.get("leaf"), "", "leaf")
     named = [settings.get("exposure"), settings.get("event"), model.get("baseline")]

@@ -1,120 +1,172 @@
-"""The odds that the effect varies: a sum over every split of the table, against no split."""
+"""The odds that something varies: a sum over every split of the table, against no split."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bcart_jax._data import Column
+from bcart_jax._data import Column, TrainingData
 from bcart_jax._effects.cross_fitting import Floats
-from bcart_jax._fitted import FittedTree
-from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION, EffectLeaf
-from bcart_jax._model.problem import Problem
 
 LEAST_ODDS = 3.0  # for a subgroup to be shown
 FALSE_RATE = 0.05  # the most often that a constant effect may reach the odds that are asked for
 _FLIPS = 199
+_MOST_FLIPPED = 200_000  # With more independent rows, chance all but never reaches such odds.
 _MOST_SUBSETS = 512  # of a column's levels. Beyond, a uniform sample stands for them all
 _BATCH_CELLS = 1 << 22
 
 
 class Splits:
-    """Every rule of the model at the root, with its prior."""
+    """Every rule of the model at the root."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        data, leaf = problem.data, problem.model.leaf
-        assert isinstance(leaf, EffectLeaf)
-        self._leaf = leaf
-        self._statistics = problem.statistics * problem.model.units
-        columns = data.schema.columns
-        sides = [_left_sides(column, rng) for column in columns]
-        counts = np.array([len(each) for each in sides])
-        self.columns = np.repeat(np.arange(len(columns)), counts)
-        self._log_priors = -np.log(counts[self.columns] * np.count_nonzero(counts))
+    def __init__(self, data: TrainingData, rng: np.random.Generator) -> None:
+        self.data, sides = data, [_left_sides(column, rng) for column in data.schema.columns]
+        self.columns = np.repeat(np.arange(len(sides)), [len(each) for each in sides])
         self._bins_by_rule = scipy.sparse.block_diag(
             [scipy.sparse.csr_array(each) for each in sides], "csr"
         )
-        widths = np.array([column.n_bins + 1 for column in columns])
-        bins = np.minimum(data.codes.T, widths - 1) + (widths.cumsum() - widths)
-        starts = np.arange(data.n_rows + 1) * len(columns)
-        shape = widths.sum(), data.n_rows
-        self._rows_by_bin = scipy.sparse.csc_array(
-            (np.ones(bins.size), bins.ravel(), starts), shape
+        self._kept = list(self._blocks()) if data.codes.size <= 4 * _BATCH_CELLS else None
+
+    def sums(self, values: NDArray[Any]) -> Floats:
+        """`[side, ..., rule]`, from `[..., row]`."""
+        flat = values.reshape(-1, values.shape[-1])
+        by_bin = sum(block @ flat[:, rows].T for rows, block in self._kept or self._blocks())
+        left = (self._bins_by_rule @ by_bin).T.reshape(*values.shape[:-1], len(self.columns))
+        return np.stack([left, values.sum(axis=-1)[..., None] - left])
+
+    def by_column(self, values: Floats) -> Floats:
+        """For each rule, the total over its column's rules."""
+        return np.bincount(self.columns, values, len(self.data.codes))[self.columns]
+
+    def _blocks(self) -> Iterator[tuple[slice, Any]]:
+        """Some rows, and the bins that they are in."""
+        widths = np.array([column.n_bins + 1 for column in self.data.schema.columns], np.int32)
+        size, firsts = max(1, _BATCH_CELLS // len(widths)), widths.cumsum(dtype="i4") - widths
+        for start in range(0, self.data.n_rows, size):
+            bins = np.minimum(self.data.codes[:, start : start + size].T, widths - 1) + firsts
+            parts = (
+                np.ones(bins.size),
+                bins.ravel(),
+                np.arange(len(bins) + 1, dtype="i4") * len(widths),
+            )
+            yield (
+                slice(start, start + size),
+                scipy.sparse.csc_array(parts, (widths.sum(), len(bins))),
+            )
+
+
+class Odds:
+    """Of two leaves against one, from `[contrast, row]` as `EffectLeaf` has them.
+
+    `members` is `[arm, row]`, and a rule must leave `least` of each on both sides.
+    """
+
+    def __init__(
+        self,
+        splits: Splits,
+        information: Floats,
+        departure: Floats,
+        rng: np.random.Generator,
+        members: NDArray[np.bool_],
+        least: int,
+        marks_down: bool = True,
+    ) -> None:
+        self._splits, self._members, self._least = splits, members, least
+        self._information, self._departure = information, departure
+        self._by_side = splits.sums(information)
+        self._log_priors = self._log_priors_of(splits.sums(members))
+        self.is_any_allowed = bool(np.isfinite(self._log_priors).any())
+        self.design_effects = np.ones(len(splits.data.codes))  # by column
+        self.discount = 0.0  # of the log odds, where chance reaches higher ones than it should
+        is_grouped = splits.data.design.clusters is not None
+        marks_down &= is_grouped or splits.data.n_rows <= _MOST_FLIPPED
+        if not self.is_any_allowed or not (is_grouped or marks_down):
+            return
+        flipped = np.concatenate(list(self._flipped(rng)), axis=1)
+        if is_grouped:
+            variance = (self._by_side.prod(axis=0) / self._by_side.sum(axis=0)).clip(1e-300)
+            ratios, priors = (
+                (flipped[0] ** 2 / variance).mean(axis=(0, 1)),
+                np.exp(self._log_priors),
+            )
+            totals = splits.by_column(np.where(priors > 0, ratios, 0) * priors)
+            self.design_effects[splits.columns] = (
+                totals / splits.by_column(priors).clip(1e-300)
+            ).clip(1)
+        if marks_down:
+            by_chance = _total(self._log_priors + self._log_ratios(self._by_side, flipped))
+            exceeded = np.sort(by_chance)[-round(FALSE_RATE * (_FLIPS + 1))]
+            self.discount = max(0.0, float(exceeded) - math.log(LEAST_ODDS))
+
+    def log_weights(self, shifts: Floats | float = 0.0) -> Floats:
+        """By rule, with so much added to the rows' departures."""
+        sums = self._splits.sums(self._centred(self._departure + shifts))
+        return self._log_priors + self._log_ratios(self._by_side, sums)
+
+    def log_odds(self, shifts: Floats | float = 0.0) -> float:
+        return float(_total(self.log_weights(shifts)))
+
+    def log_odds_in(self, counts: Floats) -> float:
+        """In a sample that holds each row so often."""
+        parts = self._members, self._information, self._departure
+        members, information, departure = (self._splits.sums(each * counts) for each in parts)
+        return float(
+            _total(self._log_priors_of(members) + self._log_ratios(information, departure))
         )
-        self._sums = self._sum(self._statistics)
 
-    def log_odds(self, counts: Floats) -> float:
-        """Of two leaves against one, in a sample that holds each row so often."""
-        sums = self._sum(self._statistics * counts[:, None])
-        return float(_total(self._log_weights(sums, sums[:, INFORMATION], sums[:, DEPARTURE])))
+    def _log_priors_of(self, members: Floats) -> Floats:
+        """Columns are equally likely, and within one the more even rules are the likelier."""
+        evenness = members.sum(axis=1).prod(axis=0) * (members >= self._least).all(axis=(0, 1))
+        priors = evenness / self._splits.by_column(evenness).clip(1e-300)
+        with np.errstate(divide="ignore"):
+            return np.log(priors / (priors.sum() or 1))
 
-    def log_odds_after(self, shifts: Floats) -> float:
-        """With so much added to each row's departure."""
-        return float(self._log_odds_with((self._statistics[:, DEPARTURE] + shifts)[:, None])[0])
+    def _log_ratios(self, information: Floats, departure: Floats) -> Floats:
+        """`[..., rule]`, from `[side, contrast, rule]` and `[side, ..., contrast, rule]`."""
+        factors = self.design_effects[self._splits.columns]
+        information = information[:, None] if departure.ndim > information.ndim else information
+        return log_ratio(information / factors, departure / factors).sum(axis=-2)
 
-    def _log_odds_with(self, departures: Floats) -> Floats:
-        """For each of `[rows, trial]` in place of the rows' own departures."""
-        information = self._statistics[:, INFORMATION, None]
-        centred = departures - information * departures.sum(axis=0) / information.sum()
-        sums = self._sum(centred).swapaxes(0, 1)
-        own = self._sums[:, INFORMATION]
-        return _total(self._log_weights(self._sums, own, sums))
+    def _flipped(self, rng: np.random.Generator) -> Iterator[Floats]:
+        """With each group's sign drawn at random nothing varies, and the noise is still its own."""
+        design, departure = self._splits.data.design, self._departure
+        units = np.arange(departure.shape[1]) if design.clusters is None else design.clusters
+        size = max(1, _BATCH_CELLS // departure.size)
+        for flips in np.diff([*range(0, _FLIPS, size), _FLIPS]):
+            signs = rng.integers(2, size=(flips, 1, units.max() + 1), dtype=np.int8) * 2 - 1
+            yield self._splits.sums(self._centred(departure * signs[..., units]))
 
-    def needed_log_odds(self, rng: np.random.Generator) -> float:
-        """With each row's sign drawn at random the effect is constant, and the noise is its own."""
-        departures = self._statistics[:, DEPARTURE, None]
-        size = max(1, _BATCH_CELLS // max(len(departures), len(self.columns)))
-        by_chance = [
-            self._log_odds_with(departures * rng.choice([-1, 1], (len(departures), flips)))
-            for flips in np.diff([*range(0, _FLIPS, size), _FLIPS])
-        ]
-        exceeded = np.sort(np.concatenate(by_chance))[-round(FALSE_RATE * (_FLIPS + 1))]
-        return max(math.log(LEAST_ODDS), float(exceeded))
-
-    def column_that_predicts(self, errors: Floats, variances: Floats, odds: float) -> int | None:
-        """If errors of mean 0 show such odds of varying, which chance does once in so many."""
-        unit = math.sqrt(variances.mean()) * 4  # A prior spread of a quarter of their own.
-        information = (2 * variances + errors**2) / 3 / unit**2
-        centred = errors / unit - information * errors.sum() / unit / information.sum()
-        sums = self._sum(np.column_stack([information, centred]))
-        weights = self._log_priors + _log_ratio(sums[:, 0], sums[:, 1])
-        return int(self.columns[weights.argmax()]) if _total(weights) > math.log(odds) else None
-
-    def _sum(self, values: Floats) -> Floats:
-        """`[side, value, rule]`, from `[rows, value]`."""
-        left = (self._bins_by_rule @ (self._rows_by_bin @ values)).T
-        return np.stack([left, values.sum(axis=0)[:, None] - left])
-
-    def _log_weights(self, sums: Floats, information: Floats, departures: Floats) -> Floats:
-        allowed = self._leaf.holds_both_arms(sums.swapaxes(0, 1)).all(axis=0)
-        # Rules that leave an arm short are not offered, and the others share their prior.
-        priors = np.where(allowed, self._log_priors, -np.inf)
-        priors -= _total(priors) if allowed.any() else 0
-        return priors + _log_ratio(information, departures)
+    def _centred(self, departure: Floats) -> Floats:
+        common = departure.sum(axis=-1) / self._information.sum(axis=-1)
+        return departure - self._information * common[..., None]
 
 
-def log_odds_of(problem: Problem, tree: FittedTree, sums: Floats) -> float:
-    """Of one tree against a single leaf, from its `[statistic, leaf]`."""
-    model, size = problem.model, tree.n_leaves
-    if size == 1:
-        return -math.inf
-    shape = model.shape.by_leaves[size]
-    rules = model.rules.log_prior[tree.tree.rules.column[: size - 1]].sum()
-    return float(
-        shape + rules + _log_ratio(sums[INFORMATION, :, None], sums[DEPARTURE, :, None])[0]
+def column_that_predicts(
+    splits: Splits, errors: Floats, variances: Floats, odds: float, rng: np.random.Generator
+) -> int | None:
+    """If `[kind, row]` of mean 0 show such odds of varying, which chance does once in so many."""
+    unit = np.sqrt(variances.mean(axis=1, keepdims=True)) * 4  # A prior spread of a quarter.
+    information, everyone = (
+        (2 * variances + errors**2) / 3 / unit**2,
+        np.ones_like(errors[:1], bool),
     )
+    found = Odds(splits, information, errors / unit, rng, everyone, 1, marks_down=False)
+    weights = found.log_weights()
+    return int(splits.columns[weights.argmax()]) if _total(weights) > math.log(odds) else None
 
 
-def _log_ratio(information: Floats, departures: Floats) -> Floats:
-    """The likelihood of leaves `[..., leaf, tree]`, over that of their rows as one leaf."""
+def log_ratio(information: Floats, departures: Floats) -> Floats:
+    """The likelihood of leaves `[leaf, ...]`, over that of their rows as one leaf."""
 
     def score(information: Floats, departure: Floats) -> Floats:
         return (departure**2 / (1 + information) - np.log1p(information)) / 2
 
-    together = score(information.sum(axis=-2), departures.sum(axis=-2))
-    return score(information, departures).sum(axis=-2) - together
+    together = score(information.sum(axis=0), departures.sum(axis=0))
+    return score(information, departures).sum(axis=0) - together
 
 
 def _total(log_weights: Floats) -> Floats:

@@ -1,162 +1,186 @@
-"""From a trial to its effect tree."""
+"""From a study to its effect tree."""
 
-import functools
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import expit
 
-from bcart_jax._effects.choice import Choice, among_splits
+from bcart_jax._effects.cautions import cautions_of
+from bcart_jax._effects.choice import Choice
+from bcart_jax._effects.clock import Clock
+from bcart_jax._effects.confounding import confounding_of
 from bcart_jax._effects.cross_fitting import Floats
-from bcart_jax._effects.evidence import Splits
-from bcart_jax._effects.policy import Policy, held_out_gains
-from bcart_jax._effects.result import Effects
-from bcart_jax._effects.scores import Scores
-from bcart_jax._effects.selection import Estimate, Mean, border, large_square
-from bcart_jax._effects.trial import Trial
+from bcart_jax._effects.evidence import Odds, Splits
+from bcart_jax._effects.means import arm_table, leaf_means, overall_means
+from bcart_jax._effects.policy import gains
+from bcart_jax._effects.result import Effects, deciding
+from bcart_jax._effects.selection import Estimate, Mean, border
+from bcart_jax._effects.study import Study, trained
 from bcart_jax._fitted import FittedTree
-from bcart_jax._model.leaves.effect import ROWS, SCORE, EffectLeaf
-from bcart_jax._model.problem import Problem
-from bcart_jax._search.short import Ranks
+from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._model.leaves.effect import DEPARTURE, ROWS, SCORE, EffectLeaf
+from bcart_jax._search.short import ShortTree
 from bcart_jax._search.short.conversion import Converted
-from bcart_jax._search.short.fit import describe_trees, search_trees
-from bcart_jax._search.short.intervals import LeafValues
-from bcart_jax._search.short.space import Space
+from bcart_jax._search.short.fit import Trees, describe_trees, search_trees
+from bcart_jax._search.short.space import Space, sums_by_leaf
 
-_EFFORT = 0.2  # Few splits stand out of an effect's noise, and restarts that disagree still go on.
-_WARNING_ODDS = 200.0  # which chance reaches once in so many trials, at most
+_SHARE_OF_TIME = 0.7  # by which the searches end. The intervals have the rest
+_CUT_SHORT = (
+    "The fit stopped at the time limit, so it may have adjusted less for the columns, "
+    "and its intervals may be wider than they need be. Raise max_time."
+)
 
-
-def pilot_effects(problem: Problem, ranks: Ranks, seed: int, device: str | None) -> Floats:
-    """Each row's mean score in its leaf of the modal tree."""
-    space = replace(Space.of(problem, ranks, "posterior", 0, False, seed), effort=_EFFORT)
-    trees = search_trees(space, device, None)
-    tree = trees.by_size[trees.found.modal_size - 1].tree
-    leaves = tree.as_ensemble.leaves_of_codes(trees.problem.data.codes)[0]
-    return space.leaf.parameters(tree.sums)[0, leaves]
+Leaves = NDArray[np.integer[Any]]
 
 
-def fit_effects(
-    trial: Trial,
-    scores: Scores,
-    problem: Problem,
-    ranks: Ranks,
-    policy: Policy | None,
-    *,
-    resamples: int,
-    seed: int,
-    device: str | None,
-    max_time: float | None,
-    verbose: bool,
-) -> Effects:
-    with_folds = resamples > 0 or policy is not None
-    space = Space.of(among_splits(problem), ranks, "posterior", resamples, with_folds, seed)
-    space = replace(space, effort=_EFFORT)
-    trees = search_trees(space, device, max_time, verbose)
-    rng = np.random.default_rng([seed, 3])
-    splits = Splits(problem, rng)
-    choice = Choice(space, splits, rng)
+def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) -> Effects:
+    trial, scores, policy = study.trial, study.scores, study.policy
+    clock.show("weighing the odds")
+    rng = np.random.default_rng([study.seed, 3])
+    splits, members = Splits(study.problem.data, rng), trial.arm == np.arange(trial.n_arms)[:, None]
+    least = int(study.problem.min_samples_leaf) // trial.n_arms
+    odds = Odds(splits, scores.information, scores.departure, rng, members, least)
+    overall = np.array([mean.estimate() for mean in overall_means(trial, scores)])
+    confounding = None if trial.design.randomised else confounding_of(trial, scores, overall)
+    cautions = [study.overlap.caution, *cautions_of(trial, scores, splits, confounding, rng)]
+
+    clock.show("searching")
+    space = study.space(resamples, resamples > 0 or policy is not None)
+    trees = search_trees(space, device, clock.left_until(_SHARE_OF_TIME), clock.verbose)
+    choice = Choice(space, odds)
 
     def shown(fitted: Converted, sample: int, single_leaf: Converted) -> Converted:
-        return fitted if choice.is_shown(fitted, sample) else single_leaf
+        return fitted if choice.is_shown(fitted.tree, sample) else single_leaf
 
     modal, single_leaf = trees.by_size[trees.found.modal_size - 1], trees.by_size[0]
     best = shown(modal, 0, single_leaf)
     leaves = best.tree.as_ensemble.leaves_of_codes(trees.problem.data.codes)[0]
-    drafts = list(trees.found.by_size.values())
-    large = large_square(scores.effect)
+    estimates = overall[None]
+    if best.tree.n_leaves > 1:
+        estimates = _after_selection(study, trees, best, leaves, choice, clock)
+    clock.show("comparing the resamples")
+    resampled = {at: shown(each, at, single_leaf) for at, each in trees.resampled.items()}
+    short = describe_trees(space, trees._replace(resampled=resampled), best, _first(estimates))
 
-    def estimate(leaf: int) -> Estimate:
-        rows = leaves == leaf
-        mean = Mean.of(scores.effect[rows], trial.is_treated[rows], large)
-        if best.tree.n_leaves == 1 or not mean.error:
-            return mean.estimate()
-        # Each row's departure moves with the leaf's mean as their covariance has it.
-        together = (scores.effect[rows] - mean.value) @ scores.departure[rows]
-        step = together / rows.sum() ** 2 / mean.error * (np.arange(best.tree.n_leaves) == leaf)
+    table = curve = None
+    if policy is not None and len(trees.by_fold) == len(space.samples.folds):
+        folds = trained(space, trees, choice.is_shown)
+        own = scores.effects[:, space.repeats.rows]
+        table, curve = gains(policy, own, space.repeats.design, folds)
+    can_split = odds.is_any_allowed and study.problem.most_leaves > 1
+    return Effects(
+        design=trial.design,
+        **_of_the_leaves(study, short, leaves, estimates),
+        agreement=_agreement(study, space, best, list(resampled), estimates),
+        overall=overall,
+        probability_varies=float(expit(choice.log_odds(modal.tree))) if can_split else math.nan,
+        policy=policy,
+        gains=table,
+        gain_curve=curve,
+        cautions=[*filter(None, cautions), *[_CUT_SHORT] * clock.has_cut_short],
+        unknown=study.overlap.unknown,
+        confounding=confounding,
+    )
+
+
+def with_tree(effects: Effects, study: Study, short: ShortTree) -> Effects:
+    """With a tree that someone chose after seeing the rows. The held-out gains are not its own."""
+    tree = short.tree
+    leaves = tree.as_ensemble.leaves_of_codes(tree.domain.schema.encode(study.trial.data.X))[0]
+    means = leaf_means(study.trial, study.scores, leaves, tree.n_leaves)
+    estimates = np.array([[mean.whatever_the_choice() for mean in own] for own in means])
+    estimates = estimates if tree.n_leaves > 1 else effects.overall[None]
+    unknown: Any = {"agreement": np.full(tree.n_leaves, np.nan), "gains": None, "gain_curve": None}
+    return replace(
+        effects, **_of_the_leaves(study, short, leaves, estimates), **unknown, validation=None
+    )
+
+
+def _of_the_leaves(study: Study, short: ShortTree, leaves: Leaves, estimates: Floats) -> Any:
+    tree, by_size, edits = (
+        _predicting(short.tree, estimates[..., 0].T),
+        [*short.by_size],
+        short.edits,
+    )
+    if edits:
+        edits = *edits[:-1], replace(edits[-1], tree=tree)
+    else:
+        by_size[short.n_leaves - 1] = tree
+    rows, outcomes = arm_table(study.trial, leaves, short.tree.n_leaves)
+    short = replace(short, by_size=by_size, edits=edits, leaf_values=_first(estimates))
+    return {"short": short, "rows": rows, "outcomes": outcomes, "estimates": estimates}
+
+
+def _first(estimates: Floats) -> LeafValues:
+    return LeafValues(np.zeros(len(estimates), np.intp), *estimates[:, 0].T)
+
+
+def _after_selection(
+    study: Study, trees: Trees, best: Converted, leaves: Leaves, choice: Choice, clock: Clock
+) -> Floats:
+    """`[leaf, treatment, 3]`: each effect and its interval, given that this tree was chosen."""
+    drafts, shape = list(trees.found.by_size.values()), (len(best.tree.sums), best.tree.n_leaves)
+    stands = not clock.is_past(1) and choice.would_stand(best, drafts, leaves, np.zeros(shape))
+
+    def estimate(leaf: int, treatment: int, mean: Mean) -> Estimate:
+        clock.show(f"finding the interval of leaf {leaf + 1} of {best.tree.n_leaves}")
+        if not stands or not mean.error or clock.is_past(1):
+            return mean.whatever_the_choice()
+        step = np.zeros(shape)
+        step[:, leaf] = _step(study, leaves == leaf, treatment, mean)
 
         def is_chosen(errors: float) -> bool:
             return choice.would_stand(best, drafts, leaves, errors * step)
 
-        if trees.found.is_cut_short and not is_chosen(0):
-            return mean.whatever_the_choice()
         return mean.estimate(border(is_chosen, -1), border(is_chosen, 1))
 
-    values, lower, upper = np.array([estimate(leaf) for leaf in range(best.tree.n_leaves)]).T
-    resampled = {at: shown(each, at, single_leaf) for at, each in trees.resampled.items()}
-    short = describe_trees(
-        space,
-        trees._replace(resampled=resampled),
-        best,
-        LeafValues(np.zeros(len(values), np.intp), values, lower, upper),
+    means = leaf_means(study.trial, study.scores, leaves, best.tree.n_leaves)
+    return np.array(
+        [[estimate(leaf, *each) for each in enumerate(own)] for leaf, own in enumerate(means)]
     )
-    short.by_size[short.n_leaves - 1] = _predicting(best.tree, values)
 
-    gains = None
-    if policy is not None:
-        folds = {}
-        for at, by_size in trees.by_fold.items():
-            own = max(by_size.values(), key=functools.partial(choice.log_odds_of, sample=at))
-            folds[at] = shown(own, at, by_size[1])
-        gains = held_out_gains(space, policy, folds)
-    can_split = modal.tree.n_leaves > 1
-    return Effects(
-        design=trial.design,
-        short=short,
-        arms=_arms(trial, leaves, short.leaves.index),
-        overall=Mean.of(scores.effect, trial.is_treated, large).estimate(),
-        probability_varies=float(expit(choice.log_odds(modal, 0))) if can_split else math.nan,
-        policy=policy,
-        gains=gains,
-        cautions=_cautions(trial, splits),
-    )
+
+def _step(study: Study, rows: NDArray[np.bool_], treatment: int, mean: Mean) -> Floats:
+    """By statistic: how far it moves in a leaf, as one mean there moves by an error."""
+    problem, clusters = study.problem, study.trial.data.design.clusters
+    weights = problem.data.weights[rows]
+    influence = weights * (study.scores.effects[treatment, rows] - mean.value) / weights.sum()
+    if clusters is not None:
+        influence = np.bincount(clusters[rows], influence)[clusters[rows]]
+    step = np.zeros(len(problem.model.units))
+    for at in SCORE, DEPARTURE:
+        own = problem.statistics[:, at][rows] * problem.model.units[at]
+        own -= np.outer(weights, own.sum(axis=0) / weights.sum())
+        step[at] = influence @ own / mean.error / weights.sum()
+    return step
+
+
+def _agreement(
+    study: Study, space: Space, best: Converted, resamples: list[int], estimates: Floats
+) -> Floats:
+    """By leaf: the share of the resamples in which its rows have the same best arm."""
+    tree, policy = best.tree, deciding(study.trial.design, study.policy)
+    if policy is None or not resamples:
+        return np.full(tree.n_leaves, np.nan)
+    leaves, values, parameters = best.leaves, estimates[..., 0].T, space.leaf.parameters
+    luck, sizes = parameters(tree.sums[:, : tree.n_leaves]) - values, np.ones(tree.n_leaves)
+
+    def best_arms(sample: int) -> NDArray[np.intp]:
+        sums = sums_by_leaf(space.repeats.statistics, space.samples[sample], leaves, tree.n_leaves)
+        return policy.rule(parameters(sums) - luck, sizes).arms
+
+    return np.mean(space.on_all_cores(best_arms, resamples) == policy.rule(values, sizes).arms, 0)
 
 
 def _predicting(tree: FittedTree, values: Floats) -> FittedTree:
     """With each leaf's scores moved, so that predictions and exports give these values."""
     leaf, sums = tree.domain.leaf, tree.sums.copy()
     assert isinstance(leaf, EffectLeaf)
-    own = sums[:, : len(values)]
+    own = sums[:, : tree.n_leaves]
     wanted = own[ROWS] * (values - leaf.mean) / leaf.scale
-    own[-1] += (wanted**2 - own[SCORE] ** 2) / own[ROWS]
+    own[-1] += (wanted**2 - own[SCORE] ** 2).sum(axis=0) / own[ROWS]
     own[SCORE] = wanted
     return replace(tree, sums=sums)
-
-
-def _arms(trial: Trial, leaves: np.ndarray, nodes: Sequence[int]) -> pd.DataFrame:
-    """Each arm's rows and mean outcome, weighted where the chance of treatment differs."""
-    table: dict[str, np.ndarray] = {}
-    for arm, rows, chance in (
-        ("control", ~trial.is_treated, 1 - trial.propensity),
-        ("treated", trial.is_treated, trial.propensity),
-    ):
-        total, weight = (np.bincount(leaves, rows * each / chance) for each in (trial.outcome, 1))
-        table[f"{arm}_rows"] = np.bincount(leaves[rows]).astype(np.int64)
-        table[f"{arm}_outcome"] = total / weight
-    return pd.DataFrame(table, nodes)
-
-
-def _cautions(trial: Trial, splits: Splits) -> list[str]:
-    """Signs that the trial is not what the method assumes."""
-    names, chance, found = trial.data.schema.names, trial.propensity, []
-    errors, variances = trial.is_treated - chance, chance * (1 - chance)
-    if (column := splits.column_that_predicts(errors, variances, _WARNING_ODDS)) is not None:
-        beyond = f", beyond {trial.design.propensity!r}" * (trial.design.propensity is not None)
-        found.append(
-            f"Column {names[column]!r} predicts the treatment{beyond}, so the treatment does not "
-            "look randomised, and these effects may be biased. Leave out any column that was "
-            "measured after treatment. If the chance of treatment differed by design, name a "
-            "propensity column that holds it."
-        )
-    if trial.censoring is not None and trial.censoring.seen.any():
-        seen, expected = trial.censoring
-        column = splits.column_that_predicts(seen - expected, expected, _WARNING_ODDS)
-        if column is not None:
-            found.append(
-                f"Column {names[column]!r} predicts censoring, which is assumed to depend on the "
-                "arm alone, so these effects may be biased. An earlier horizon lessens that."
-            )
-    return found

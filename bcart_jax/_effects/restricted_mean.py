@@ -20,10 +20,10 @@ class Censoring(NamedTuple):
 def choose_horizon(
     times: NDArray[np.float64],
     seen: NDArray[np.bool_],
-    is_treated: NDArray[np.bool_],
+    arm_of_row: NDArray[np.uint8],
     given: float | None,
 ) -> float:
-    arms = is_treated, ~is_treated
+    arms = [arm_of_row == arm for arm in range(arm_of_row.max() + 1)]
     if given is None:
         latest = min(np.quantile(times[arm], 1 - _STILL_FOLLOWED, method="lower") for arm in arms)
         return min(float(latest), rounded_within(0.99 * latest, 0.01 * latest, 1))
@@ -39,13 +39,13 @@ def choose_horizon(
 def pseudo_values(
     times: NDArray[np.float64],
     seen: NDArray[np.bool_],
-    is_treated: NDArray[np.bool_],
+    arm_of_row: NDArray[np.uint8],
     horizon: float,
 ) -> tuple[NDArray[np.float64], Censoring]:
     """Each arm's mean is the area under its Kaplan-Meier curve, up to the horizon."""
     censored, times = ~seen & (times < horizon), np.minimum(times, horizon)
     values, expected = np.empty((2, len(times)))
-    for arm in is_treated, ~is_treated:
+    for arm in (arm_of_row == arm for arm in range(arm_of_row.max() + 1)):
         values[arm], expected[arm] = _of_one_arm(times[arm], censored[arm])
     return values, Censoring(censored.astype(float), expected)
 

@@ -10,10 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
-
-from bcart_jax._effects.cross_fitting import Floats
 
 LEVEL = 0.9
 _REACH, _HALVINGS = 5.0, 6  # A border further off, in standard errors, changes nothing.
@@ -28,39 +25,31 @@ class Estimate(NamedTuple):
 
 
 class Mean(NamedTuple):
-    """Of some rows' scores. `error` is widened as Student's t is."""
+    """Of some rows' scores."""
 
     value: float
-    error: float
-
-    @classmethod
-    def of(cls, scores: Floats, is_treated: NDArray[np.bool_], large_square: float) -> "Mean":
-        """One large square is added, or a leaf with no rare event in it would seem certain."""
-        squares, rows = (scores - scores.mean()) ** 2, np.bincount(is_treated, minlength=2)
-        by_arm = np.bincount(is_treated, squares, 2) + large_square / 2
-        freedom = 1 / ((by_arm / by_arm.sum()) ** 2 @ (1 / (rows - 1))) if by_arm.any() else 1
-        widening = special.stdtrit(freedom, 0.5 + LEVEL / 2) / special.ndtri(0.5 + LEVEL / 2)
-        return cls(float(scores.mean()), float(widening * math.sqrt(by_arm.sum()) / len(scores)))
+    error: float  # widened as Student's t is
+    lean: float = 0.0  # how far skewed noise moves the interval
+    largest: float = math.inf  # that an effect can be
 
     def estimate(self, low: float = -math.inf, high: float = math.inf) -> Estimate:
         """Given that it had to fall between these numbers of errors from where it did."""
+        if math.isnan(self.value):
+            return Estimate(math.nan, math.nan, math.nan)
         tails = 0.5 + LEVEL / 2, 0.5 - LEVEL / 2
         lower, upper = (_truth_with_share_below(tail, low, high) for tail in tails)
         # The mean that the truncation adds, if the truth is where the estimate is.
         density = np.exp(-np.square([low, high]) / 2) / math.sqrt(2 * math.pi)
         value = (density[1] - density[0]) / (special.ndtr(high) - special.ndtr(low))
-        shifts = value, min(lower, value), max(upper, value)
-        return Estimate(*(float(self.value + self.error * shift) for shift in shifts))
+        return self._moved(value, lower, upper)
 
     def whatever_the_choice(self) -> Estimate:
-        reach = _MOST_LUCK * self.error
-        return Estimate(self.value, self.value - reach, self.value + reach)
+        return self._moved(0, -_MOST_LUCK, _MOST_LUCK)
 
-
-def large_square(scores: Floats) -> float:
-    """Half of the sum of squares comes from rows with larger ones."""
-    squares = np.sort((scores - scores.mean()) ** 2)
-    return float(squares[np.searchsorted(squares.cumsum(), squares.sum() / 2)])
+    def _moved(self, *errors: float) -> Estimate:
+        moved = self.value + self.error * np.array(errors) + [0, self.lean, self.lean]
+        value, lower, upper = moved.clip(-self.largest, self.largest).tolist()
+        return Estimate(value, min(lower, value), max(upper, value))
 
 
 def border(is_chosen: Callable[[float], bool], direction: int) -> float:

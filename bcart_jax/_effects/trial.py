@@ -1,102 +1,183 @@
-"""A user's table as a trial: its two arms, its outcome, and the columns that may be split on."""
+"""A user's table as a trial: its arms, its outcome, and the columns that may be split on."""
 
-import re
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bcart_jax._data import Column, Schema, TrainingData, n_rows, prepare, take_rows, target
+from bcart_jax._data import (
+    Column,
+    Design,
+    Sampling,
+    Schema,
+    TrainingData,
+    n_rows,
+    prepare,
+    take_rows,
+    target,
+)
+from bcart_jax._data.design_notices import tell_of_design, tell_of_hidden_groups
 from bcart_jax._data.limits import check_training_size
 from bcart_jax._data.schema import column_position
 from bcart_jax._data.spellings import find_levels
-from bcart_jax._data.tables import Table, table_shape
+from bcart_jax._data.tables import check_paired
 from bcart_jax._data.text import parse_numbers
 from bcart_jax._data.vectors import LABELLED, Level, as_level, read_vector
 from bcart_jax._data.weights import read_weights
 from bcart_jax._effects import restricted_mean
+from bcart_jax._effects.arms import by_arm, plain_direction, read_arms
 from bcart_jax._errors import listing, suggest
 from bcart_jax._model.leaves.base import require
-from bcart_jax._model.settings import number
+from bcart_jax._model.settings import flag, number
 
-_CONTROL_NAME = re.compile(
-    r"(?i)(\d+[\W_]*)?(control|ctrl|placebo|sham|standard|usual|untreated|holdout|obs)"
-    r"(ervation|[\W_].*)?"
-)
+Floats = NDArray[np.float64]
 
 
-class Design(NamedTuple):
+class Comparison(NamedTuple):
     """What was compared with what."""
 
     treatment: str
     control: Level
-    treated: Level
+    treated: tuple[Level, ...]
     event: Level | None  # the label whose risk is compared, if the outcome is yes or no
     horizon: float | None  # of the restricted mean, if the outcome is a censored time
     propensity: str | None
+    randomised: bool
+    higher_is_better: bool | None  # None if that is not known
+
+    @property
+    def arms(self) -> list[Level]:
+        return [self.control, *self.treated]
+
+    @property
+    def largest_effect(self) -> float:
+        return 1.0 if self.event is not None else self.horizon or np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    design: Design
-    data: TrainingData  # with a weight of 1 a row. The design's own columns are unused
-    is_treated: NDArray[np.bool_]
-    propensity: NDArray[np.float64]
-    outcome: NDArray[np.float64]  # a number, 0 or 1, or a censored time's pseudo-value
+    design: Comparison
+    data: TrainingData  # with a row for each repeat. The design's own columns are unused
+    arm: NDArray[np.uint8]  # 0 is the control
+    chances: Floats  # [arm, row]: the arms' shares, unless they were given or estimated
+    outcome: Floats  # a number, 0 or 1, or a censored time's pseudo-value
     censoring: restricted_mean.Censoring | None
 
+    @property
+    def n_arms(self) -> int:
+        return len(self.chances)
 
-def read_trial(X: Any, y: Any, sample_weight: Any, settings: dict[str, Any]) -> Trial:
+    @property
+    def own_chance(self) -> Floats:
+        """Of the arm that each row got."""
+        return np.choose(self.arm, self.chances)
+
+    def take(self, rows: NDArray[np.bool_]) -> Self:
+        data, censoring = _with_rows(self.data, rows, self.data.design.take(rows)), self.censoring
+        censoring = censoring and type(censoring)(*(each[rows] for each in censoring))
+        own = self.arm[rows], self.chances[:, rows], self.outcome[rows], censoring
+        return type(self)(self.design, data, *own)
+
+    def check_arms(self, least: int, among: str = "") -> None:
+        sizes = np.bincount(self.arm, minlength=self.n_arms)
+        if sizes.min() < least:
+            raise ValueError(
+                f"The arm {self.design.arms[sizes.argmin()]!r} has only {sizes.min()} of the "
+                f"{least} rows that min_samples_arm asks for{among}. Add rows, or lower it."
+            )
+        if (groups := self.data.design.groups) is not None:
+            for place, arm in enumerate(self.design.arms):
+                if np.ptp(groups[self.arm == place]) == 0:
+                    raise ValueError(
+                        f"The arm {arm!r} has only one group{among}, so its effect cannot be told "
+                        "from that group's own. Add groups."
+                    )
+
+
+def read_trial(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    settings: dict[str, Any],
+    groups: Any = None,
+    strata: Any = None,
+) -> Trial:
     """`settings` are the estimator's parameters."""
+    check_paired(X, y=y)
     name, values = target.read_target(y, n_rows(X))
-    if sample_weight is not None:
-        if settings["weight_kind"] == "sampling":
-            raise ValueError("An effect tree takes weights only as repeats. Leave them out.")
-        rows = _repeated_rows(read_weights(sample_weight, len(values)), table_shape(X)[1])
-        X, values = take_rows(X, rows), values[rows]
-    target.check_usable(name, target.unusable_targets(values))
-    event_label, outcome = _read_outcome(name, values, settings["event"])
-    data = prepare(X, outcome, "regression", None, settings["cuts"], settings["categorical"])
-    schema = data.schema
+    kept, outcome = read_weights(sample_weight, len(values)) > 0, np.zeros(len(values))
+    target.check_usable(name, target.unusable_targets(values) & kept)
+    event_label, outcome[kept] = _read_outcome(name, values[kept], settings["event"])
+    given = settings["cuts"], settings["categorical"]
+    sampling = Sampling(settings["weight_kind"], groups, strata)
+    data = prepare(X, outcome, "regression", sample_weight, *given, sampling)
+    tell_of_design(data, 0)
+    tell_of_hidden_groups(data)
+    data = _with_a_row_for_each_repeat(data)
+    schema, outcome = data.schema, data.y
 
     if settings["treatment"] is None:
         raise ValueError("Name the column of X that holds each row's arm: treatment=COLUMN.")
-    named = {role: settings[role] for role in ("treatment", "propensity", "event")}
-    if event_label is not None:
-        del named["event"]
-    roles = {role: _position(schema, key, role) for role, key in named.items() if key is not None}
-    if len(set(roles.values())) < len(roles):
-        raise ValueError(f"Each of {listing(roles)} needs a column of its own.")
-    arms, is_treated = _read_arms(data, roles["treatment"], settings)
-    propensity, propensity_name = np.full(data.n_rows, is_treated.mean()), None
-    if "propensity" in roles:
-        propensity_name = schema.names[roles["propensity"]]
-        propensity = _read_propensity(data, roles["propensity"], is_treated, arms[1])
+    roles = [_position(schema, settings["treatment"], "treatment")]
+    arms, arm = read_arms(data, roles[0], settings["control"])
+    shares = np.bincount(arm, data.weights) / data.weights.sum()
+    chances, propensity = np.broadcast_to(shares[:, None], (len(arms), len(arm))), None
+    if (keys := settings["propensity"]) is not None:
+        is_one = len(arms) == 2 and isinstance(keys, str | int)
+        keys = [keys] if is_one else by_arm(keys, arms, "propensity")
+        roles += [_position(schema, key, "propensity") for key in keys if key is not None]
+        propensity = ", ".join(schema.names[at] for at in roles[1 - len(arms) :])
+        chances = _read_chances(data, roles[1 - len(arms) :], arm, arms)
 
-    horizon = censoring = None
-    if "event" in roles:
-        seen = _read_events(data, roles["event"], name)
+    horizon = censoring = event_column = None
+    if event_label is None and settings["event"] is not None:
+        roles.append(_position(schema, settings["event"], "event"))
+        seen, event_column = _read_events(data, roles[-1], name), schema.names[roles[-1]]
         horizon = settings["horizon"]
         horizon = None if horizon is None else number(horizon, "horizon", above=0)
-        horizon = restricted_mean.choose_horizon(outcome, seen, is_treated, horizon)
-        outcome, censoring = restricted_mean.pseudo_values(outcome, seen, is_treated, horizon)
+        horizon = restricted_mean.choose_horizon(outcome, seen, arm, horizon)
+        outcome, censoring = restricted_mean.pseudo_values(outcome, seen, arm, horizon)
     elif settings["horizon"] is not None:
         raise ValueError("A horizon is for censored times. Name their event column too.")
+    if len(set(roles)) < len(roles):
+        raise ValueError("The treatment, each propensity and the event need a column of their own.")
     if np.ptp(outcome) == 0:
         raise ValueError(f"The outcome {name!r} is the same in every row, so there is no effect.")
 
-    treatment = schema.names[roles["treatment"]]
-    design = Design(treatment, arms[0], arms[1], event_label, horizon, propensity_name)
-    data = replace(_set_aside(data, sorted(roles.values())), target_name=name)
-    return Trial(design, data, is_treated, propensity, outcome, censoring)
+    if (higher := settings["higher_is_better"]) is None:
+        higher = plain_direction(name, event_label is not None, event_column)
+    design = Comparison(
+        *(schema.names[roles[0]], arms[0], tuple(arms[1:]), event_label, horizon, propensity),
+        flag(settings["randomised"], "randomised"),
+        None if higher is None else flag(higher, "higher_is_better"),
+    )
+    data = replace(_set_aside(data, sorted(roles)), target_name=name)
+    return Trial(design, data, arm, chances, outcome, censoring)
 
 
-def _repeated_rows(weights: NDArray[np.float64], width: int) -> NDArray[np.intp]:
-    remedy = "A weight counts the people that its row stands for. For unequal chances of treatment"
-    require(weights % 1 == 0, "sample_weight", "whole", f"{remedy}, name a propensity column")
-    check_training_size(int(weights.sum()), width)
-    return np.repeat(np.arange(len(weights)), weights.astype(np.intp))
+def _with_a_row_for_each_repeat(data: TrainingData) -> TrainingData:
+    """Each has a score of its own, since it may fall into any fold."""
+    design = data.design
+    if design.is_plain:
+        remedy = 'Repeats count people. For shares of a population, set weight_kind="sampling"'
+        require(design.weights % 1 == 0, "sample_weight", "whole", remedy)
+    repeats = np.rint(design.counts).clip(1)
+    if repeats.max() == 1:
+        return data
+    check_training_size(int(repeats.sum()), len(data.codes))
+    rows = np.repeat(np.arange(data.n_rows), repeats.astype(np.intp))
+    design = design.take(rows, 1 / repeats[rows])
+    if design.copies is not None:
+        labels = np.where(repeats[rows] > 1, -1 - np.arange(len(rows)), design.copies)
+        design = replace(design, copies=np.unique(labels, return_inverse=True)[1].astype("i4"))
+    return _with_rows(data, rows, design)
+
+
+def _with_rows(data: TrainingData, rows: NDArray[Any], design: Design) -> TrainingData:
+    own = {"codes": data.codes[:, rows], "y": data.y[rows], "X": take_rows(data.X, rows)}
+    weights = design.effective_weights
+    return replace(data, **own, weights=weights, design=design, row_weight=design.row_weight)
 
 
 def _position(schema: Schema, key: Any, role: str) -> int:
@@ -131,54 +212,27 @@ def _read_outcome(
     return labels[chosen], (indices == chosen).astype(float)
 
 
-def _read_arms(
-    data: TrainingData, position: int, settings: dict[str, Any]
-) -> tuple[list[Level], NDArray[np.bool_]]:
-    """The control's label and the treatment's, and who had the treatment."""
-    name = data.schema.names[position]
-    vector = Table(data.X).vector(position, name)
-    require(~vector.missing, f"The treatment {name!r}", "known", "Drop the rows with a missing arm")
-    vector = vector.labelled()
-    arms = [vector.labels[index] for index in np.unique(vector.values)]
-    if len(arms) != 2:
-        remedy = "Keep the rows of two arms, or merge some" if arms[1:] else "Add the other's rows"
-        raise ValueError(
-            f"An effect tree compares two arms, but the treatment {name!r} has {len(arms):,}: "
-            f"{listing(arms)}. {remedy}."
-        )
-    if vector.kind != "ordinal":
-        arms.sort(key=lambda arm: (isinstance(arm, str), arm))
-    arms.sort(key=lambda arm: not _CONTROL_NAME.fullmatch(str(arm)))
-    if (control := settings["control"]) is not None:
-        place = find_levels(arms, [as_level(control)])[0]
-        if place < 0:
+def _read_chances(
+    data: TrainingData, positions: list[int], arm: NDArray[np.uint8], arms: list[Level]
+) -> Floats:
+    """From a column for each arm but the control, which has what they leave."""
+    given = data.schema.numeric(data.X, positions).T
+    chances, clusters = np.vstack([1 - given.sum(axis=0), given]), data.design.clusters
+    for place, position in enumerate(positions, 1):
+        name, own = f"The propensity {data.schema.names[position]!r}", chances[place]
+        meaning = f"It must be each row's chance of getting the arm {arms[place]!r}"
+        is_possible = (own >= 0) & (chances[0] > -1e-6) & (np.choose(arm, chances) > 0)
+        require(is_possible, name, "between 0 and 1", meaning)
+        spread = np.sqrt((own * (1 - own)).clip(0))
+        spread = spread if clusters is None else np.bincount(clusters, spread)
+        # Five standard deviations: a wrong arm or a wrong column, and never chance.
+        if ((arm == place) - own).sum() ** 2 > 25 * spread @ spread:
+            share = np.mean(arm == place)
             raise ValueError(
-                f"The control {control!r} is not an arm of {name!r}, which has {listing(arms)}."
+                f"{name} averages {own.mean():.3g}, but {share:.3g} of the rows got that arm. "
+                f"{meaning}."
             )
-        arms = [arms[place], arms[1 - place]]
-    is_treated = vector.values == vector.labels.index(arms[1])
-    for arm, rows in zip(arms, np.bincount(is_treated), strict=True):
-        if rows < settings["min_samples_arm"]:
-            raise ValueError(
-                f"The arm {arm!r} has only {rows} of the {settings['min_samples_arm']} rows that "
-                "min_samples_arm asks for. Add rows, or lower it."
-            )
-    return arms, is_treated
-
-
-def _read_propensity(
-    data: TrainingData, position: int, is_treated: NDArray[np.bool_], treated: Level
-) -> NDArray[np.float64]:
-    name, chances = data.schema.names[position], data.schema.numeric(data.X, [position])[:, 0]
-    meaning = f"It must be each row's chance of getting the arm {treated!r}"
-    require((chances > 0) & (chances < 1), f"The propensity {name!r}", "between 0 and 1", meaning)
-    # Five standard deviations: a wrong arm or a wrong column, and never chance.
-    if (is_treated - chances).sum() ** 2 > 25 * chances @ (1 - chances):
-        raise ValueError(
-            f"The propensity {name!r} averages {chances.mean():.3g}, but {is_treated.mean():.3g} "
-            f"of the rows are treated. {meaning}."
-        )
-    return chances
+    return chances.clip(0)
 
 
 def _read_events(data: TrainingData, position: int, outcome_name: str) -> NDArray[np.bool_]:

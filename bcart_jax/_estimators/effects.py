@@ -1,64 +1,66 @@
 """The estimator of an effect tree."""
 
-import math
+import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bcart_jax._data.learning import cut_positions
-from bcart_jax._data.tables import check_paired
-from bcart_jax._effects.fit import fit_effects, pilot_effects
-from bcart_jax._effects.policy import Policy
-from bcart_jax._effects.problem import effect_problem
+from bcart_jax._effects.clock import Clock
+from bcart_jax._effects.confounding import Confounding
+from bcart_jax._effects.fit import fit_effects
+from bcart_jax._effects.policy import required_direction
+from bcart_jax._effects.replication import replicate, settings_to_repeat
 from bcart_jax._effects.result import Effects
-from bcart_jax._effects.scores import score_rows
+from bcart_jax._effects.rules import EffectRules
 from bcart_jax._effects.selection import Estimate
+from bcart_jax._effects.study import Study
 from bcart_jax._effects.trial import read_trial
 from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import check_is_fitted
 from bcart_jax._estimators.short import ShortTreeInterface
-from bcart_jax._model.problem import read_max_depth
-from bcart_jax._model.settings import flag, number, whole_number
 from bcart_jax._notices import notify
-from bcart_jax._present.effects import EffectAccount
+from bcart_jax._present.effects import EffectAccount, ToldReplication
 from bcart_jax._present.fit import FitAccount
 from bcart_jax._present.wording import Wording
-from bcart_jax._search.short import Ranks, ShortTree, default_resamples
-
-_MOST_PILOTS = 4
-_WORTH_ANOTHER = 0.8  # the most that a pilot may leave of the noise
+from bcart_jax._search.short import ShortTree, default_resamples
 
 
 @parameters
 class EffectTree(ShortTreeInterface):
     """The subgroups in which a treatment's effect differs, and the odds that there are any.
 
-    The treatment is assumed to be randomised.
-
     Parameters
     ----------
     treatment : str or int
-        The column of X that holds each row's arm. There must be two arms.
+        The column of X that holds each row's arm. There may be 2 to 8 arms.
     control : optional
-        The control arm. By default it is one named like "control" or "placebo", or else the first.
-    propensity : str or int, optional
-        A column of X with each row's known chance of being treated. By default all had the same.
+        The control arm. It is needed unless one arm is 0, false, or named like "placebo" or "none".
+    randomised : bool
+        If false, each row's chances are estimated, and the columns must hold every confounder.
+    propensity : str, int or dict, optional
+        A column of X with each row's known chance of being treated, or one by treatment.
     event : optional
         If y has two labels, the one whose risk is compared: by default the second. If y holds
         times, the column of X that is 1 where the event was seen, and 0 where it is censored.
     horizon : float, optional
         The time up to which mean survival is compared. By default, a tenth of each arm is still
         followed then.
-    cost : float, optional
-        Of treating one row, in the outcome's units. It adds `treat` to `leaves_`, and `gains_`.
-    higher_is_better : bool
-        Whether treatment is meant to raise the outcome. Only `cost` uses it.
+    cost : float or dict, optional
+        Of treating one row, in the outcome's units, or one by arm. With a cost or a budget, the
+        search is for the tree whose rule gains most, `leaves_` has `treat`, and there are `gains_`.
+    budget : float, optional
+        The largest share of the rows that may be treated.
+    higher_is_better : bool, optional
+        Whether treatment is meant to raise the outcome. To say whom to treat, it is needed for a
+        yes-or-no outcome, and for one with a name such as "pain" or "cost".
     min_samples_arm : int
         The fewest rows of each arm in a leaf.
-    max_leaves, max_depth, resamples, cuts, categorical, max_time, device, random_state
+    max_leaves, max_depth, resamples, cuts, categorical, weight_kind, max_time, device,
+    random_state, verbose
         As for the short tree. Intervals need no resamples.
 
     Attributes
@@ -67,89 +69,164 @@ class EffectTree(ShortTreeInterface):
     splits_, leaves_, sizes_, rivals_, settled_, seed_ : as for the short tree
     effect_ : the overall effect's `value`, `lower` and `upper`
     probability_varies_ : that the effect varies at all
-    gains_ : what treating by the tree gains on held-out rows
+    gains_, gain_curve_ : what treating by the tree gains on held-out rows
+    overlap_, balance_, sensitivity_ : how far to rely on a study that was not randomised
     design_ : the arms, the event and the horizon that were used
+    validation_ : what `validate` last found, or None
     """
 
     treatment: str | int | None = None
     control: Any = None
-    propensity: str | int | None = None
+    randomised: bool = True
+    propensity: str | int | Mapping[Any, str | int] | None = None
     event: Any = None
     horizon: float | None = None
-    cost: float | None = None
-    higher_is_better: bool = True
+    cost: float | Mapping[Any, float] | None = None
+    budget: float | None = None
+    higher_is_better: bool | None = None
     min_samples_arm: int = 10
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     @keeps_notices
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`y` is the outcome. A weight is a whole number of repeats of its row."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> Self:
+        """`y` is the outcome. The weights, `groups` and `strata` are as for the short tree.
+
+        The rows of a group may have had different arms, or have been randomised together.
+        """
         self._check_settings()
-        least = whole_number(self.min_samples_arm, "min_samples_arm", 2)
-        depth = read_max_depth(self.max_depth)
-        higher, seed = flag(self.higher_is_better, "higher_is_better"), self._seed()
-        policy = None if self.cost is None else Policy(number(self.cost, "cost"), higher)
-        check_paired(X, y=y, sample_weight=sample_weight)
-        trial = read_trial(X, y, sample_weight, self.get_params())
-        given = cut_positions(self.cuts, trial.data.schema.names)
-        limits = least, depth, int(self.max_leaves)
-        scores, before = score_rows(trial, np.random.default_rng([seed, 2])), math.inf
-        problem = effect_problem(trial, scores, given, *limits)
-        ranks = Ranks.of(replace(problem.data, X=trial.data.X), given)
-        # Steps that dwarf the noise would hide smaller ones, so they are taken out first.
-        for _ in range(_MOST_PILOTS):
-            if not scores.effect_dominates or scores.noise > _WORTH_ANOTHER * before:
-                break
-            pilot, before = pilot_effects(problem, ranks, seed, self.device), scores.noise
-            scores = score_rows(trial, np.random.default_rng([seed, 2]), pilot)
-            problem = effect_problem(trial, scores, given, *limits)
-        self._effects_ = fit_effects(
-            trial,
-            scores,
-            problem,
-            ranks,
-            policy,
-            resamples=default_resamples(problem) if self.resamples is None else int(self.resamples),
-            seed=seed,
-            device=self.device,
-            max_time=self.max_time,
-            verbose=self.verbose,
-        )
+        seed = self._seed()
+        with contextlib.closing(Clock(self.max_time, self.verbose)) as clock:
+            study = self._study(X, y, sample_weight, groups, strata, seed, clock)
+            resamples = (
+                default_resamples(study.problem) if self.resamples is None else self.resamples
+            )
+            self._effects_ = fit_effects(study, int(resamples), self.device, clock)
         for message in self._effects_.cautions:
             notify(message)
         return self._finish(seed)._warn()
 
+    def _study(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        strata: Any,
+        seed: int,
+        clock: Clock | None = None,
+    ) -> Study:
+        trial = read_trial(X, y, sample_weight, self.get_params(), groups, strata)
+        return Study.of(trial, self.get_params(), seed, clock or Clock())
+
     def predict_effect(self, X: Any) -> NDArray[np.float64]:
-        """The effect in each row's leaf. X may lack the treatment, propensity and event columns."""
-        return self._outputs(self._checked(X))[:, 0]
+        """The effect in each row's leaf, or a column for each of several `design_["treated"]`.
+
+        It is NaN for rows that had almost no chance of some arm. X may lack the treatment,
+        propensity and event columns.
+        """
+        return self.tree_.predict(self._checked(X))
 
     predict = predict_effect
 
+    def predict_arm(self, X: Any) -> NDArray[Any]:
+        """The label of the arm that each row should get. It is the control if no effect is known.
+
+        If a budget covers only a share of one leaf, that share of its rows in X is drawn by lot.
+        """
+        effects, places = self._effects, self.tree_.places(self._checked(X))
+        required_direction(effects.design, self.tree_.domain.target_name)
+        assert effects.rule is not None
+        best, shares = effects.rule
+        arms = np.append(best * (shares == 1), 0)[places]
+        for leaf in np.flatnonzero(shares % 1):
+            rows = np.random.default_rng([self.seed_, 6]).permutation(
+                np.flatnonzero(places == leaf)
+            )
+            arms[rows[: int(shares[leaf] * len(rows))]] = best[leaf]
+        return pd.Series(effects.labels).infer_objects().to_numpy()[arms]
+
+    def validate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> ToldReplication:
+        """Each leaf's effects, and the rule's gain, in rows of a trial that the tree has not seen.
+
+        The result is kept as `validation_`, which is saved, and shown in the report.
+        """
+        settings = self.get_params() | settings_to_repeat(self._effects)
+        trial = read_trial(self._checked(X), y, sample_weight, settings, groups, strata)
+        found = replicate(self._effects, trial, self.seed_)
+        self._effects_ = replace(self._effects, validation=found)
+        return ToldReplication(EffectAccount(self._effects, Wording()), found)
+
+    @property
+    def tree_(self) -> EffectRules:  # type: ignore[override]
+        return self._effects.tree
+
     @property
     def leaves_(self) -> pd.DataFrame:
-        """By node: the rule, each arm's rows and outcome, and the effect with its 90% interval."""
+        """By node: the rule, each arm's rows and outcome, the effects, and the best arm."""
         return self._effects.leaves.copy()
 
     @property
-    def effect_(self) -> Estimate:
-        """The mean effect over all rows, with its 90% interval."""
-        return self._effects.overall
+    def effect_(self) -> Estimate | pd.DataFrame:
+        """The mean effect over all rows, with its 90% interval, or a table of them by arm."""
+        return self._effects.told(self._effects.overall.copy())
 
     @property
     def probability_varies_(self) -> float:
-        """From even odds before the data. The tree has subgroups if it is 0.75 or more."""
+        """From even odds before the data. The tree has subgroups only if it is 0.75 or more."""
         return self._effects.probability_varies
 
     @property
     def gains_(self) -> pd.DataFrame:
         """A row's mean gain from treating by the tree, over treating all and none: 90%."""
-        if self._effects.gains is None:
-            raise AttributeError("gains_ needs the treatment's cost. Set cost, even to 0, and fit.")
-        return self._effects.gains.copy()
+        return self._held_out(self._effects.gains)
+
+    @property
+    def gain_curve_(self) -> pd.DataFrame:
+        """By budget: a row's mean gain over treating none, and the gain of treating `by_lot`."""
+        return self._held_out(self._effects.gain_curve)
+
+    @property
+    def overlap_(self) -> pd.DataFrame:
+        """By arm: its rows, what they are worth once weighted, and quantiles of its chance."""
+        return self._confounding.overlap.copy()
+
+    @property
+    def balance_(self) -> pd.DataFrame:
+        """By column: how far the arms differ `before` and `after` weighting, in deviations."""
+        return self._confounding.balance.copy()
+
+    @property
+    def sensitivity_(self) -> pd.DataFrame:
+        """By arm: the hidden confounding that would bring its `effect`, or its `interval`, to 0."""
+        index = pd.Index(self._effects.design.treated, name="arm")
+        return pd.DataFrame(self._confounding.strengths, index, ["effect", "interval"], copy=True)
+
+    @property
+    def validation_(self) -> ToldReplication | None:
+        return EffectAccount(self._effects, Wording()).replication
 
     @property
     def design_(self) -> dict[str, Any]:
-        """The `treatment`, its `control` and `treated` arms, `event`, `horizon`, `propensity`."""
-        return self._effects.design._asdict()
+        """The `treatment`, its `control` and `treated` arms, and the other settings as used."""
+        return EffectAccount(self._effects, Wording()).design_values
+
+    def _held_out(self, table: pd.DataFrame | None) -> pd.DataFrame:
+        if self._effects.policy is None:
+            raise AttributeError("Gains need a cost or a budget. Set cost, even to 0, and fit.")
+        if table is None:
+            raise AttributeError("This fit has no held-out gains. Fit again, with time enough.")
+        return table.copy()
+
+    @property
+    def _confounding(self) -> Confounding:
+        if self._effects.confounding is None:
+            raise AttributeError("Only a fit with randomised=False has this.")
+        return self._effects.confounding
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -166,7 +243,9 @@ class EffectTree(ShortTreeInterface):
         return self._effects.short
 
     def _account(self) -> FitAccount:
-        results = {"effect_tree": EffectAccount(self._effects_, Wording())}
+        account = EffectAccount(self._effects_, Wording())
+        results: dict[str, Any] = {"effect_tree": account}
+        results |= {"validation": found} if (found := account.replication) else {}
         return FitAccount(self._notices_, results, {"method": "effect"})
 
     def _reading(self, choice: str | int | None, wording: Wording) -> EffectAccount:

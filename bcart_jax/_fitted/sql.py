@@ -55,7 +55,7 @@ class Scorer:
             raise ValueError(f'table must be a name, such as "loans" or "risk.loans": {table!r}.')
         sql, classes = self.sql, self.domain.classes
         shares = [f"probability_{label}" for label in (() if classes is None else classes)]
-        outputs = {"prediction": ""} | {name: self._probability(i) for i, name in enumerate(shares)}
+        outputs = self._outputs() | {name: self._probability(i) for i, name in enumerate(shares)}
         for time in read_times(times) if np.size(times) else ():
             outputs[f"survival_{time:.15g}"] = self._survival(time)
         if with_reasons:
@@ -72,7 +72,7 @@ class Scorer:
         source = ".".join(map(sql.identifier, table.split(".")))
         names = dict(zip(outputs, sql.aliases(list(outputs)), strict=True))
         if len(shares) <= 2 or len(self.trees) == 1:
-            outputs["prediction"] = self._prediction()
+            outputs = {name: value or self._prediction() for name, value in outputs.items()}
             items = [f"{value} AS {names[name]}" for name, value in outputs.items()]
             return sql.finished(_select([*kept, *items], source))
         # Each long sum is written once. It comes first, so no column of the table takes its name.
@@ -81,6 +81,10 @@ class Scorer:
         inner = _select([*sums, *(f"given.{name}" for name in kept)], f"{source} AS given")
         items = [label, "scored.*"] if keep is None else [*kept, label, *named]
         return sql.finished(_select(items, f"({inner}) AS scored"))
+
+    def _outputs(self) -> dict[str, str]:
+        """A query's first columns. The prediction is left empty, since its form is chosen last."""
+        return {"prediction": ""}
 
     @cached_property
     def _labels(self) -> list[str]:

@@ -127,7 +127,10 @@ _SURVIVAL = (
 _BUILT_IN = {
     "normal": Record("normal leaf", NormalLeaf, *_CONJUGATE_NORMAL, _PLUG_IN),
     "effect": Record(
-        "effect leaf", EffectLeaf, *_CONJUGATE_NORMAL, _PLUG_IN, Key("min_samples_arm", INTEGER)
+        "effect leaf",
+        EffectLeaf,
+        *(*_CONJUGATE_NORMAL, _PLUG_IN, Key("min_samples_arm", INTEGER)),
+        Key("treatments", List(TEXT), "their names, if there are several", default=()),
     ),
     "lognormal": Record(
         "lognormal leaf",
@@ -306,7 +309,7 @@ def _domain(scope: Scope, schema: Schema, leaf: Any, classes: Any, **rest: Any) 
     if type(leaf) in (NormalLeaf, LogNormalLeaf):
         scope.shared["statistic"] = 3 - leaf.shared_variance + getattr(leaf, "keeps_totals", 0)
     if type(leaf) is EffectLeaf:
-        scope.shared["statistic"] = 6
+        scope.shared["statistic"] = leaf.n_statistics
     if type(leaf) is CategoricalLeaf:
         scope.shared["statistic"] = leaf.n_classes
         require(np.size(classes) == leaf.n_classes, f"needs {leaf.n_classes} classes for its leaf")

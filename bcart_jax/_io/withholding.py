@@ -85,7 +85,7 @@ def _cuts_in(content: Any, skipped: Collection[str] = ()) -> dict[int, set[int]]
 def _records(content: Any, skipped: Collection[str] = ()) -> Iterator[Content]:
     if isinstance(content, dict):
         yield content
-        passed_over = "domain", "parameters", "extras", *skipped
+        passed_over = "domain", "parameters", "extras", "unknown", *skipped  # That has its own.
         content = [value for key, value in content.items() if key not in passed_over]
     for part in content if isinstance(content, list) else ():
         yield from _records(part, skipped)

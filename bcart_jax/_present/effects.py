@@ -1,18 +1,24 @@
-"""The account of an effect tree."""
+"""The account of an effect tree, and of how it held on new rows."""
 
 import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from bcart_jax._effects.result import Effects
+import numpy as np
+import pandas as pd
+
+from bcart_jax._effects.arms import ASK_DIRECTION
+from bcart_jax._effects.result import Effects, Replication
+from bcart_jax._effects.selection import Estimate
 from bcart_jax._fitted.conditions import plain
-from bcart_jax._formatting import in_full, percent
-from bcart_jax._present.account import Grid, Part
+from bcart_jax._formatting import in_full, percent, quantity
+from bcart_jax._present.account import Account, Grid, Part, Share
 from bcart_jax._present.short import ShortAccount
 from bcart_jax._present.wording import Wording
 
 _SUREST = 0.999  # No simulation can vouch for more.
+_COLUMNS_SHOWN = 8
 
 
 class EffectAccount(ShortAccount):
@@ -27,21 +33,46 @@ class EffectAccount(ShortAccount):
         return self.effects.warnings
 
     def _parts(self) -> Iterable[Part]:
-        yield from (self.odds, self.leaves, self.whom_to_treat, self.splits, self.stability)
-        yield from (self.rivals, self.assumptions)
+        yield from (self.sensitivity, self.odds, self.leaves, self.best_arms, self.whom_to_treat)
+        yield from (self.splits, self.stability, self.rivals, self.overlap, self.balance)
+        yield self.assumptions
 
     def _values(self) -> dict[str, Any]:
-        effects, policy, gains = self.effects, self.effects.policy, self.effects.gains
-        return {
-            **self.design._asdict(),
-            "effect": effects.overall._asdict(),
+        effects, policy, confounding = self.effects, self.effects.policy, self.effects.confounding
+        costs = policy and self.by_arm(policy.costs)
+        values = {
+            **self.design_values,
+            "effect": self.by_arm([Estimate(*own)._asdict() for own in effects.overall.tolist()]),
             "probability_varies": effects.probability_varies,
             "leaves": effects.leaves.reset_index().to_dict("records"),
-            "policy": policy and policy._asdict(),
-            "gains": None if gains is None else gains.to_dict("index"),
+            "policy": policy
+            and {
+                "cost": costs,
+                "higher_is_better": policy.higher_is_better,
+                "budget": policy.budget,
+            },
+            "gains": _by_index(effects.gains),
+            "gain_curve": _by_index(effects.gain_curve),
             "warnings": self.notices,
             **self._of_the_search(),
         }
+        if confounding is not None:
+            strengths = confounding.strengths.tolist()
+            values["sensitivity"] = self.by_arm(
+                [{"effect": a, "interval": b} for a, b in strengths]
+            )
+            values |= {"overlap": _by_index(confounding.overlap)}
+            values |= {"balance": _by_index(confounding.balance)}
+        return values
+
+    @property
+    def design_values(self) -> dict[str, Any]:
+        treated = self.design.treated
+        return self.design._asdict() | {"treated": list(treated) if treated[1:] else treated[0]}
+
+    def by_arm(self, values: Any) -> Any:
+        """One treatment's stands by itself."""
+        return dict(zip(self.design.treated, values, strict=True)) if values[1:] else values[0]
 
     @property
     def measure(self) -> str:
@@ -54,90 +85,288 @@ class EffectAccount(ShortAccount):
         return f"mean {name}"
 
     @property
-    def arms(self) -> tuple[str, str]:
-        """The control and the treatment. A number or a flag needs its column's name."""
-        control, treated = (
-            plain(arm)
-            if isinstance(arm, str)
-            else f"{self.wording.name(self.design.treatment)} = {arm}"
-            for arm in (self.design.control, self.design.treated)
-        )
-        return control, treated
+    def arms(self) -> list[str]:
+        """The control and the treatments. A number or a flag needs its column's name."""
+        name = self.wording.name(self.design.treatment)
+        return [
+            plain(arm) if isinstance(arm, str) else f"{name} = {arm}" for arm in self.design.arms
+        ]
+
+    @property
+    def question(self) -> str:
+        treated = self.arms[1:]
+        return "Which arm works for whom?" if treated[1:] else f"For whom does {treated[0]} work?"
 
     @property
     def headline(self) -> str:
-        size, (control, treated) = self.short.n_leaves, self.arms
+        size = self.short.tree.n_leaves
         found = f"The data support {size} subgroups" if size > 1 else "The data support no subgroup"
-        value, interval = self._with_interval(*self.effects.overall)
+        assumed = (not self.design.randomised) * (
+            "The treatment was not randomised, and it is assumed that nothing hidden confounds it. "
+        )
+        return f"{assumed}{found}. Overall, {self.changes(self.effects.overall)}."
+
+    def changes(self, overall: np.ndarray) -> str:
+        (control, first, *others), found = self.arms, [self.with_interval(*own) for own in overall]
+        value, interval = found[0]
+        said = (
+            f"{first} changes {self.measure} by {value} against {control} (90% interval {interval})"
+        )
+        rest = [f"{arm} by {own[0]} ({own[1]})" for arm, own in zip(others, found[1:], strict=True)]
+        return ", and ".join([", ".join([said, *rest[:-1]]), *rest[-1:]])
+
+    @property
+    def sensitivity(self) -> str:
+        if self.effects.confounding is None:
+            return ""
+        needed = [
+            f"{percent(whole)} for {arm}"
+            + (
+                f" ({percent(part)} to bring its interval to 0)"
+                if part
+                else " (its interval holds 0)"
+            )
+            for arm, (whole, part) in zip(
+                self.arms[1:], self.effects.confounding.strengths, strict=True
+            )
+        ]
         return (
-            f"{found}. Overall, {treated} changes {self.measure} by {value} against {control} "
-            f"(90% interval {interval})."
+            "To explain away the overall effect, a hidden confounder would have to account for "
+            "this share of what the columns leave unexplained, both of the outcome and of who was "
+            f"treated: {'; '.join(needed)}."
         )
 
     @property
     def odds(self) -> str:
         if math.isnan(probability := self.effects.probability_varies):
             return "No split was allowed, so nothing is known of whether the effect varies."
+        is_unclear = probability >= 0.75 and self.short.tree.n_leaves == 1
         return (
             "The probability that the effect varies with these columns is "
-            f"{percent(min(probability, _SUREST))}, from even odds before the data. Subgroups are "
-            "shown from 75%."
+            f"{percent(min(probability, _SUREST))}, from even odds before the data. "
+            + (
+                "No one split is clear enough to show."
+                if is_unclear
+                else "Subgroups are shown from 75%."
+            )
         )
 
     @property
     def assumptions(self) -> str:
         design = self.design
-        chances = (
+        given = (
             design.propensity and f", with the chances in {self.wording.name(design.propensity)}"
         )
-        said = [f"The treatment is assumed to be randomised{chances or ''}."]
+        said = [f"The treatment is assumed to be randomised{given or ''}."]
+        if not design.randomised:
+            said = [
+                "The columns are assumed to hold every common cause of the treatment and the "
+                f"outcome, and nothing that the treatment changed{given or ''}."
+            ]
         if design.horizon is not None:
             said.append("Censoring is assumed to depend on the arm alone.")
-        said.append("Effects are adjusted for the other columns, and the arms' outcomes are not.")
-        if self.short.n_leaves > 1:
+        adjusted = "are not" if design.randomised else "are weighted by their chances"
+        said.append(
+            f"Effects are adjusted for the other columns, and the arms' outcomes {adjusted}."
+        )
+        if self.short.tree.n_leaves > 1:
             said.append("Each subgroup's effect and interval allow for its having been selected.")
         return " ".join(said)
 
     @property
-    def whom_to_treat(self) -> str:
-        policy, gains, leaves = self.effects.policy, self.effects.gains, self.effects.leaves
-        if policy is None or gains is None:
+    def best_arms(self) -> str:
+        """What that column of a table of several arms means."""
+        if len(self.arms) == 2:
             return ""
-        share = leaves["rows"][leaves["treat"]].sum() / leaves["rows"].sum()
+        if (higher := self.design.higher_is_better) is None:
+            return f"No arm is called best, since either way could be better. {ASK_DIRECTION}."
+        net = ", net of its cost" * (self.effects.policy is not None)
+        agree = " Beside it is the share of the resamples that agree." * bool(self.short.resamples)
+        end = "highest" if higher else "lowest"
+        return f"The best arm is that in which {self.measure} is {end}{net}.{agree}"
+
+    @property
+    def whom_to_treat(self) -> str:
+        policy, rule, sizes = self.effects.policy, self.effects.rule, self.effects.sizes
+        if policy is None or rule is None:
+            return ""
+        costs = [self._exactly(cost) for cost in policy.costs]
+        if len(set(costs)) > 1:
+            costs = [", ".join(map(" for ".join, zip(costs, self.arms[1:], strict=True)))]
         said = (
             f"Treat where {self.measure} {'rises' if policy.higher_is_better else 'falls'} by more "
-            f"than the cost, {self._exactly(policy.cost)}: {percent(share)} of "
-            "the rows."
+            f"than the cost, {costs[0]}"
         )
-        if gains.isna().any(axis=None):
+        if policy.budget is not None:
+            said += f", the largest gains first, up to the budget of {percent(policy.budget)}"
+        said += f": {percent(rule.shares @ sizes / sizes.sum())} of the rows."
+        if self.effects.gains is None or self.effects.gains.isna().any(axis=None):
             return said
-        over_all, over_none = (self._with_interval(*gain) for gain in gains.to_numpy())
+        return f"{said} On held-out rows, a rule found in this way {self.gain(self.effects.gains)}."
+
+    def gain(self, gains: pd.DataFrame) -> str:
+        over_all, over_none = (self.with_interval(*gain) for gain in gains.to_numpy())
+        others = "all" if gains.index[0] == "all" else "the budget's share by lot"
+        others += " with the best single treatment" * (len(self.arms) > 2)
         return (
-            f"{said} On held-out rows, a rule found in this way gains {over_all[0]} a row over "
-            f"treating all (90% interval {over_all[1]}), and {over_none[0]} over treating none "
-            f"({over_none[1]})."
+            f"gains {over_all[0]} a row over treating {others} (90% interval {over_all[1]}), and "
+            f"{over_none[0]} over treating none ({over_none[1]})"
         )
 
     @cached_property
     def leaves(self) -> Grid:
-        rows = []
-        for node, leaf in self.effects.leaves.to_dict("index").items():
-            cells, width = {"Subgroup": self.rule(node)}, leaf["upper"] - leaf["lower"]
-            for name, arm in zip(self.arms, ("control", "treated"), strict=True):
-                mean = self.in_units(leaf[f"{arm}_outcome"], width)
-                cells[f"{name} (rows)"] = f"{mean} ({leaf[f'{arm}_rows']:,})"
-            effect, interval = self._with_interval(leaf["value"], leaf["lower"], leaf["upper"])
-            treat = {True: "yes", False: "no", None: ""}[leaf.get("treat")]
-            rows.append(cells | {"Effect": effect, "90% interval": interval, "Treat": treat})
+        """With several treatments, each arm has a line."""
+        effects, rows = self.effects, []
+        for leaf, node in enumerate(effects.leaves.index):
+            width = float(np.min(np.diff(effects.estimates[leaf, :, 1:])))
+            arms = [
+                f"{self.in_units(mean, width)} ({count:,})"
+                for mean, count in zip(effects.outcomes[leaf], effects.rows[leaf], strict=True)
+            ]
+            found = [
+                dict(zip(("Effect", "90% interval"), self.with_interval(*own), strict=True))
+                for own in effects.estimates[leaf]
+            ]
+            if len(arms) == 2:
+                named = {f"{name} (rows)": own for name, own in zip(self.arms, arms, strict=True)}
+                rows.append({"Subgroup": self.rule(node), **named, **found[0], **self._treat(leaf)})
+                continue
+            for arm, (name, own, cells) in enumerate(
+                zip(self.arms, arms, [{}, *found], strict=True)
+            ):
+                line = {
+                    "Subgroup": self.rule(node) * (arm == 0),
+                    "Arm": name,
+                    "Outcome (rows)": own,
+                }
+                line |= {"Effect": "", "90% interval": ""} | cells
+                if effects.rule is not None and effects.rule.arms[leaf] == arm:
+                    share = effects.agreement[leaf]
+                    line |= {"Best": "yes" if np.isnan(share) else Share.of(share)} | self._treat(
+                        leaf
+                    )
+                rows.append(line)
         return Grid(rows)
+
+    def _treat(self, leaf: int) -> dict[str, str]:
+        if self.effects.policy is None or self.effects.rule is None:
+            return {}
+        share = self.effects.rule.shares[leaf]
+        return {"Treat": {0: "no", 1: "yes"}.get(share, f"{percent(share)}, by lot")}
+
+    @property
+    def overlap(self) -> Grid:
+        if self.effects.confounding is None:
+            return Grid([])
+        rows = [
+            {"Arm": name, "Rows": quantity(own.rows), "Worth": f"{own.effective_rows:,.0f}"}
+            | {
+                "Least": percent(own.least),
+                "Nine in ten": f"{percent(own.low)} to {percent(own.high)}",
+            }
+            for name, own in zip(
+                self.arms, self.effects.confounding.overlap.itertuples(), strict=True
+            )
+        ]
+        return Grid(rows, "Overlap: what each arm's rows are worth once weighted, and its chance")
+
+    @property
+    def balance(self) -> Grid:
+        if self.effects.confounding is None:
+            return Grid([])
+        table = self.effects.confounding.balance
+        worst = table.max(axis=1).nlargest(_COLUMNS_SHOWN).index
+        rows = [
+            {
+                "Column": self.wording.name(name),
+                "As found": f"{before:.2f}",
+                "Weighted": f"{after:.2f}",
+            }
+            for name, before, after in table.loc[worst].itertuples()
+        ]
+        return Grid(rows, "Balance: the arms' largest differences, in standard deviations")
 
     @property
     def rivals(self) -> Grid:
         """None to a single leaf: a resample adds its noise to the table's, and often splits."""
         return super().rivals if self.tree.n_leaves > 1 else Grid([])
 
-    def _exactly(self, value: float) -> str:
-        return self.wording.number(self.tree.domain.target_name, value, in_full(value))
+    @property
+    def replication(self) -> "ToldReplication | None":
+        return self.effects.validation and ToldReplication(self, self.effects.validation)
 
-    def _with_interval(self, value: float, lower: float, upper: float) -> tuple[str, str]:
+    def _exactly(self, value: float) -> str:
+        return self.wording.number(
+            self.tree.domain.target_name, value, in_full(float(f"{value:.14g}"))
+        )
+
+    def with_interval(self, value: float, lower: float, upper: float) -> tuple[str, str]:
+        if math.isnan(value):
+            return "too few rows", ""
         return self.in_units(value, upper - lower), self._interval(lower, upper)
+
+
+class ToldReplication(Account):
+    """What `EffectTree.validate` found: `leaves`, `effect`, `slope` and `gains`."""
+
+    def __init__(self, fit: EffectAccount, found: Replication) -> None:
+        self._fit, self._found, self.slope, self.gains = fit, found, found.slope, found.gains
+        effects = fit.effects
+        self.effect = effects.told(found.overall)
+        fitted = {
+            f"fitted{s}": effects.estimates[:, at, 0] for at, s in enumerate(effects.suffixes)
+        }
+        self.leaves = effects.leaves[["rule"]].assign(
+            rows=found.rows.sum(axis=1), **fitted, **effects.by_treatment(found.estimates)
+        )
+
+    @property
+    def headline(self) -> str:
+        return f"On {self._found.rows.sum():,} new rows, {self._fit.changes(self._found.overall)}."
+
+    @property
+    def notices(self) -> list[str]:
+        return self._found.cautions
+
+    @property
+    def findings(self) -> str:
+        said, (value, lower, upper) = [], self.slope
+        if not math.isnan(value):
+            verdict = "hold up" if lower > 0 else "are not confirmed"
+            said.append(
+                f"The subgroups {verdict}: these rows show {value:z.2f} times the fitted "
+                f"differences between them (90% interval {lower:z.2f} to {upper:z.2f})."
+            )
+        if self.gains is not None:
+            said.append(f"Here the rule {self._fit.gain(self.gains)}.")
+        return " ".join(said)
+
+    @property
+    def table(self) -> Grid:
+        fit, found, rows = self._fit, self._found, []
+        for leaf, node in enumerate(self.leaves.index if len(self.leaves) > 1 else ()):
+            for arm, name in enumerate(fit.arms[1:]):
+                value, interval = fit.with_interval(*found.estimates[leaf, arm])
+                rows.append(
+                    {"Subgroup": fit.rule(node) * (arm == 0), "Arm": name * (len(fit.arms) > 2)}
+                    | {"Rows": f"{found.rows[leaf].sum():,}" * (arm == 0)}
+                    | {"Fitted": fit.with_interval(*fit.effects.estimates[leaf, arm])[0]}
+                    | {"On new rows": value, "90% interval": interval}
+                )
+        return Grid(rows)
+
+    def _parts(self) -> Iterable[Part]:
+        return self.findings, self.table
+
+    def _values(self) -> dict[str, Any]:
+        overall = [Estimate(*own)._asdict() for own in self._found.overall.tolist()]
+        return {
+            "effect": self._fit.by_arm(overall),
+            "slope": self.slope._asdict(),
+            "leaves": self.leaves.reset_index().to_dict("records"),
+            "gains": _by_index(self.gains),
+        }
+
+
+def _by_index(table: pd.DataFrame | None) -> Any:
+    return None if table is None else table.to_dict("index")

@@ -15,7 +15,7 @@ from bcart_jax._present import validation as tables
 from bcart_jax._present.account import Rules, render
 from bcart_jax._present.effects import EffectAccount
 from bcart_jax._present.plots import chains, columns, sizes
-from bcart_jax._present.plots.forest_plot import draw_effects
+from bcart_jax._present.plots.forest_plot import draw_effects, draw_gains
 from bcart_jax._present.plots.periods import shares_by_period, values_by_period
 from bcart_jax._present.plots.pictures import Picture, chart, embedded, tree_picture
 from bcart_jax._present.plots.survival import draw_curves, survival
@@ -63,7 +63,7 @@ def as_html(
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         if isinstance(reading, EffectAccount):
             page, values = "effects", _about_effects(reading)
-            title = title or f"For whom does {reading.arms[1]} work?"
+            title = title or reading.question
         elif reading and hasattr(model, "validate"):
             page, values = "model", _about_model(reading, chosen)
             values |= _about_posterior(posterior) if posterior and "appendix" in chosen else {}
@@ -83,7 +83,8 @@ def as_html(
 def _about_effects(reading: EffectAccount) -> dict[str, Any]:
     draw_effects(figure := Figure(), reading)
     boxes = tree_picture(reading.tree, wording=reading.wording).boxes
-    return {"picture": embedded(figure)._replace(boxes=boxes)}
+    gain_chart = reading.effects.gain_curve is not None and chart(draw_gains, reading, width=5.6)
+    return {"picture": embedded(figure)._replace(boxes=boxes), "gain_chart": gain_chart}
 
 
 def _about_model(reading: Reading, sections: Sequence[str]) -> dict[str, Any]:

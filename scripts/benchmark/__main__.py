@@ -14,7 +14,17 @@ SECTIONS = (
     *("wide", "short_classes", "short_numbers", "short_honesty", "short_new_rows", "short_speed"),
     "short_splits",
     *("amounts", "jobs"),
-    *("editing", "monotone", "coverage", "draws", "effects", "validation", "designs", "surveys"),
+    *(
+        "editing",
+        "monotone",
+        "coverage",
+        "draws",
+        "effects",
+        "effect_studies",
+        "validation",
+        "designs",
+        "surveys",
+    ),
 )
 
 

@@ -23,6 +23,7 @@ _COMMANDS = {
     "lmtree": ["Rscript", PROGRAMS / "run_lmtree.R", "plain"],
     "lmtree, adjusted": ["Rscript", PROGRAMS / "run_lmtree.R", "adjusted"],
     "econml": [_PYTHON, PROGRAMS / "run_econml.py"],
+    "policy tree": [_PYTHON, PROGRAMS / "run_policy_tree.py"],
 }
 
 
@@ -34,6 +35,16 @@ def installed() -> list[str]:
 def answers(peer: str, trials: list[Trial]) -> list[dict[str, Any]]:
     """For each trial, the `root` column, or "" for one leaf, and each row's `effects`."""
     return _run(peer, [_filled(trial.X).assign(y=trial.y).to_csv(index=False) for trial in trials])
+
+
+def policies(trials: list[Trial], cost: float, depths: list[int]) -> list[Any]:
+    """For each trial, the arm that econml's `DRPolicyTree` gives each row of the population."""
+    tables = []
+    for trial, depth in zip(trials, depths, strict=True):
+        X, net = trial.X.drop(columns="arm"), trial.y - cost * (trial.X["arm"] > 0)
+        table = _filled(pd.concat([X, trial.population], ignore_index=True))
+        tables.append(table.assign(arm=trial.X["arm"], y=net, depth=depth).to_csv(index=False))
+    return _run("policy tree", tables) if succeeds(_PYTHON, "-c", "import econml") else []
 
 
 def _filled(X: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Effect trees in simulated trials on real covariates, beside their peers, and on real trials."""
 
 import functools
-import time
 import warnings
 from typing import Any
 
@@ -12,7 +11,7 @@ import bcart_jax
 from scripts.benchmark import cases, effect_peers
 from scripts.benchmark.effect_trials import Design, Trial, simulate
 
-NAMES = ["rates", "peers", "probability", "stability", "policy", "real", "time"]
+NAMES = ["rates", "peers", "probability", "stability", "policy", "real"]
 TRIALS = 200
 CONSTANT = [Design("number", 0.0, "half", 500, 0.35), *map(Design, ("rough", "risk", "time"))]
 POWER = Design("number", 1.2, "half", 1500, 0.35)
@@ -35,7 +34,8 @@ def measure(name: str, short: bool) -> cases.Rows:
 
 def fit(trial: Trial, **settings: Any) -> Any:
     settings = {"resamples": 0, "random_state": 0} | trial.settings | settings
-    return bcart_jax.EffectTree(**settings).fit(trial.X, trial.y)
+    by_row = {key: settings.pop(key) for key in ("sample_weight", "groups") if key in settings}
+    return bcart_jax.EffectTree(**settings).fit(trial.X, trial.y, **by_row)
 
 
 @functools.cache
@@ -190,27 +190,3 @@ def _plain_mean(y: pd.Series, seen: pd.Series | None, design: dict) -> tuple[flo
     areas = np.cumprod(1 - deaths / at_risk) * np.diff(times, append=design["horizon"])
     to_come = areas[::-1].cumsum()[::-1]
     return times[0] + areas.sum(), to_come**2 @ (deaths / at_risk / (at_risk - deaths))
-
-
-def _time(fewer: int) -> cases.Rows:
-    """CPU seconds at the default settings."""
-    from bcart_jax._effects.scores import score_rows
-    from bcart_jax._effects.trial import read_trial
-
-    trial = simulate(Design("number", 1.0, "steps", 100_000 // fewer, 0.35), 0)
-    jitter = np.random.default_rng(0).random(len(trial.y))
-    X = trial.X.assign(**{name: trial.X[name] + jitter for name in ("Age", "Income", "Amount")})
-    model = bcart_jax.EffectTree(random_state=0, **trial.settings)
-    read = read_trial(X, trial.y, None, model.get_params())
-    for resamples in 0, 100:
-        short, seconds = bcart_jax.ShortTreeRegressor(resamples=resamples, random_state=0), []
-        for work in (
-            functools.partial(short.fit, X, trial.y),
-            functools.partial(score_rows, read, np.random.default_rng(0)),
-            functools.partial(model.set_params(resamples=resamples).fit, X, trial.y),
-        ):
-            started = time.process_time()
-            work()
-            seconds.append(time.process_time() - started)
-        names = "Short tree", "Cross-fitting", "Effect tree"
-        yield {"Rows": len(X), "Resamples": resamples, **dict(zip(names, seconds, strict=True))}

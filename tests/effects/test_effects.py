@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from dataclasses import replace
+from itertools import combinations
 
 import duckdb
 import matplotlib.pyplot as plt
@@ -16,13 +16,8 @@ from sklearn.base import clone
 from bcart_jax import EffectTree, load, plots
 from bcart_jax._cli import main
 from bcart_jax._effects import selection
-from bcart_jax._effects.evidence import Splits
-from bcart_jax._effects.problem import effect_problem
+from bcart_jax._effects.evidence import Odds, Splits
 from bcart_jax._effects.restricted_mean import pseudo_values
-from bcart_jax._effects.scores import score_rows
-from bcart_jax._effects.trial import read_trial
-from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION
-from bcart_jax._model.problem import with_max_leaves
 from bcart_jax._sampler.exact import solve
 from bcart_jax._sampler.posterior.identity import identify
 from bcart_jax._search.short import Ranks
@@ -43,9 +38,9 @@ def trial(rows=800, step=0.0, seed=0, chance=0.35):
     return X, y.rename("score"), effect
 
 
-def fit(X, y, sample_weight=None, **settings):
+def fit(X, y, sample_weight=None, groups=None, strata=None, **settings):
     settings = {"treatment": "arm", "resamples": 0, "max_leaves": 3, "random_state": 0} | settings
-    return EffectTree(**settings).fit(X, y, sample_weight)
+    return EffectTree(**settings).fit(X, y, sample_weight, groups=groups, strata=strata)
 
 
 @pytest.fixture(scope="module")
@@ -53,15 +48,17 @@ def varied():
     return fit(*trial(step=1.5)[:2], resamples=10, cost=1.75)
 
 
-@pytest.fixture(scope="module")
-def tiny():
-    X, y, _ = trial(90, step=3.0, chance=0.5)
+@pytest.fixture(scope="module", params=[2, 3])
+def study(request):
+    X, y, _ = trial(120, step=3.0, chance=0.6)
     X["age"] = X["age"] // 20
-    read = read_trial(X, y, None, EffectTree(treatment="arm").get_params())
-    return effect_problem(read, score_rows(read, np.random.default_rng(0)), [], 4, 3, 4)
+    X["arm"] = X["arm"].mask((X["arm"] == "drug") & (X.index % 2 < request.param - 2), "more")
+    model = EffectTree(treatment="arm", min_samples_arm=4, max_depth=3, max_leaves=4)
+    return model._study(X, y, None, None, None, 0)
 
 
-def test_each_sizes_tree_is_the_exact_engines(tiny):
+def test_each_sizes_tree_is_the_exact_engines(study):
+    tiny = study.problem
     space = Space.of(tiny, Ranks.of(tiny.data), "posterior", 0, False, 0)
     found = search_trees(space, "cpu", None).by_size
     exact = identify(tiny, solve(tiny, 0, 1).modal).log_weight
@@ -70,15 +67,30 @@ def test_each_sizes_tree_is_the_exact_engines(tiny):
     np.testing.assert_allclose(own, exact, rtol=1e-9)
 
 
-def test_the_odds_are_the_exact_engines(tiny):
-    def exact_log_odds(problem):
-        return np.diff(np.log(solve(problem, 0, 1).leaves))[0]
+def test_the_odds_are_those_of_a_listing_of_every_split(study):
+    data, scores, rng = study.problem.data, study.scores, np.random.default_rng(0)
+    members = study.trial.arm == np.arange(study.trial.n_arms)[:, None]
 
-    stumps, blank = with_max_leaves(tiny, 2), tiny.statistics.copy()
-    blank[:, [INFORMATION, DEPARTURE]] = 0
-    exact = exact_log_odds(stumps) - exact_log_odds(replace(stumps, statistics=blank))
-    found = Splits(tiny, np.random.default_rng(0)).log_odds(np.ones(tiny.data.n_rows))
-    assert found == pytest.approx(exact, rel=1e-7)
+    def likelihood(rows):
+        information, departure = (each[:, rows].sum(axis=1) for each in scores[1:3])
+        noise = stats.norm.pdf(departure / information, scale=information**-0.5)
+        return np.prod(
+            stats.norm.pdf(departure / information, 0, np.sqrt(1 + 1 / information)) / noise
+        )
+
+    by_column = []
+    for codes, column in zip(data.codes[:3], data.schema.columns, strict=False):
+        held = np.unique(codes)
+        sides = [np.isin(codes, own) for n in (1, 2, 3) for own in combinations(held[1:], n)]
+        if not column.categorical:
+            sides = [codes <= cut for cut in held[:-1]]
+            sides += [own | (codes == held[-1]) for own in sides[:-1]] * column.has_missing
+        sides = [s for s in sides if min(members[:, o].sum(axis=1).min() for o in (s, ~s)) >= 4]
+        ratios = [likelihood(own) * likelihood(~own) / likelihood(own | ~own) for own in sides]
+        by_column.append(np.average(ratios, weights=np.var(sides, axis=1)))
+    odds = Odds(Splits(data, rng), scores.information, scores.departure, rng, members, 4)
+    assert odds.log_odds() == pytest.approx(np.log(np.mean(by_column)), rel=1e-7)
+    assert odds.log_odds_in(np.ones(data.n_rows)) == pytest.approx(odds.log_odds(), rel=1e-2)
 
 
 def test_what_predicts_the_outcome_earns_no_split():
@@ -139,7 +151,7 @@ def test_a_barely_supported_subgroup_is_drawn_back():
 def test_pseudo_values_average_to_the_area_under_kaplan_meier():
     rng = np.random.default_rng(0)
     times, seen, arm = rng.integers(1, 12, 200) * 1.0, *(rng.random((2, 200)) < 0.5)
-    values, _ = pseudo_values(times, seen, arm, 8)
+    values, _ = pseudo_values(times, seen, arm.astype(np.uint8), 8)
     for rows in arm, ~arm:
         data = stats.CensoredData.right_censored(times[rows], ~seen[rows])
         assert values[rows].mean() == pytest.approx(stats.ecdf(data).sf.evaluate(range(8)).sum())
@@ -158,11 +170,11 @@ def test_censored_times_give_a_difference_in_restricted_means():
 def test_the_user_names_the_control_and_the_event_and_weights_are_repeats():
     X, y, _ = trial(80)
     labels, weights = np.where(y > y.median(), "yes", "no"), np.arange(80) % 3
-    plain = fit(X, labels, weights, max_leaves=1)
+    plain = fit(X, labels, weights, max_leaves=1, weight_kind="repeats")
     assert (plain.design_["control"], plain.design_["event"]) == ("placebo", "yes")
     rows = X.index.repeat(weights)
     for other in {"control": "drug"}, {"event": "no"}:
-        turned = fit(X.loc[rows], labels[rows], max_leaves=1, **other)
+        turned = fit(X.loc[rows], labels[rows], max_leaves=1, weight_kind="repeats", **other)
         assert turned.effect_.value == pytest.approx(-plain.effect_.value, abs=0.01)
 
 
@@ -180,8 +192,11 @@ def test_a_treatment_that_columns_predict_needs_its_propensity():
     [
         ({}, {"treatment": None}, "Name the column"),
         ({}, {"treatment": "arms"}, "Did you mean 'arm'"),
-        ({}, {"treatment": "site"}, "two arms, but the treatment 'site' has 4"),
-        ({"arm": "drug"}, {}, "two arms, but the treatment 'arm' has 1"),
+        ({"arm": np.arange(100) % 9}, {}, "2 to 8 arms, but the treatment 'arm' has 9"),
+        ({}, {"treatment": "site"}, "not plain which arm of 'site' is the control"),
+        ({}, {"budget": 30}, "up to 1, not 30"),
+        ({}, {"cost": {"placebo": 1}}, "no entry for the arm 'drug'"),
+        ({"arm": "drug"}, {}, "8 arms, but the treatment 'arm' has 1"),
         ({"arm": [None, *[0, 1] * 49, 0]}, {}, "not known in 1 row"),
         ({}, {"control": "sham"}, "not an arm"),
         ({}, {"min_samples_arm": 50}, "The arm 'drug' has only"),
@@ -224,13 +239,16 @@ def test_the_command_line_fits_predicts_and_reports(tmp_path, monkeypatch):
         return result.stdout
 
     monkeypatch.chdir(tmp_path)
-    X, y, _ = trial(300, step=2.0)
+    X, y, _ = trial(500, step=2.0)
     X.replace("drug", "<b>drug").assign(score=y).to_csv("trial.csv", index=False)
     X.drop(columns="arm").to_csv("new.csv", index=False)
     flags = "--treatment arm --predictor site --predictor age --cost 2 --resamples 0 --max-leaves 2"
-    found = json.loads(run(f"fit trial.csv --target score {flags} --json --out m.npz"))
+    found = json.loads(
+        run(f"fit trial.csv --target score {flags} --holdout 0.3 --json --out m.npz")
+    )
     assert [leaf["treat"] for leaf in found["effect_tree"]["leaves"]] == [True, False]
     assert run("predict m.npz new.csv").startswith("effect,lower,upper,treat\n")
     run("report m.npz")
     page = (tmp_path / "report.html").read_text()
+    assert "On new rows" in page and found["validation"]["slope"]["lower"] > 0
     assert "The data support 2 subgroups" in page and "<b>drug" not in page

@@ -1,4 +1,4 @@
-"""An effect tree, with each leaf's effect and interval level with the leaf."""
+"""An effect tree, with each leaf's effect and interval level with the leaf, and its gains."""
 
 from typing import Any
 
@@ -13,9 +13,11 @@ from bcart_jax._present.plots.canvas import (
     GREY,
     ORANGE,
     PALE_BLUE,
+    axes_or_new,
     label,
     legend_above,
     open_frame,
+    percent_ticks,
 )
 from bcart_jax._present.plots.fonts import in_any_script
 from bcart_jax._present.plots.tree_drawing import POINTS_PER_INCH, STABILITY, TreeDrawing
@@ -29,10 +31,20 @@ _BETWEEN_ROWS = 8.0  # in points
 @in_any_script
 def effects(model: Any) -> np.ndarray:
     """Draw an `EffectTree` beside a forest plot of its leaves, and return the two axes."""
+    words = _account_of(model)
+    return draw_effects(plt.figure(), words)
+
+
+@in_any_script
+def gains(model: Any, ax: Axes | None = None) -> Axes:
+    """What an `EffectTree`'s rule gains on held-out rows, against the budget."""
+    return draw_gains(_account_of(model), axes_or_new(ax))
+
+
+def _account_of(model: Any) -> EffectAccount:
     if not hasattr(type(model), "_effects"):
         raise TypeError(f"A {type(model).__name__} has no effects. Pass a fitted EffectTree.")
-    words = EffectAccount(model._effects, Wording())
-    return draw_effects(plt.figure(), words)
+    return EffectAccount(model._effects, Wording())
 
 
 def draw_effects(figure: Figure, words: EffectAccount) -> np.ndarray:
@@ -67,19 +79,45 @@ def _with_a_row_for_each_leaf(drawing: TreeDrawing) -> TreeLayout:
 
 
 def _draw_forest(ax: Axes, words: EffectAccount, heights: np.ndarray) -> None:
-    leaves, overall, policy = words.effects.leaves, words.effects.overall, words.effects.policy
+    effects, (control, *treated) = words.effects, words.arms
+    policy, is_one = effects.policy, len(treated) == 1
     ax.use_sticky_edges = False
-    ax.axvspan(overall.lower, overall.upper, color=PALE_BLUE, linewidth=0, label="overall")
+    if is_one:
+        ax.axvspan(*effects.overall[0, 1:], color=PALE_BLUE, linewidth=0, label="overall")
     ax.axvline(0, color=GREY, linewidth=0.8)
-    if policy is not None:
-        cost = policy.cost if policy.higher_is_better else -policy.cost
-        ax.axvline(cost, color=ORANGE, linestyle="--", linewidth=1, label="cost")
-    ax.hlines(heights, leaves["lower"], leaves["upper"], color=BLUE, label="90% interval")
-    areas = 15 + 70 * leaves["rows"] / leaves["rows"].sum()
-    ax.scatter(leaves["value"], heights, areas, BLUE, marker="s", zorder=3)
-    control, treated = words.arms
+    areas = (15 + 70 * effects.sizes / effects.sizes.sum()) / len(treated)
+    for place, arm in enumerate(treated):
+        colour, (value, lower, upper) = (
+            BLUE if is_one else f"C{place}",
+            effects.estimates[:, place].T,
+        )
+        own = heights + heights[0] * 1.4 * ((place + 0.5) / len(treated) - 0.5)
+        if policy is not None and any(policy.costs):
+            cost = policy.costs[place] * (1 if policy.higher_is_better else -1)
+            name = None if place else "cost"
+            ax.axvline(cost, color=ORANGE if is_one else colour, ls="--", lw=1, label=name)
+        ax.hlines(
+            own, lower, upper, color=colour, label="90% interval" if is_one else label(arm, 14, 1)
+        )
+        ax.scatter(value, own, areas, colour, marker="s", zorder=3)
     open_frame(ax, yticks=[]).spines["left"].set_visible(False)
-    ax.set_xlabel(label(f"Change in {words.measure}: {treated} against {control}", 50), size=8)
+    compared = f": {treated[0]}" * is_one + f" against {control}"
+    ax.set_xlabel(label(f"Change in {words.measure}{compared}", 50), size=8)
     ax.tick_params(labelsize="small")
     ax.locator_params("x", nbins=6)
     legend_above(ax)
+
+
+def draw_gains(words: EffectAccount, ax: Axes) -> Axes:
+    curve, policy = words.effects.gain_curve, words.effects.policy
+    if curve is None or policy is None:
+        raise ValueError("This fit has no held-out gains. Fit with a cost or a budget.")
+    ax.fill_between(curve.index, curve["lower"], curve["upper"], color=PALE_BLUE, linewidth=0)
+    ax.plot(curve["gain"], color=BLUE, label="by the tree, with its 90% interval")
+    ax.plot(curve["by_lot"], color=GREY, linestyle=":", label="by lot")
+    if policy.budget is not None:
+        ax.axvline(policy.budget, color=ORANGE, linestyle="--", linewidth=1, label="budget")
+    gained = label(f"Gain a row in {words.measure}, net of the cost", 36)
+    percent_ticks(open_frame(ax, xlabel="Most rows that may be treated", ylabel=gained).xaxis)
+    legend_above(ax)
+    return ax

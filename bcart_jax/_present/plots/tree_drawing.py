@@ -137,7 +137,7 @@ def leaf_colours(tree: FittedTree) -> list[Any]:
         return list(map(tuple, colormaps["Blues"](0.05 + 0.45 * Normalize()(values))))
 
     def colour(node: Node) -> Any:
-        if node.value is None:
+        if node.value is None or tree.domain.classes is None:
             return PALE_BLUE if node.is_leaf else "white"
         chosen = int(tree.domain.decision.choose(np.array(node.value)))
         hue = np.array(to_rgb(PALETTE[chosen % len(PALETTE)]))

@@ -1,5 +1,6 @@
 #include "scores.h"
 
+#include "effect_family.h"
 #include "families.h"
 #include "row_loops.h"
 
@@ -51,7 +52,7 @@ void Scores::Score() {
     case kPower:
       return Vectorised([&](auto) { ScorePowers(all); });
     case kEffect:
-      return Vectorised([&](auto) { ScoreEffects(all); });
+      return Vectorised([&](auto) { ScoreContrasts(all, spare_.data()); });
     default:
       return ScoreHazards(all, family_.kind == kTiedHazards);
   }

@@ -1,0 +1,84 @@
+"""The mean scores in some leaves, with errors that hold for few events and for groups."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+from bcart_jax._effects.cross_fitting import Floats
+from bcart_jax._effects.scores import Scores
+from bcart_jax._effects.selection import LEVEL, Mean
+from bcart_jax._effects.trial import Trial
+
+_Z = float(ndtri(0.5 + LEVEL / 2))
+_LEAN = (2 * _Z**2 + 1) / 6  # Cornish and Fisher's, for a studentised mean
+_ONE_SIDED = 0.2  # An outcome is skewed if one tail is shorter than this share of the other.
+
+
+def leaf_means(
+    trial: Trial, scores: Scores, leaves: NDArray[Any], n_leaves: int
+) -> list[list[Mean]]:
+    """`[leaf][treatment]`. Where a leaf has fewer than two rows of an arm, its means are NaN.
+
+    Each arm gets half of one large residual more, or it would seem certain without a rare event.
+    With that and the lean, a count of events gets all but exactly its mid-p interval.
+    """
+    design, weights, n_arms = trial.data.design, trial.data.weights, trial.n_arms
+    cells, unit = leaves.astype(np.intp) * n_arms + trial.arm, scores.noise
+
+    def by_cell(values: Any) -> Floats:
+        return np.bincount(cells, values, n_leaves * n_arms).reshape(n_leaves, n_arms)
+
+    def padded(values: Floats, fill: float) -> Floats:
+        return np.pad(values, (0, n_leaves * n_arms - len(values)), constant_values=fill)
+
+    shares = weights / np.bincount(leaves, weights, n_leaves)[leaves]
+    pull = shares / trial.own_chance  # of a row's outcome on its arm's mean
+    pull = by_cell(pull**2) / by_cell(pull).clip(1e-300)
+    size, skew = _large_residual(scores.residual / unit)
+    added, is_known = (size * pull) ** 2 / 2, by_cell(None) > 1
+    low, middle, high = np.quantile(trial.outcome, [0, 0.5, 1])
+    is_skewed = min(middle - low, high - middle) < _ONE_SIDED * max(middle - low, high - middle)
+    found = []
+    for arm, own in enumerate(scores.effects, 1):
+        values, pair = np.bincount(leaves, shares * own, n_leaves), [0, arm]
+        influence = shares * ((own - values[leaves]) / unit)
+        variance = padded(design.variance(influence, leaves).value, 0)[:n_leaves]
+        parts, degrees = design.variance(influence, cells)
+        parts = padded(parts, 0).reshape(added.shape)[:, pair] + added[:, pair] + 1e-300
+        degrees = padded(degrees, 1).reshape(added.shape)[:, pair]
+        parts /= parts.sum(axis=1, keepdims=True)
+        # An arm's residuals are about its own mean, which costs a degree of freedom.
+        variance = variance * (parts * (1 + 1 / degrees)).sum(axis=1) + added[:, pair].sum(axis=1)
+        widening = stdtrit(1 / (parts**2 / degrees).sum(axis=1), 0.5 + LEVEL / 2) / _Z
+        third = by_cell(influence**3).sum(axis=1) + skew * (added * pull)[:, pair] @ [-1, 1]
+        lean = is_skewed * _LEAN * third / variance.clip(1e-300)
+        columns = np.array([values, unit * widening * np.sqrt(variance), unit * lean])
+        columns[:, ~is_known[:, pair].all(axis=1)] = np.nan
+        found.append([Mean(*each, trial.design.largest_effect) for each in columns.T.tolist()])
+    return [list(each) for each in zip(*found, strict=True)]
+
+
+def overall_means(trial: Trial, scores: Scores) -> list[Mean]:
+    return leaf_means(trial, scores, np.zeros(len(trial.arm), np.uint8), 1)[0]
+
+
+def arm_table(
+    trial: Trial, leaves: NDArray[Any], n_leaves: int
+) -> tuple[NDArray[np.int64], Floats]:
+    """`[leaf, arm]`: the rows, and their mean outcome, weighted where the chances differ."""
+    cells = leaves.astype(np.intp) * trial.n_arms + trial.arm
+    weights = trial.data.weights / trial.own_chance
+    rows, totals, sizes = (
+        np.bincount(cells, each, n_leaves * trial.n_arms).reshape(n_leaves, -1)
+        for each in (None, weights * trial.outcome, weights)
+    )
+    return rows.astype(np.int64), totals / np.where(rows > 0, sizes, np.nan)
+
+
+def _large_residual(residuals: Floats) -> tuple[float, float]:
+    """Its size, such that larger ones make half of the sum of squares, and its mean with a sign."""
+    squares = np.sort(residuals**2)
+    size = float(np.sqrt(squares[np.searchsorted(squares.cumsum(), squares.sum() / 2)]))
+    return size, size * float(residuals @ np.abs(residuals) / (squares.sum() or 1))
