@@ -2,8 +2,8 @@
 
 import itertools
 import math
-import sys
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -35,29 +35,36 @@ def learn_edges(vector: Vector, weights: np.ndarray | None) -> tuple[Edge, ...]:
 
 def round_edge(ends: Vector) -> Edge:
     """A cut between two values: the roundest number in the middle half of their gap."""
-    (middle,), (lower, upper) = learn_edges(ends, None), ends.values.tolist()
-    if ends.kind != "number" or math.inf in (-lower, upper):
-        return middle
-    if ends.values.dtype == np.float32:  # as they print, and as they widen
-        lower, upper = (
-            max(lower, float(str(ends.values[0]))),
-            min(upper, float(str(ends.values[1]))),
+    lower, upper = ends.values.tolist()
+    if ends.kind == "number" and math.inf not in (-lower, upper):
+        if ends.values.dtype == np.float32:  # as they print, and as they widen
+            printed = [float(str(value)) for value in ends.values]
+            lower, upper = max(lower, printed[0]), min(upper, printed[1])
+        (a, b), (c, d) = (Decimal(str(value)).as_integer_ratio() for value in (lower, upper))
+        cut = roundest(
+            Fraction(3 * a * d + c * b, 4 * b * d), Fraction(a * d + 3 * c * b, 4 * b * d)
         )
-    low, high = Fraction(str(lower)), Fraction(str(upper))
-    cut = roundest((3 * low + high) / 4, (low + 3 * high) / 4)
-    return cut if lower <= cut < upper else middle
+        if lower <= cut < upper:
+            return cut
+    return learn_edges(ends, None)[0]
 
 
 def roundest(lower: Fraction, upper: Fraction) -> Edge:
     """In that range: a multiple of the largest power of ten, or half of one, near the middle."""
-    if lower <= 0 <= upper:
+    scale = lower.denominator * upper.denominator  # Whole numbers are far quicker.
+    low, high = lower.numerator * upper.denominator, upper.numerator * lower.denominator
+    if low <= 0 <= high:
         return 0
-    step = Fraction(10) ** (math.floor(math.log10(max(-lower, upper, sys.float_info.min))) + 1)
+    # The range holds at most one multiple of any coarser step, which is one of the first step too.
+    power = math.floor(math.log10(high - low or abs(low)) - math.log10(scale)) + 2
+    unit, parts = (10**power, 1) if power > 0 else (1, 10**-power)
     for divisor in itertools.cycle((2, 5)):
-        if lower <= (cut := round((lower + upper) / 2 / step) * step) <= upper:
+        count, rest = divmod((low + high) * parts + scale * unit, 2 * scale * unit)
+        cut = (count - (count % 2 and not rest)) * unit  # A tie goes to the even one.
+        if low * parts <= cut * scale <= high * parts:
             break
-        step /= divisor
-    return int(cut) if cut.denominator == 1 and abs(cut) < 2**64 else float(cut)
+        parts *= divisor
+    return cut // parts if cut % parts == 0 and abs(cut) < 2**64 * parts else cut / parts
 
 
 def count_edges_below(edges: Sequence[Edge], vector: Vector) -> NDArray[np.uint16]:

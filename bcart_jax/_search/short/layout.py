@@ -49,5 +49,5 @@ Table = _structure(
 Sample = _structure("counts:* grain:f cluster_repeats:* error_rate:f shape:f base:f")
 Callbacks = _structure("score:* card:* slot:i")
 Batch = _structure("words:* n_jobs:i stride:i room:i cells:* notes:* job_cells:i job_notes:i")
-Settings = _structure("seed:i every_size:i scans_densely:i is_cancelled:*")
+Settings = _structure("seed:i every_size:i scans_densely:i negligible:f is_cancelled:*")
 DESCRIPTION = np.dtype("i8,i8,u8,f8,f8")  # of a tree: its leaves, words, outline, weight and gain

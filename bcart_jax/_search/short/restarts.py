@@ -1,6 +1,5 @@
 """Runs the searches: restarts on the table until they agree, and one on each resample and fold."""
 
-import collections
 import ctypes
 import functools
 import math
@@ -17,19 +16,21 @@ from bcart_jax._notices import notify
 from bcart_jax._search.short.card import Card, CardError, card_for
 from bcart_jax._search.short.drafts import Draft
 from bcart_jax._search.short.samples import Samples
-from bcart_jax._search.short.search import Limits, Search, Stopped
+from bcart_jax._search.short.search import NEGLIGIBLE, Limits, Search, Stopped
 from bcart_jax._search.short.space import Space
 from bcart_jax._search.short.table import SearchTable
 from bcart_jax._search.short.workers import Workers, is_remote, n_threads
 
 RESTARTS = 4
 # A round's effort is counted in jobs, for each leaf of about the modal size.
-_RESTART_JOBS, _FOLD_JOBS, _RESAMPLE_JOBS = 128, 96, 8
+_RESTART_JOBS, _FOLD_JOBS, _PILOT_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 4
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
 _ROUNDS_FOR_ERROR = 4  # times as many, since the error has wide plateaus
 _FEW_ROWS = range(200, 2_000)  # where one row is much of the error, and a round is cheap
-_NEGLIGIBLE = 1e-4  # of what the best tree gains over a single leaf
-_PILOTS, _SHARED_TREES, _POLISHED = 12, 16, 3
+_PILOTS, _POLISHED, _POLISHED_AT_END = 24, 3, 16
+_SCOUTED_ROWS, _CLOSE_TREES = 12_000, 6  # of a long table
+# Under resampling, two trees' difference in weight has a deviation near the root of half their gain.
+_REACH = 2.0
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
 _RESAMPLES_BEFORE_FOLDS = 10  # so that a time limit leaves some of each
 _SECONDS_BEFORE_PROGRESS = 2.0
@@ -61,22 +62,29 @@ class _Plan:
 
     def open(self, sample: int, restart: int, is_cancelled: ctypes.c_int32) -> Search:
         seed, limits = (self.samples.seed, 1, sample, restart), Limits(self.deadline, is_cancelled)
-        every_size = sample not in self.samples.resamples
+        every_size = sample not in self.samples.resamples and not (restart and self.table.is_long)
         return Search(self.table, self.samples[sample], seed, every_size, limits, self.card)
 
     def explore(self, search: Search, jobs_per_leaf: int) -> None:
-        jobs_per_leaf = max(_RESAMPLE_JOBS, round(jobs_per_leaf * self.effort))
         modal, table = search.modal, self.table
         leaves = min(table.fields["most_leaves"], modal.n_leaves + 2 if modal else 0)
         cost = table.leaf.step_cost if table.is_scored_in_jax else 1
-        search.explore(math.ceil(jobs_per_leaf * leaves / math.sqrt(cost)))
+        per_leaf = min(jobs_per_leaf, max(_PILOT_JOBS, jobs_per_leaf * self.effort))
+        jobs = math.ceil(per_leaf * leaves / math.sqrt(cost))
+        if table.is_long and jobs:
+            scout = search.scout(_SCOUTED_ROWS)
+            scout.start()
+            scout.explore(jobs)
+            search.adopt([*scout.by_size, *scout.runners_up], _POLISHED)
+            jobs = jobs * _SCOUTED_ROWS // table.n_rows
+        search.explore(jobs)
 
     def pilot(self, sample: int, is_cancelled: ctypes.c_int32) -> Draft | None:
         """A resample's first tree, which is offered to them all."""
         with suppress(Stopped):
             search = self.open(sample, 1, is_cancelled)
             search.start()
-            self.explore(search, 2 * _RESAMPLE_JOBS)
+            self.explore(search, _PILOT_JOBS)
             return search.modal
         return None
 
@@ -86,12 +94,16 @@ class _Plan:
             return None
         with suppress(Stopped):
             search = self.open(sample, 0, is_cancelled)
-            search.start()
             if sample in self.samples.folds:
                 # It learns nothing from other samples, which hold the rows that it is judged on.
+                search.start()
                 self.explore(search, _FOLD_JOBS)
+            elif self.table.is_long:
+                search.start(tree=self.shared[0])
+                search.adopt(self.shared, min(len(self.shared) - 1, 2))
+                search.explore(0)
             else:
-                self.explore(search, _RESAMPLE_JOBS)
+                search.start()
                 search.adopt(self.shared, _POLISHED)
                 self.explore(search, _RESAMPLE_JOBS)
             if (modal := search.modal) is None:
@@ -137,12 +149,14 @@ def _search_on(
         restarts = _Restarts(space, first, workers)
         pilots = [
             functools.partial(first.pilot, sample, workers.is_cancelled)
-            for sample in resamples[:_PILOTS]
+            for sample in resamples[: 0 if space.table.is_long else _PILOTS]
         ]
         piloted = restarts.begin(_LEAST_ROUNDS * patience, pilots)
         advance()
         restarts.go_on_until(plan.deadline)
-        shared = _commonest([restarts.modal, *filter(None, piloted)])
+        rivals = restarts.close_trees() if space.table.is_long else filter(None, piloted)
+        shared = _distinct([restarts.modal, *rivals])
+        shared = shared[: _CLOSE_TREES if space.table.is_long else None]
         plan = replace(plan, shared=shared, card=None if is_remote() else card)
         results = workers.spread(plan, others, advance)
         found = {at: own for at, own in zip(others, results, strict=True) if own and own[1]}
@@ -200,7 +214,10 @@ class _Restarts:
 
     def end(self, trees: list[Draft], rounds_done: int, most_rounds: int) -> None:
         def polish(search: Search) -> None:
-            search.adopt(trees, _SHARED_TREES)
+            is_long = self._plan.table.is_long
+            search.adopt(
+                _distinct(trees) if is_long else trees, _POLISHED if is_long else _POLISHED_AT_END
+            )
             self._plan.explore(search, _RESTART_JOBS)
 
         self._run(polish, [self._pooled])
@@ -212,6 +229,14 @@ class _Restarts:
             behind = [search for search in self._searches if not self._agrees(search)]
             self._run(lambda search: self._plan.explore(search, _RESTART_JOBS), behind)
             self._pool()
+
+    def close_trees(self) -> list[Draft]:
+        """Those that a resample could put first, the best first."""
+        best, searches = self.modal, (self._pooled, *self._searches)
+        gain = best.weight - min((tree.weight for tree in self._pooled.by_size), default=0)
+        least = best.weight - _REACH * math.sqrt(max(gain, 0) + 4)
+        trees = [tree for own in searches for tree in (*own.by_size, *own.runners_up)]
+        return sorted((t for t in trees if t.weight >= least), key=lambda tree: -tree.weight)
 
     def tidied(self) -> list[Draft]:
         return self._pooled.tidied(self._plan.every_size(self._pooled) or [self.modal])
@@ -241,7 +266,7 @@ class _Restarts:
             return abs(own.gain - best.gain) <= _rounding(best.gain)
         allowed = _rounding(best.weight)
         if own.outline == best.outline:
-            allowed += _NEGLIGIBLE * (best.weight - self._pooled.by_size[0].weight)
+            allowed += NEGLIGIBLE * (best.weight - self._pooled.by_size[0].weight)
         return own.weight == best.weight or best.weight - own.weight <= allowed
 
 
@@ -249,11 +274,10 @@ def _rounding(value: float) -> float:
     return 1e-6 + 1e-10 * abs(value)
 
 
-def _commonest(trees: Sequence[Draft]) -> list[Draft]:
-    """One tree for each of the outlines that most searches ended on."""
+def _distinct(trees: Sequence[Draft]) -> list[Draft]:
+    """The first tree of each outline."""
     outlines = [tree.outline for tree in trees]
-    common = collections.Counter(outlines).most_common(_SHARED_TREES)
-    return [trees[outlines.index(outline)] for outline, _ in common]
+    return [trees[outlines.index(outline)] for outline in dict.fromkeys(outlines)]
 
 
 @contextmanager

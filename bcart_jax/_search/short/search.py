@@ -1,6 +1,7 @@
 """One search of one sample, which `cpp/search/short/search.h` makes and documents."""
 
 import ctypes
+import itertools
 import math
 import time
 import weakref
@@ -15,11 +16,12 @@ from bcart_jax._native.library import load_library
 from bcart_jax._search.short import layout
 from bcart_jax._search.short.card import Card
 from bcart_jax._search.short.drafts import Draft
-from bcart_jax._search.short.jax_scores import SCORE, JaxScores
+from bcart_jax._search.short.jax_scores import SCORE, JaxScores, array_at
 from bcart_jax._search.short.samples import Floats
 from bcart_jax._search.short.table import SearchTable
 
 MOST_LEAVES = 32
+NEGLIGIBLE = 1e-4  # of what the best tree gains over a single leaf
 _STOPPED, _OUT_OF_MEMORY = 1, 2
 _MODAL, _EVERY_SIZE, _RUNNERS_UP, _TIDIED = range(4)
 _ROWS_FOR_DENSE_SCANS = 4096  # With more, a resample's cuts are placed well enough without them.
@@ -47,6 +49,7 @@ class Search:
         card: Card | None = None,
     ) -> None:
         self.limits, self._library, self._card = limits or Limits(), load_library(), card
+        self._seed, self._every_size, self._n_scouts = seed, every_size, itertools.count(1)
         self._errors: list[BaseException] = []
         self._most_words = MOST_LEAVES * MOST_LEAVES * (4 + table.fields["words"])
         sample = table.sample(counts)
@@ -59,6 +62,7 @@ class Search:
             seed=int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1),
             every_size=every_size,
             scans_densely=every_size or table.n_rows <= _ROWS_FOR_DENSE_SCANS,
+            negligible=NEGLIGIBLE * (0.1 if every_size else 1) * table.is_long,
             is_cancelled=ctypes.addressof(self.limits.is_cancelled),
         )
         self._held, self._handle = (table, sample, score, self.limits), ctypes.c_void_p()
@@ -66,8 +70,16 @@ class Search:
         self._check(self._library.bcart_short_open(*map(ctypes.byref, structures)))
         weakref.finalize(self, self._library.bcart_short_close, self._handle)
 
-    def start(self, always: bool = False) -> None:
-        self._call("start", always)
+    def scout(self, n_rows: int) -> "Search":
+        """A new search of some of the sample's rows, which are others each time."""
+        table, sample, seed = *self._held[:2], (*self._seed, next(self._n_scouts))
+        start = np.random.default_rng(seed).integers(table.n_rows - n_rows + 1)
+        counts = array_at(sample.counts, (table.n_rows,), np.int32)[start : start + n_rows]
+        part = table.part(slice(start, start + n_rows))
+        return Search(part, counts * sample.grain, seed, self._every_size, self.limits)
+
+    def start(self, always: bool = False, tree: Draft | None = None) -> None:
+        self._call("start", always, tree and tree.code)
 
     def explore(self, jobs: int) -> None:
         self._call("explore", False, jobs)

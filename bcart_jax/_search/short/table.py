@@ -1,7 +1,7 @@
 """All that a search needs of a problem. It can be sent to another machine."""
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +22,7 @@ from bcart_jax._search.short.samples import Floats, Repeats
 from bcart_jax._search.short.statistics import Reading, Statistics
 
 _MOST_TABULATED = 1 << 17  # Looking up more would miss the cache.
+_LONG_ROWS = 40_000
 _GRAIN = 1 / 64  # of a repeat, in a sample that holds fractions of some
 
 
@@ -111,6 +112,11 @@ class SearchTable:
         return len(self.counts)
 
     @property
+    def is_long(self) -> bool:
+        """If so, trials are made on parts of the rows, and only their best trees meet them all."""
+        return self.n_rows > _LONG_ROWS
+
+    @property
     def is_scored_in_jax(self) -> bool:
         return self.fields["exact"].name == "JAX"
 
@@ -133,6 +139,23 @@ class SearchTable:
             columns=(layout.Column * len(listed))(*listed),
             bins=columns.bins,
             **{name: _native(value) for name, value in self.fields.items()},
+        )
+
+    def part(self, rows: slice) -> Self:
+        """Rows are in the order of their hashes, so a run of them is a random sample."""
+        columns, fields = self.columns, dict(self.fields)
+        fields["statistics"], first = fields["statistics"][rows], None
+        if self.cluster_rows is not None:
+            _, first, clusters = np.unique(fields["clusters"][rows], True, True)
+            fields |= {"clusters": clusters.astype(np.int32), "n_clusters": len(first)}
+        shared = self.shared_variance
+        return replace(
+            self,
+            columns=replace(columns, codes=columns.codes[:, rows], bins=columns.bins[rows]),
+            fields=fields,
+            shared_variance=shared and shared._replace(by_row=shared.by_row[:, rows]),
+            counts=self.counts[rows],
+            cluster_rows=first,
         )
 
     def sample(self, counts: Floats) -> ctypes.Structure:

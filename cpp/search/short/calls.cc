@@ -52,8 +52,8 @@ BCART_EXPORT int bcart_card_open(Card::Send send, Card** card) { return *card = 
 BCART_EXPORT int bcart_card_close(Card* card) { return delete card, kDone; }
 BCART_EXPORT int bcart_card_add_busy(Card* card, int change) { return card->AddBusy(change), card->has_failed.load(); }
 
-BCART_EXPORT int bcart_short_start(Search* search, double seconds) {
-  return Within(search, seconds, [&] { search->Start(); });
+BCART_EXPORT int bcart_short_start(Search* search, double seconds, const int32_t* from) {
+  return Within(search, seconds, [&] { search->Start(from ? search->drafts().Unpack(from) : nullptr); });
 }
 
 BCART_EXPORT int bcart_short_explore(Search* search, double seconds, int64_t jobs) {
@@ -71,6 +71,7 @@ BCART_EXPORT int bcart_short_keeps(Search* search, double seconds, const int32_t
   });
 }
 
+constexpr size_t kMostRunnersUp = 12;
 enum Wanted { kModal, kEverySize, kRunnersUp, kTidied };
 
 // At most `kMostLeaves` trees.
@@ -85,8 +86,9 @@ BCART_EXPORT int bcart_short_trees(Search* search, double seconds, int64_t wante
     };
     if (wanted == kModal) describe(search->Modal());
     for (int size = 1; wanted == kEverySize && size < search->best().end(); ++size) describe(search->best()[size]);
-    for (const Draft* tree : wanted == kRunnersUp ? search->RunnersUp(kMostLeaves) : Unpack(search, given, n_given))
-      describe({0, {}, wanted == kTidied ? search->Tidied(tree) : tree});
+    if (wanted == kRunnersUp)
+      for (const Scored& found : search->RunnersUp(kMostRunnersUp)) describe(found);
+    for (const Draft* tree : Unpack(search, given, n_given)) describe({0, {}, search->Tidied(tree)});
   });
 }
 

@@ -6,11 +6,12 @@ namespace bcart::short_tree {
 namespace {
 
 constexpr int64_t kRowsToRemember = 2048;  // With fewer, looking for a like set costs more than it saves.
-constexpr int64_t kCacheBytes = 96 << 20;
 constexpr int kSums = -2;  // a kind of recent entry, beside a column and every column
 
+int64_t CacheBytes(const Table& table) { return std::max<int64_t>(96 << 20, 8 * table.n_rows); }
+
 size_t Capacity(const Table& table, int64_t n_cells, int64_t most) {
-  return table.n_rows < kRowsToRemember ? 0 : std::min(most, kCacheBytes / (table.n_rows / 8 + 8 * n_cells));
+  return table.n_rows < kRowsToRemember ? 0 : std::min(most, CacheBytes(table) / (table.n_rows / 8 + 8 * n_cells));
 }
 
 // Calls `use(rows, n, sign)` on the rows that must be added to an entry's, and taken away, to give these.
@@ -43,7 +44,7 @@ HostPasses::HostPasses(const Table& table, const Sample& sample, const Deadline&
 // The result holds until the next call.
 const RowSet& HostPasses::LeftOf(const Rule& rule) {
   if (const auto* found = mask_at_.Find(rule.key)) return **found;
-  if (n_masks_ > std::max<size_t>(2 * kMostLeaves, kCacheBytes / 4 / (8 * n_words_))) n_masks_ = 0, mask_at_ = {};
+  if (n_masks_ > std::max<size_t>(2 * kMostLeaves, CacheBytes(table_) / 4 / (8 * n_words_))) n_masks_ = 0, mask_at_ = {};
   if (n_masks_ == masks_.size()) masks_.emplace_back(n_words_);
   RowSet& mask = masks_[n_masks_++];
   Vectorised([&](auto) {

@@ -29,7 +29,12 @@ double Prediction(const Table& table, const Sample& sample, Sum sum) {
 }
 
 struct Worth : Terms {
-  double margin;  // by which the evidence for its splits passes their hurdles
+  double margin;  // by which the evidence for its first split passes the hurdle, with what that split opens
+};
+
+struct Below {
+  const Worth& worth;
+  const Rule* rule;  // its first
 };
 
 class Judge {
@@ -83,11 +88,17 @@ class Judge {
     return {{earned - rate * gain, gain}, charged};
   }
 
-  // A split that falls short may open the way to others, if their evidence makes up for it. If not,
-  // the subtree is worth less than a leaf, whatever the prior gives for its size.
-  Worth Joined(const Worth& split, const Worth& left, const Worth& right, double rate) const {
-    const Terms terms{split.score + left.score + right.score, split.gain + left.gain + right.gain};
-    const double margin = split.margin + std::max(left.margin, 0.0) + std::max(right.margin, 0.0);
+  // A split that falls short may open the way to the next ones, if it adds enough to the evidence that they have
+  // without it. If not, the subtree is worth less than a leaf, whatever the prior gives for its size.
+  Worth Joined(Region* region, const Worth& split, const Below& left, const Below& right, double rate) {
+    const Terms terms{split.score + left.worth.score + right.worth.score, split.gain + left.worth.gain + right.worth.gain};
+    if (split.margin >= 0 || terms.score == kNever) return {terms, split.margin};
+    double margin = split.margin + std::max(left.worth.margin, 0.0) + std::max(right.worth.margin, 0.0);
+    for (const Below* side : {&left, &right})
+      if (margin >= 0 && side->worth.margin > 0) {
+        Evaluate(region, drafts_.Stump(side->rule));
+        margin -= std::clamp(OfSplit(region, side->rule, rate, true).margin, 0.0, side->worth.margin);
+      }
     if (margin >= 0) return {terms, margin};
     return {{std::min(terms.At(rate), margin) - size_bonus_, 0}, margin};
   }
@@ -131,7 +142,7 @@ class Judge {
     if (!tree->rule) return {{0, 0}, 0};
     const Worth left = Of(drafts_.Side(region, tree->rule, 0), tree->sides[0], rate);
     const Worth right = Of(drafts_.Side(region, tree->rule, 1), tree->sides[1], rate);
-    return Joined(OfSplit(region, tree->rule, rate, true), left, right, rate);
+    return Joined(region, OfSplit(region, tree->rule, rate, true), {left, tree->sides[0]->rule}, {right, tree->sides[1]->rule}, rate);
   }
 
   const Table& table_;

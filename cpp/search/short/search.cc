@@ -24,6 +24,7 @@ Search::Search(const Table& table, const Sample& sample, const Callbacks& callba
       sample_(sample),
       callbacks_(callbacks),
       every_size_(settings.every_size),
+      negligible_(settings.negligible),
       deadline_(*settings.is_cancelled),
       random_(settings.seed),
       drafts_(table_),
@@ -65,9 +66,9 @@ double Search::Add(Node* node, const Draft* tree) {
   return graph_->Add(node, tree);
 }
 
-void Search::Start() {
+void Search::Start(const Draft* from) {
   Add(root(), top_);  // The fixed splits may be in order only by themselves.
-  const Draft* tree = editor_.Grow(root(), top_, table_.most_leaves, by_error() ? 0 : graph_->rate());
+  const Draft* tree = editor_.Grow(root(), from ? from : top_, table_.most_leaves, by_error() ? 0 : graph_->rate());
   Add(root(), tree);
   if (!objective_.shape || !Modal().tree) return;
   Reset(Modal().worth.gain);
@@ -123,6 +124,9 @@ void Search::FinishSize(int size) {
     for (int leaves = size; leaves <= size + 1 && tree->rule && directions_.exist(); ++leaves)
       Mend(root(), graph_->BestUnder(root(), tree->rule, leaves).tree);
     finished_.Add(found.tree->key), finished_outlines_.Add(found.tree->outline);
+    const Scored& now = best()[size];
+    if (now.tree->outline == found.tree->outline && now.value - found.value < negligible_ * now.worth.At(graph_->rate()))
+      finished_.Add(now.tree->key);
   }
 }
 
@@ -271,7 +275,7 @@ std::vector<const Draft*> Search::Repairs(Node* node, const Draft* tree, LeafPai
   return found;
 }
 
-std::vector<const Draft*> Search::RunnersUp(size_t most) {
+std::vector<Scored> Search::RunnersUp(size_t most) {
   const Draft* modal = Modal().tree;
   std::vector<Placed> splits;
   if (modal) Place(root(), modal, 0, splits);
@@ -280,10 +284,10 @@ std::vector<const Draft*> Search::RunnersUp(size_t most) {
     for (const Scored& other : graph_->Contenders(node, own->n_leaves))
       others.emplace_back(node->best[own->n_leaves].value - other.value, drafts_.Grafted(modal, first, own->n_leaves, other.tree));
   std::stable_sort(others.begin(), others.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-  std::vector<const Draft*> found;
+  std::vector<Scored> found;
   Marks outlines;
-  for (const auto& [_, tree] : others)
-    if (found.size() < most && outlines.Add(tree->outline)) found.push_back(tree);
+  for (const auto& [behind, tree] : others)
+    if (found.size() < most && outlines.Add(tree->outline)) found.push_back({Modal().value - behind, {}, tree});
   return found;
 }
 

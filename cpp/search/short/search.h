@@ -11,6 +11,7 @@ struct Settings {
   uint64_t seed;
   int64_t every_size;  // or only those near the modal one
   int64_t scans_densely;
+  double negligible;  // A tree is finished once a sweep adds less than this share of what it gains over one leaf.
   const std::atomic<int32_t>* is_cancelled;
 };
 
@@ -23,8 +24,8 @@ class Search {
   const BySize& best() const { return graph_->best(); }
   const Scored& Modal() const;
 
-  // From a greedy tree, which also gives a shared variance its value.
-  void Start();
+  // Grows a tree greedily from this one, or from the fixed splits. That gives a shared variance its value.
+  void Start(const Draft* from);
   // A job is a scan or a new tree. A trial that was made before needs none, so a small problem takes fewer.
   void Explore(int64_t jobs);
   // Takes in other searches' trees, and polishes those that come closest to its own.
@@ -35,7 +36,7 @@ class Search {
   bool Keeps(const Draft* tree, const std::vector<const Draft*>& others);
 
   // The best trees under other roots, and with other subtrees, that come closest to the modal one.
-  std::vector<const Draft*> RunnersUp(size_t most);
+  std::vector<Scored> RunnersUp(size_t most);
   const Draft* Tidied(const Draft* tree);
   // The best rules above a tree's two subtrees: one or two for each column, of the `most` that lead.
   std::vector<const Rule*> Competitors(const Draft* tree, size_t most);
@@ -68,6 +69,7 @@ class Search {
   const Sample sample_;
   const Callbacks callbacks_;
   const bool every_size_;
+  const double negligible_;
   Deadline deadline_;
   Random random_;
   Drafts drafts_;
