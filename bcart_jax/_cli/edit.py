@@ -25,7 +25,7 @@ class _InOrder(click.Command):
 
 def _at_nodes(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[Any]:
     """A callback for NODE:TEXT, as the arguments of the editor's method."""
-    steps = []
+    steps: list[Any] = []
     for text in texts:
         match = re.fullmatch(r"\s*(\d+)\s*(?::\s*(.+))?", text)
         if option.name == "forbid":
@@ -100,7 +100,7 @@ def edit(
     arguments |= {name: zip(flags[name]) for name in ("prune", "competitors")}
     arguments["replay"], listed = zip(others), []
     for name in steps["steps"]:
-        given = next(arguments[name]) if name in arguments else ()
+        given: Any = next(arguments[name]) if name in arguments else ()
         try:
             result = getattr(editor, name)(*given)
         except ValueError as error:

@@ -10,7 +10,7 @@ from bcart_jax._cli.flags import by_class, together
 def _one_or_by_arm(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None or "=" in text or "{" in text:
         return by_class(context, option, text)
-    return click.FLOAT.convert(text, option, context)
+    return click.FLOAT(text, option, context)
 
 
 def _columns(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> Any:

@@ -206,7 +206,7 @@ def _sure_rows(block: str) -> int:
     if '"' in block:
         starts = starts[np.searchsorted(np.flatnonzero(data == ord('"')), starts) % 2 == 0]
         starts += data[starts] == ord('"')
-    return np.count_nonzero(_STARTS_A_CELL[data[starts]])
+    return int(np.count_nonzero(_STARTS_A_CELL[data[starts]]))
 
 
 def _top(block: str, separator: str) -> list[tuple[Line, int]]:

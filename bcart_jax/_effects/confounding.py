@@ -35,7 +35,7 @@ def confounding_of(trial: Trial, scores: Scores, overall: Floats) -> Confounding
     overlap.insert(1, "effective_rows", worth)
 
     names, found = trial.data.schema.names, {}
-    for position in np.flatnonzero(np.ptp(trial.data.codes, axis=1)):
+    for position in np.flatnonzero(np.ptp(trial.data.codes, axis=1)).tolist():
         own = [
             [_difference(trial, values, each) for each in (weights, inverse)]
             for values in _features(trial.data, position)

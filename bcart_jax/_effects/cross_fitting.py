@@ -88,7 +88,7 @@ class CrossFitter:
         weights = np.array([self._logistic(flags[self._learnt], own) for own in self._training])
         index = self._predict(weights, np.outer([-12, 12], np.ones(_FOLDS)))
         chance = expit(index)
-        rest = self._boosted(flags * 1.0, chance, expit(weights @ self._basis.T))
+        rest = self._boosted(flags.astype(float), chance, expit(weights @ self._basis.T))
         return expit(index + rest / np.maximum(chance * (1 - chance), np.abs(rest) / 2 + 1e-9))
 
     def _least_squares(self, target: Floats) -> tuple[Floats, Floats, Floats]:
@@ -113,7 +113,7 @@ class CrossFitter:
             root = np.sqrt(chance * (1 - chance)).clip(0.01)
             scaled = self._apart(basis * (root * training)[:, None])
             target = self._apart((root * index + (flags - chance) / root) * training)
-            sums = scaled.T @ scaled, target @ scaled, target @ target
+            sums = scaled.T @ scaled, target @ scaled, float(target @ target)
             weights = _ridge(*sums, size, self._block)
         weights[0] += start
         return weights
@@ -171,7 +171,8 @@ def _decorrelating(groups: NDArray[np.int32] | None, outcome: Floats) -> Callabl
     """
     if groups is None:
         return lambda values: values
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
+    sizes = np.bincount(groups)
     means = scipy.sparse.csr_array((1 / sizes[groups], (groups, np.arange(len(groups)))))
     within = ((outcome - (means @ outcome)[groups]) ** 2).sum() / max(len(groups) - len(sizes), 1)
     shared = np.clip(1 - within / (outcome.var() or 1), 0, _MOST_SHARED)

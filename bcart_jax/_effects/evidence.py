@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from bcart_jax._data import Column, TrainingData
+from bcart_jax._data.design import totals_by
 from bcart_jax._effects.cross_fitting import Floats
 
 LEAST_ODDS = 3.0  # for a subgroup to be shown
@@ -40,7 +41,7 @@ class Splits:
 
     def by_column(self, values: Floats) -> Floats:
         """For each rule, the total over its column's rules."""
-        return np.bincount(self.columns, values, len(self.data.codes))[self.columns]
+        return totals_by(self.columns, values)[self.columns]
 
     def _blocks(self) -> Iterator[tuple[slice, Any]]:
         """Some rows, and the bins that they are in."""

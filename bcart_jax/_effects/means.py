@@ -28,7 +28,7 @@ def leaf_means(
     cells, unit = leaves.astype(np.intp) * n_arms + trial.arm, scores.noise
 
     def by_cell(values: Any) -> Floats:
-        return np.bincount(cells, values, n_leaves * n_arms).reshape(n_leaves, n_arms)
+        return np.bincount(cells, values, n_leaves * n_arms).reshape(n_leaves, n_arms).astype(float)
 
     def padded(values: Floats, fill: float) -> Floats:
         return np.pad(values, (0, n_leaves * n_arms - len(values)), constant_values=fill)
@@ -56,7 +56,8 @@ def leaf_means(
         lean = is_skewed * _LEAN * third / variance.clip(1e-300)
         columns = np.array([values, unit * widening * np.sqrt(variance), unit * lean])
         columns[:, ~is_known[:, pair].all(axis=1)] = np.nan
-        found.append([Mean(*each, trial.design.largest_effect) for each in columns.T.tolist()])
+        largest = trial.design.largest_effect
+        found.append([Mean._make([*each, largest]) for each in columns.T.tolist()])
     return [list(each) for each in zip(*found, strict=True)]
 
 

@@ -54,9 +54,3 @@ def seed_from(random_state: Any) -> int:
 
         random_state = check_random_state(random_state).randint(2**31)
     return whole_number(random_state, "random_state", 0)
-
-
-def check_random_state(seed: Any) -> Any:
-    from sklearn import utils
-
-    return utils.check_random_state(seed)

@@ -20,7 +20,7 @@ from bcart_jax._effects.selection import Estimate
 from bcart_jax._effects.study import Study
 from bcart_jax._effects.trial import read_trial
 from bcart_jax._estimators.base import keeps_notices, parameters
-from bcart_jax._estimators.contract import check_is_fitted
+from bcart_jax._estimators.contract import check_is_fitted, seed_from
 from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._notices import notify
 from bcart_jax._present.effects import EffectAccount, ToldReplication
@@ -97,7 +97,7 @@ class EffectTree(ShortTreeInterface):
         The rows of a group may have had different arms, or have been randomised together.
         """
         self._check_settings()
-        seed = self._seed()
+        seed = seed_from(self.random_state)
         with contextlib.closing(Clock(self.max_time, self.verbose)) as clock:
             study = self._study(X, y, sample_weight, groups, strata, seed, clock)
             resamples = (

@@ -5,7 +5,6 @@ import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from bcart_jax._data.learning import cut_positions
 from bcart_jax._data.limits import MAX_SHORT_ROWS
 from bcart_jax._estimators import decisions
 from bcart_jax._estimators.base import ShownInNotebooks, keeps_notices, parameters
-from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, check_random_state
+from bcart_jax._estimators.contract import ConvergenceWarning, check_is_fitted, seed_from
 from bcart_jax._estimators.editing import TreeEditor
 from bcart_jax._estimators.main_tree import WithMainTree
 from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
@@ -151,12 +150,6 @@ class ShortTreeInterface(ShownInNotebooks, WithMainTree):
         if self.device is not None:
             one_of(self.device, ("cpu", "gpu"), "device")
 
-    def _seed(self) -> int:
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        return whole_number(seed, "random_state", 0)
-
     def _finish(self, seed: int) -> Self:
         self.seed_ = seed
         self._remember_table(self._fitted.tree.domain)
@@ -257,7 +250,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
             raise ValueError(
                 'loss="error" needs categorical leaves. Leave `leaf` and `baseline` unset.'
             )
-        seed = self._seed()
+        seed = seed_from(self.random_state)
         self._calibration_ = None
         self._result_ = fit_short_tree(
             problem,

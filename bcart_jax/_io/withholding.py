@@ -23,7 +23,7 @@ def withhold_unused(model: Content) -> None:
     shorts = [record for record in _records(model) if "by_size" in record]
     found = [short["by_size"][short["n_leaves"] - 1] for short in shorts]
     used, predicting = _cuts_in(model), _cuts_in([model, found], skipped=_ASIDE)
-    ranges = []
+    ranges: list[tuple[int, Any]] = []
     for short, tree in zip(shorts, found, strict=True):
         tree = short["edits"][-1]["tree"] if short["edits"] else tree
         short["stability"]["cuts"] = cuts = short["stability"]["cuts"].copy()

@@ -21,7 +21,7 @@ def departures(tree: FittedTree) -> np.ndarray:
 def is_clear(tree: FittedTree, found: LeafValues) -> np.ndarray:
     """By leaf: whether its interval rules out the baseline."""
     leaves = [node.id for node in tree.nodes if node.is_leaf]
-    neutral = float(bool(tree.domain.leaf.variance_power))
+    neutral: float | np.ndarray = float(bool(tree.domain.leaf.variance_power))
     if tree.domain.classes is not None:
         neutral = figures_of(tree).facts["expected"][leaves]
     return (found.lower > neutral) | (found.upper < neutral)

@@ -91,12 +91,12 @@ def _about_model(reading: Reading, sections: Sequence[str]) -> dict[str, Any]:
     tree, found = reading.tree, reading.validation
     subject = reading.event if tree.domain.classes is not None else reading.target
     charts = charts_of(found) if found and "validation" in sections else []
-    by_period = found and found.periods is not None and reading.is_validated
-    by_period = by_period and "validation" in sections and (values_by_period, shares_by_period)
+    has_periods = found is not None and found.periods is not None and reading.is_validated
+    by_period = [values_by_period, shares_by_period] * (has_periods and "validation" in sections)
     height = 3.2 + 0.19 * min(tree.n_leaves, 8)
     return {
         "periods": periods,
-        "period_charts": [chart(c, found, height, 5.2, rule=reading.rule) for c in by_period or ()],
+        "period_charts": [chart(c, found, height, 5.2, rule=reading.rule) for c in by_period],
         "lead_picture": tree_picture(tree, reading.stabilities, (), STABILITY, reading.wording),
         "tables": tables,
         "curves": tree.domain.leaf.is_censored and "leaves" in sections and _curves(reading),

@@ -45,7 +45,8 @@ class ShortAccount(Account, Reading):
         yield self.leaves
         if self.tree.domain.leaf.baseline_name is not None and self.tree.n_leaves > 1:
             yield " ".join(self._range())
-        yield from (*self._of_the_job(), *self.settings_in_words, *self.job_tables)
+        yield from (*self._of_the_job(), *self.settings_in_words)
+        yield from self.job_tables
         yield self.about_intervals * (self.tree.n_leaves > 1)
         yield from (self.record, self.no_gain * bool(self.short.edits))
         if self.short.resamples:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.conditions import plain
+from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._fitted.nodes import Node, counted
 from bcart_jax._formatting import brief, outwards, percent, quantity, rate, to_the_width
 from bcart_jax._present import baseline, jobs
@@ -54,11 +55,15 @@ class Reading:
         return trust_in(self.tree, self.name, self.short, self.validation, self.no_segment)
 
     @property
+    def _leaf_values(self) -> LeafValues | None:
+        return self.short.leaf_values if self.short else None
+
+    @property
     def no_segment(self) -> str:
         """Empty unless a baseline was given, and the tree found nowhere that it errs."""
         if self.tree.domain.leaf.baseline_name is None or self.tree.n_leaves > 1:
             return ""
-        return baseline.no_segment(self.tree, self.short and self.short.leaf_values, self.wording)
+        return baseline.no_segment(self.tree, self._leaf_values, self.wording)
 
     def number(self, value: float, width: float) -> str:
         """A share, or else a leaf's value."""
@@ -83,7 +88,7 @@ class Reading:
         """The value in the whole table, and in the highest and the lowest leaf."""
         tree, values = self.tree, figures_of(self.tree).values
         if tree.domain.leaf.baseline_name is not None:
-            return baseline.findings(tree, self.short and self.short.leaf_values, self.wording)
+            return baseline.findings(tree, self._leaf_values, self.wording)
         if tree.event is not None:
             values = np.array([node.rate for node in tree.nodes])
             subject, shown = f"rate of {self.event}", list(map(rate, values))

@@ -73,7 +73,8 @@ def group_alike(
         rows = np.random.default_rng(0).permutation(data.n_rows)
         weights = data.weights[rows]
     kept, weights = _thinned(trees[0].as_ensemble.leaves_of_codes(data.codes)[0][rows], weights)
-    codes, groups = data.codes[:, rows[kept]], []
+    codes = data.codes[:, rows[kept]]
+    groups: list[tuple[NDArray[np.int32], list[int]]] = []
     for start in range(0, len(trees), _ROUTED_TOGETHER):
         leaves = together(trees[start : start + _ROUTED_TOGETHER]).leaves_of_codes(codes)
         waiting, turn = np.arange(len(leaves)), 0

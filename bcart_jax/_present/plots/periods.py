@@ -31,7 +31,8 @@ def periods(source: Any, *, axes: Sequence[Axes] | None = None) -> np.ndarray:
         axes = plt.subplots(2, figsize=(7, 7), layout="constrained", height_ratios=(3, 2))[1]
     above, below = panels = np.ravel(np.array(axes))
     values_by_period(found, ax=above)
-    shares_by_period(found, ax=below).get_legend().remove()
+    if legend := shares_by_period(found, ax=below).get_legend():
+        legend.remove()
     return panels
 
 

@@ -107,10 +107,10 @@ class Bench:
         largest = float(np.abs(scores).max()) or 1.0  # Their squares could overflow.
         error = largest * math.sqrt(design.variance(scores / largest).value)
         rows = self.problem.data.design.rows
-        leaves = (
+        first, second = (
             each.tree.as_ensemble.leaves_of_codes(self.problem.data.codes)[0] for each in pair
         )
-        moved = round(float(share_moved(overlap(*leaves, rows)) * rows.sum()), 6)
+        moved = round(float(share_moved(overlap(first, second, rows)) * rows.sum()), 6)
         return Cost(change_in(loss_of(space, tree), loss_of(space, other)), error, moved)
 
     def differs(self, tree: FittedTree, position: int) -> bool:

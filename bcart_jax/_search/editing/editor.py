@@ -154,7 +154,7 @@ class Editor:
         if rules.keys() & {2 * position, 2 * position + 1}:
             data, rows = bench.problem.data, bench.rows_at(self.tree)[position]
             old, new = (~goes_left(r, data.codes[r.column, rows]) for r in (rules[position], rule))
-            shared = np.bincount(2 * old + new, data.weights[rows], 4).reshape(2, 2)
+            shared = np.bincount(2 * old + new, data.weights[rows], 4).reshape(2, 2).astype(float)
             ways = ways_to_place(shared, column.categorical)
         masks, trees = bench.problem.model.rules.level_masks, []
         for is_swapped in ways:
@@ -173,7 +173,8 @@ class Editor:
         if node.children:
             said = f"Replaced {first_branch(self.tree, position)} by {text}, at node {node.id}"
         if ways == [True]:
-            by_hand, barred = (with_sides_swapped(own, position) for own in (by_hand, barred))
+            by_hand = with_sides_swapped(by_hand, position)
+            barred = with_sides_swapped(barred, position)
             said += ". Its subtrees changed sides, to stay with their rows"
         asked = self._names[by] if isinstance(by, Integral) else by and str(by)
         self._record(action, node, asked, said, tree, by_hand, barred, [node.id], True)
@@ -182,9 +183,9 @@ class Editor:
         position, bench = node.position, self.bench
         if not isinstance(by, str | Integral | None):
             raise TypeError(f'`by` must be a column or a rule such as "age <= 30", not {by!r}.')
-        is_rule = isinstance(by, str) and by not in self._names
-        if is_rule and any(sign in by for sign in _SIGNS_OF_A_RULE):
-            rule = bench.read(by)
+        text = by if isinstance(by, str) and by not in self._names else ""
+        if any(sign in text for sign in _SIGNS_OF_A_RULE):
+            rule = bench.read(text)
             self._check_use(int(rule.column), position)
             return rule
         only = None if by is None else self._check_use(self._column(by), position)
@@ -237,7 +238,7 @@ class Editor:
         changed: Sequence[int],
         has_new_split: bool = False,
     ) -> None:
-        bench, asked = self.bench, (action, node and node.id, by)
+        bench, asked = self.bench, (action, node.id if node else None, by)
         cost = bench.cost(tree, self.short.found)
         edit = Edit(*asked, f"{said}.", tree, sorted(by_hand), barred, changed, *cost)
         if node and has_new_split:

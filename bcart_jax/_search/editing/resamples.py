@@ -38,7 +38,7 @@ class Resamples:
         others = np.setdiff1d(columns, [-1, rule.column])
         twins = twins_among(self._problem, sides, others, self._ranks.codes)
         is_twin = np.isin(np.arange(len(self._ranks.codes)), twins)
-        may_match = np.isin(columns, [rule.column, *twins]).any(axis=1)
+        may_match = np.asarray(np.isin(columns, [rule.column, *twins]).any(axis=1))
         may_match[0] = True  # It gives the sides' totals.
         groups = (1 - sides[self._rows]).astype(np.uint8)
         shared = np.zeros((len(trees), 2, trees.layout.width // 2))

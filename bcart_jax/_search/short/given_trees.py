@@ -67,7 +67,9 @@ def _recut(trees: Tree, old: Schema, new: Schema) -> Tree:
             flags[own, : len(sources)] = held[:, sources]
         else:
             places = {edge: at for at, edge in enumerate(after.edges)}
-            by_cut = np.array([places.get(edge, len(places)) for edge in (*before.edges, None)])
+            by_cut = np.array(
+                [*(places.get(edge, len(places)) for edge in before.edges), len(places)]
+            )
             cuts[own] = by_cut[cuts[own]]
     subsets = np.packbits(flags, -1, bitorder="little").view(np.uint32)
     return trees._replace(rules=make_rule(columns, cuts, rules.missing_left, subsets))

@@ -6,13 +6,14 @@ and up to the whole way if the split is no clearer than a search of noise would 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtrit
 
-from bcart_jax._data import Design
+from bcart_jax._data.design import Design, totals_by
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.events import LEVEL
 from bcart_jax._fitted.leaf_intervals import SCORES, Bounds, LeafValues, outcome_range
@@ -115,9 +116,7 @@ class Inference:
         residuals /= unit
         noise = _noise(design, leaves, weights, residuals, bases, values[None])
 
-        def total(each: Floats) -> Floats:
-            return np.bincount(leaves, each)
-
+        total = partial(totals_by, leaves)
         # A small leaf often lacks the rare large outcomes that it is prone to. So their size, over
         # that of a leaf's usual residuals, is learned from the whole table.
         squares = heft * residuals**2

@@ -194,7 +194,9 @@ class _Restarts:
     def agreeing(self) -> int:
         return sum(map(self._agrees, self._searches))
 
-    def begin(self, rounds: int, beside: list[Callable[[], Draft | None]]) -> list[Draft | None]:
+    def begin(
+        self, rounds: int, beside: Sequence[Callable[[], Draft | None]]
+    ) -> list[Draft | None]:
         """The other tasks keep every core busy meanwhile."""
 
         def begin(search: Search) -> None:

@@ -147,7 +147,8 @@ def shift(tree: FittedTree, outputs: Floats, rows: Rows) -> Shift | None:
 
 def lift(predicted: Floats, hits: np.ndarray, weights: Floats) -> pd.DataFrame:
     """The events among the riskiest rows. Rows that tie are taken in equal parts."""
-    captured = np.interp(_SHARES, *_accumulated(-predicted, weights, weights * hits))
+    rows, events = _accumulated(-predicted, weights, weights * hits)
+    captured = np.interp(_SHARES, rows, events)
     return pd.DataFrame({"share": _SHARES, "captured": captured, "lift": captured / _SHARES})
 
 

@@ -37,7 +37,7 @@ def by_period(tree: FittedTree, fitted: LeafValues, rows: Rows, periods: Periods
         own = places == place
         of_share = own - share, np.full(len(own), share * (1 - share)), everyone, trained.sum()
         of_value = errors, least, own, size / _WIDENING**2
-        chances.append([_chances(*each, rows, periods) for each in (of_share, of_value)])
+        chances.append([_chances(*of_share, rows, periods), _chances(*of_value, rows, periods)])
     moved = np.array(chances) * np.isfinite(chances).sum() < FALSE_ALARMS
     share_moved, value_moved = moved.transpose(1, 2, 0).reshape(2, -1)
 
