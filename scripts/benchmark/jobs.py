@@ -164,8 +164,13 @@ def periods(trials: int) -> Rows:
         yield {"Outcome": job} | {title: np.mean(own) for title, own in alarms.items()}
 
 
-NAMES = {run.__name__: run for run in (noise, intervals, baseline, periods)}
+# With the number of trials of a short run.
+NAMES = {
+    run.__name__: (run, trials)
+    for run, trials in ((baseline, 40), (periods, 20), (noise, 40), (intervals, 15))
+}
 
 
 def measure(name: str, short: bool) -> Rows:
-    return NAMES[name](10 if short else 100)
+    run, trials = NAMES[name]
+    return run(trials if short else 200)

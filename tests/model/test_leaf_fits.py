@@ -14,9 +14,10 @@ from click.testing import CliRunner
 from scipy import stats
 from scipy.special import logsumexp
 
-from bcart_jax import load, plots
+from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor, load, plots
 from bcart_jax._cli import main
-from bcart_jax._model.problem import in_units
+from bcart_jax._data import prepare
+from bcart_jax._model.problem import in_units, make_problem
 from bcart_jax._sampler.diagnostics.evidence import stepping_stones
 from tests import listing
 from tests.leaf_problems import CASES, LIMITS, QUASI, arguments, table
@@ -77,7 +78,27 @@ def outputs(source, X):
 @every_leaf
 def test_the_sampler_matches_a_listing_of_all_trees(fit, name):
     posterior = fit(name).model.posterior_
+    assert_matches_a_listing(posterior, posterior.problem)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("target", ["level", "cured"])
+def test_with_a_baseline_the_sampler_matches_a_listing_of_all_trees(target):
+    """For numbers, the listing is of plain leaves for the errors, with arithmetic of its own."""
+    X = FRAME[["flag", "colour", "dose"]].assign(model=FRAME["years"] / 5)
+    kind = BayesianCARTRegressor if target == "level" else BayesianCARTClassifier
+    model = kind(baseline="model", restarts=16, steps=2048, random_state=0, **LIMITS)
+    posterior = model.fit(X, FRAME[target]).posterior_
     problem = posterior.problem
+    if target == "level":
+        errors = prepare(X.drop(columns="model"), FRAME[target] - X["model"], "regression")
+        problem = make_problem(errors, **LIMITS)
+    assert_matches_a_listing(posterior, problem)
+    assert (model.leaves_["expected"] < 1).all()
+
+
+def assert_matches_a_listing(posterior, problem):
     trees = listing.all_trees(problem)
     log_weights = listing.log_weights(problem, trees)
     shares, names = listing.probabilities(log_weights), problem.data.schema.names
