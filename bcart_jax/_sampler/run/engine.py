@@ -132,6 +132,7 @@ class Engine:
             for first in range(0, len(indices), size)
         ]
         calls, earlier, self._placed_kernels = [], self._placed_kernels, {}
+        programs: dict[tuple[type, ...], Any] = {}
         for batch in batches:
             kernels, ladders = zip(*(blocks[index] for index in batch), strict=True)
             placed = self._placed_kernels.get(kernels) or earlier.get(kernels)
@@ -144,7 +145,9 @@ class Engine:
                 placed,
                 self._send(_stack(ladders), "blocks"),
             )
-            calls.append((self._program(trace_shape, arguments), arguments))
+            if (kind := tuple(map(type, kernels[0]))) not in programs:
+                programs[kind] = self._program(trace_shape, arguments)
+            calls.append((programs[kind], arguments))
 
         def run_batch(call: tuple[Any, Any]) -> Outcome:
             with jax.enable_x64():

@@ -38,11 +38,10 @@ class Runner:
         sizes = [len(own) for own in plan.restarts_by_group(restarts)]
         seeds = plan.group_seeds(settings.seed, len(sizes))
         may_grow = not SAMPLERS[settings.sampler].is_search
-        groups = (
-            self.started(start_group(problem, seed, size, restarts, may_grow))
-            for seed, size in zip(seeds, sizes, strict=True)
-        )
-        return Run(settings.sampler, int(settings.seed), tuple(groups))
+        start = functools.partial(start_group, problem, restarts=restarts, may_grow=may_grow)
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            groups = tuple(map(self.started, pool.map(start, seeds, sizes)))
+        return Run(settings.sampler, int(settings.seed), groups)
 
     def started(self, group: Group) -> Group:
         return functools.reduce(lambda group, each: each.start(group), self.adaptations, group)

@@ -1,6 +1,7 @@
 """What the user may choose about a run."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._sampler.adaptation import SAMPLERS
@@ -19,7 +20,8 @@ class Settings:
     device: str | None = None
     seed: int = 0
     back_end: str = "auto"
-    started: float | None = None  # by `time.perf_counter`, if the fit began before the sampling
+    # An estimator makes its settings first, so reading the table counts towards `max_time`.
+    started: float = field(default_factory=time.perf_counter, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         one_of(self.sampler, [*SAMPLERS, "exact"], "sampler")

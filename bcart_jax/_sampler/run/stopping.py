@@ -72,7 +72,7 @@ def run_to_stop(
 class _Clock:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine, self._limit, self._sampled = engine, settings.max_time, 0.0
-        self._started = time.perf_counter() if settings.started is None else settings.started
+        self._started = settings.started
         self.left = self._limit or float("inf")
 
     def compiling(self) -> float:

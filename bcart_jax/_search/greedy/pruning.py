@@ -22,12 +22,18 @@ def spans(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     return first, end
 
 
+def range_sums(values: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Of `values[first:end]`, for ranges that are not empty."""
+    bounds = np.column_stack([first, end]).ravel()
+    return np.add.reduceat(np.append(values, [0.0]), bounds)[::2]
+
+
 def split_strengths(grown: Grown) -> np.ndarray:
     """For each split, the cost of a leaf at which pruning removes it."""
     first, end = spans(grown.tree)
     strengths = np.full(len(first), np.inf)
     # For each standing split: the gain of its whole branch, and the splits in it.
-    gains = np.array([grown.gains[a : b - 1].sum() for a, b in zip(first, end, strict=True)])
+    gains = range_sums(grown.gains, first, end - 1)
     sizes, cost = end - first - 1, 0.0
     while (standing := strengths == np.inf).any():
         links = np.where(standing, gains / np.maximum(sizes, 1), np.inf)

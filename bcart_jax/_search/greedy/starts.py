@@ -7,7 +7,7 @@ import numpy as np
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.greedy.grower import grow_one, in_threads, make_grower, whole_sample
-from bcart_jax._search.greedy.pruning import prune, spans, split_strengths
+from bcart_jax._search.greedy.pruning import prune, range_sums, spans, split_strengths
 from bcart_jax._search.greedy.rows import row_keys, rows_of, tree_stream
 from bcart_jax._search.greedy.state import Grown, Sample
 from bcart_jax._tree.arrays import Tree, padding_for, stack, with_padding
@@ -80,15 +80,11 @@ def _without_chance_splits(grown: Grown, sample: Sample, prices: np.ndarray) -> 
     first, end = spans(grown.tree)
     gains, columns = grown.gains[: len(first)], grown.tree.rules.column[: len(first)]
     weights, rss = _leaf_weights_and_rss(grown, sample)
-    node_weights = _range_sums(weights, first, end)
-    node_rss = _range_sums(rss, first, end) + _range_sums(gains, first, end - 1)
+    node_weights = range_sums(weights, first, end)
+    node_rss = range_sums(rss, first, end) + range_sums(gains, first, end - 1)
     # The likelihood ratio test, weight * log(rss / (rss - gain)) > price, with no division by 0.
     pays = gains > node_rss * -np.expm1(-prices[columns] / node_weights)
-    return prune(grown, _range_sums(pays, first, end - 1) > 0)
-
-
-def _range_sums(values: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:
-    return np.array([values[a:b].sum() for a, b in zip(first, end, strict=True)])
+    return prune(grown, range_sums(pays, first, end - 1) > 0)
 
 
 def _noise_variance(greedy: Grown, sample: Sample, price: float) -> float:
