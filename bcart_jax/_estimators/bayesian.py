@@ -23,7 +23,8 @@ from bcart_jax._estimators.uncertainty import CalibratedRegressor, Uncertain
 from bcart_jax._estimators.validating import Validated
 from bcart_jax._estimators.watching import watch
 from bcart_jax._fitted import MISSING_STRATEGIES, Domain, Ensemble, FittedTree
-from bcart_jax._fitted.calibration import training_errors
+from bcart_jax._fitted.calibration import Calibration, can_calibrate, training_errors
+from bcart_jax._fitted.leaf_intervals import outcome_range
 from bcart_jax._fitted.routing import check_strategy
 from bcart_jax._io.checkpoints import Checkpoint
 from bcart_jax._io.files import PathLike, check_writable
@@ -35,8 +36,9 @@ from bcart_jax._present.scored import ToldScore
 from bcart_jax._sampler.posterior import Posterior, fit_posterior
 from bcart_jax._sampler.run import Run, Settings
 from bcart_jax._search.short import ShortTree
+from bcart_jax._search.short.intervals import Findings, Inference
 from bcart_jax._summaries.support import support_table
-from bcart_jax._summaries.tables import leaves_table, values_given
+from bcart_jax._summaries.tables import leaves_table
 from bcart_jax._summaries.validation.result import AVERAGE
 
 if TYPE_CHECKING:
@@ -260,19 +262,14 @@ class _BayesianCART(_Sampled):
     @property
     def modal_tree_(self) -> FittedTree:
         """The most probable tree."""
-        return self._with_surrogates_if_chosen(self._posterior.modal_tree)
+        return self._with_surrogates_if_chosen(self._findings["modal"].tree)
 
     tree_ = modal_tree_
 
     @property
     def leaves_(self) -> pd.DataFrame:
-        """By node of `tree_`: the rule, the rows, and the value with a 90% interval given it."""
-        tree = self._posterior.modal_tree
-        if tree.domain.leaf.has_one_value:
-            return leaves_table(tree, values_given(tree, with_bounds=True))
-        from bcart_jax._summaries.validation.judging import training_values  # Slow to import.
-
-        return leaves_table(tree, training_values(tree, self.posterior_.problem))
+        """By node of `tree_`: the rule, the rows, and the value with its 90% interval."""
+        return leaves_table(*self._findings["modal"][:2])
 
     @property
     def splits_(self) -> pd.DataFrame:
@@ -284,7 +281,7 @@ class _BayesianCART(_Sampled):
     @property
     def nearest_tree_(self) -> FittedTree:
         """The tree whose predictions are nearest to the posterior average."""
-        return self._with_surrogates_if_chosen(self._posterior.nearest_tree)
+        return self._with_surrogates_if_chosen(self._findings["nearest"].tree)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -316,17 +313,35 @@ class _BayesianCART(_Sampled):
     def _training_errors(self) -> np.ndarray:
         return training_errors(self._posterior.ensemble, self._posterior.problem)
 
-    def _entries(self, with_short: bool) -> dict[str, Any]:
-        from bcart_jax._summaries.validation.judging import Entry, training_values
+    @cached_property
+    def _findings(self) -> dict[str, Findings]:
+        """Of the single trees, whose leaves were chosen on these rows as any search's are."""
+        posterior, inference = self._posterior, Inference.of(self._posterior.problem)
+        trees = {"modal": posterior.modal_tree, "nearest": posterior.nearest_tree}
+        return {name: inference(tree) for name, tree in trees.items()}
 
-        entries, problem = {}, self.posterior_.problem
+    @property
+    def _own_calibration(self) -> Calibration | None:
+        kept = self.__dict__.get("_left_out")
+        if can_calibrate(self._domain) and (kept is None or kept.missing != self.missing):
+            kept = Calibration.of_posterior(self._ensemble, self._posterior.problem, self.missing)
+            self._left_out = kept
+        return kept
+
+    @property
+    def _outcome_range(self) -> Any:
+        return outcome_range(self._training.y)
+
+    def _entries(self, with_short: bool) -> dict[str, Any]:
+        from bcart_jax._summaries.validation.judging import Entry
+
+        entries = {}
         if with_short:  # It is kept, so that a later report shows the tree that was judged.
             self._short_ = self._short_ or self._quick_short
             entries = self._short_._entries(with_short)
-        for name in "modal", "nearest":
-            tree = getattr(self.posterior_, f"{name}_tree")
-            entries[f"{name} tree"] = Entry.of(tree, training_values(tree, problem))
-        average = Entry(self._ensemble, self.missing, calibration=self._calibration_)
+        for name, (tree, values, _) in self._findings.items():
+            entries[f"{name} tree"] = Entry.of(tree, values)
+        average = Entry(self._ensemble, self.missing, calibration=self._calibration)
         return entries | {AVERAGE: average}
 
     @property
@@ -383,7 +398,8 @@ class _BayesianCART(_Sampled):
             watcher.keep(posterior.run, is_last=True)
         self.posterior_ = ToldPosterior.of(posterior)
         self.seed_, self._settings_ = settings.seed, kept
-        for stale in "_surrogate_ensemble", "validation_", "_calibration_":
+        derived = "_surrogate_ensemble", "_findings", "_left_out"
+        for stale in *derived, "validation_", "_calibration_":
             self.__dict__.pop(stale, None)
 
     def _warn(self) -> Self:

@@ -21,7 +21,7 @@ class WithMainTree(TreeEstimator):
     def leaves_(self) -> pd.DataFrame:
         """By node: the rule, the rows and the value."""
         check_is_fitted(self)
-        table = leaves_table(self.tree_, values_given(self.tree_, with_bounds=False))
+        table = leaves_table(self.tree_, values_given(self.tree_))
         return table.drop(columns=["lower", "upper"])
 
     @property

@@ -22,6 +22,9 @@ from bcart_jax._model.settings import number
 Floats = NDArray[np.float64]
 _MOST_TREES, _MOST_ROWS = 256, 20_000
 _MOST_SCORES = 5_000  # of training rows, which pin a coverage to within 0.007
+_LEAVING_DRAWS = 2000
+# Of a draw, over the mean. Without a limit the worst single tree would stand for the whole average.
+_MOST_SHARE = 2.0
 _PRIOR_ROWS = 10  # of the whole tree's mean error, in each leaf
 # For normal noise of varying size, the mean width at 90% is least near 0.6. Spreads are estimates,
 # which lowers that.
@@ -73,6 +76,19 @@ class Calibration(NamedTuple):
             return None
         scores, new, shares = map(np.concatenate, zip(*found, strict=True))
         return cls._of_scores(errors, scores, design.take(new, shares), "learned")
+
+    @classmethod
+    def of_posterior(cls, trees: Ensemble, problem: Problem, missing: str) -> Self:
+        """Each training row is predicted by the posterior as it would be without that row."""
+        errors, data = training_errors(trees, problem), problem.data
+        few = np.arange(0, data.n_rows, -(-data.n_rows // _MOST_SCORES))
+        rows, forward = _Rows.of(problem, few), trees.domain.leaf.steadying()[0]
+        # All the copies of a row leave together, and one of its repeats leaves alone.
+        leaving = data.weights / data.design.counts
+        centres = forward(_left_out(trees, rows, leaving[few], missing))
+        spreads = _centres_and_spreads(trees, errors, rows.codes, rows.features, missing)[1]
+        scores = np.abs(forward(rows.y) - centres) / spreads
+        return cls._of_scores(errors, scores, data.design.take(few), missing)
 
     @classmethod
     def _of_scores(cls, errors: Floats, scores: Floats, design: Design, missing: str) -> Self:
@@ -150,6 +166,20 @@ def _errors(trees: Ensemble, rows: _Rows, weights: Floats) -> Floats:
         for leaves, own in zip(trees.leaves_of_codes(codes), errors, strict=True)
     ]
     return np.swapaxes(by_tree, 0, 1)
+
+
+def _left_out(trees: Ensemble, rows: _Rows, weights: Floats, missing: str) -> Floats:
+    """By importance sampling: a draw counts the more, the worse it fits the row."""
+    draws, leaf, found = trees.resampled(_LEAVING_DRAWS), trees.domain.leaf, []
+    parameters = draws.draw_parameters(np.random.default_rng(0))
+    for at, own in draws.at_rows(parameters, rows.codes, missing):
+        features = None if rows.features is None else rows.features[..., at]
+        surprise = -weights[at] * leaf.log_density(own, features, rows.y[at]).clip(-1e100)
+        shares = np.exp(surprise - surprise.max(axis=0))
+        for _ in range(5):
+            shares = shares.clip(max=_MOST_SHARE * shares.mean(axis=0))
+        found.append(np.average(leaf.predict(own, features)[0], 0, shares))
+    return np.concatenate(found)[: len(weights)]
 
 
 def _scores(trees: Ensemble, errors: Floats, rows: _Rows, missing: str = "learned") -> Floats:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from bcart_jax._fitted import FittedTree
-from bcart_jax._fitted.events import LEVEL
 from bcart_jax._fitted.leaf_intervals import LeafValues
 
 
@@ -40,17 +39,14 @@ def splits_table(tree: FittedTree) -> pd.DataFrame:
     return pd.DataFrame(list(splits.values()), index, ["column", "rule", "rows"])
 
 
-def values_given(tree: FittedTree, with_bounds: bool) -> LeafValues:
-    """Of a tree whose leaves have one value each. The 90% bounds take the tree as given."""
+def values_given(tree: FittedTree) -> LeafValues:
+    """Of a tree whose leaves have one value each. They get no bounds."""
     leaf, event, places = tree.domain.leaf, tree.domain.decision.event, np.arange(tree.n_leaves)
     values = leaf.predict(leaf.parameters(tree.sums[:, places]), None)
     outputs = values.argmax(axis=0)
     if event is not None or len(values) == 2:
         outputs[:] = 1 if event is None else event
-    bounds = np.full((tree.n_leaves, len(values), 2), np.nan)
-    if with_bounds:
-        bounds = tree.intervals(LEVEL)[["lower", "upper"]].to_numpy().reshape(bounds.shape)
-    return LeafValues(outputs, values[outputs, places], *bounds[places, outputs].T)
+    return LeafValues(outputs, values[outputs, places], *np.full((2, tree.n_leaves), np.nan))
 
 
 def confusion_table(classes: np.ndarray, rows: np.ndarray) -> pd.DataFrame:

@@ -25,6 +25,7 @@ SECTIONS = (
         "designs",
         "surveys",
     ),
+    *("leaf_coverage", "new_outcomes"),
 )
 
 

@@ -16,7 +16,6 @@ from scripts.benchmark.short_tables import short_tree
 
 _SIZES = 120, 400, 400, 1500
 _SMALL_LEAF = 20
-_POPULATION = pd.DataFrame(np.random.default_rng(0).random((40_000, 5)), columns=list("abcde"))
 Floats = np.ndarray
 
 
@@ -26,6 +25,11 @@ class Kind(NamedTuple):
     settings: dict[str, Any] | None = None
     task: str = "regression"
     design: str = ""
+
+
+def _columns(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    table = pd.DataFrame(rng.random((n_rows, 5)), columns=list("abcde"))
+    return table.round({"b": 2, "d": 2, "e": 1})
 
 
 def _normal(mean: Floats, rng: np.random.Generator) -> Floats:
@@ -66,7 +70,9 @@ KINDS = {
     "uneven Student": Kind(np.positive, lambda m, rng: m + expit(m) * rng.standard_t(3, len(m))),
     "lognormal": Kind(np.exp, _skewed),
     "mostly zero": Kind(np.exp, _mostly_zero),
-    "ratings": Kind(lambda s: 1 + 4 * expit(s + 1), lambda m, rng: 1 + rng.binomial(4, m / 4 - 0.25)),
+    "ratings": Kind(
+        lambda s: 1 + 4 * expit(s + 1), lambda m, rng: 1 + rng.binomial(4, m / 4 - 0.25)
+    ),
     "events": Kind(lambda s: expit(2 * s), _events, task=_CLASSES),
     "rare events": Kind(_rare, _events, task=_CLASSES),
     "class weights": Kind(_rare, _events, {"class_weight": "balanced"}, _CLASSES),
@@ -74,11 +80,17 @@ KINDS = {
     "poisson leaves": Kind(np.exp, _counts, {"leaf": {"kind": "poisson", "exposure": "given"}}),
     "gamma leaves": Kind(np.exp, _skewed, {"leaf": "gamma"}),
     "tweedie leaves": Kind(np.exp, _mostly_zero, {"leaf": "tweedie"}),
-    "lognormal leaves": Kind(np.positive, lambda m, rng: np.exp(_normal(m, rng)), {"leaf": "lognormal"}),
-    "survival leaves": Kind(np.exp, lambda m, rng: rng.exponential(m), {"leaf": {"kind": "survival", "event": "given"}}),
+    "lognormal leaves": Kind(
+        np.positive, lambda m, rng: np.exp(_normal(m, rng)), {"leaf": "lognormal"}
+    ),
+    "survival leaves": Kind(
+        np.exp, lambda m, rng: rng.exponential(m), {"leaf": {"kind": "survival", "event": "given"}}
+    ),
     "linear leaves": Kind(np.positive, _normal, {"leaf": {"kind": "linear", "columns": ["a"]}}),
     "baseline of numbers": Kind(np.positive, _normal, {"baseline": "given"}),
-    "baseline of events": Kind(lambda s: expit(2 * s - 1), _events, {"baseline": "given"}, _CLASSES),
+    "baseline of events": Kind(
+        lambda s: expit(2 * s - 1), _events, {"baseline": "given"}, _CLASSES
+    ),
     "weights": Kind(np.positive, _normal, design="weights"),
     "weights, skewed": Kind(np.exp, _skewed, design="weights"),
     "weights, events": Kind(lambda s: expit(2 * s - 2), _events, None, _CLASSES, "weights"),
@@ -88,6 +100,7 @@ KINDS = {
     "groups, events": Kind(lambda s: expit(2 * s - 1), _events, None, _CLASSES, "60 groups"),
 }
 NAMES = [*KINDS, "fixed splits"]
+_POPULATION = _columns(20_000, np.random.default_rng(0))
 _GROUP_NOISE = 0.45 * np.polynomial.hermite_e.hermegauss(9)[0]
 _GROUP_SHARES = np.polynomial.hermite_e.hermegauss(9)[1] / np.sqrt(2 * np.pi)
 
@@ -121,16 +134,17 @@ def fitted(name: str, seed: int, **more: Any) -> tuple[Any, Floats]:
         steps = (a > 0.5) + 0.6 * (b > 0.7) + 2.0 * (c < 12 / n_rows) - 0.7
         return strength * [0 * a, steps, 2 * a + np.sin(4 * b) * c - 1.2][seed % 3]
 
-    X, given, shared = pd.DataFrame(rng.random((n_rows, 5)), columns=list("abcde")), {}, 0.0
+    X, given, shared = _columns(n_rows, rng), {}, 0.0
     if "groups" in kind.design:  # Two columns and a part of the noise are the group's own.
         count = int(kind.design.split()[0])
         sizes = rng.lognormal(0, 0.8 * ("unequal" in kind.design), count)
         given["groups"] = groups = rng.choice(count, n_rows, p=sizes / sizes.sum())
-        X[["b", "d"]], shared = rng.random((count, 2))[groups], rng.normal(0, 0.45, count)[groups]
+        X[["b", "d"]] = _columns(count, rng)[["b", "d"]].to_numpy()[groups]
+        shared = rng.normal(0, 0.45, count)[groups]
         if "strata" in kind.design:
             given |= {"strata": groups // 2, "sample_weight": rng.lognormal(8, 0.5, count)[groups]}
     elif kind.design == "weights":
-        X = pd.DataFrame(rng.random((10 * n_rows, 5)), columns=list("abcde"))
+        X = _columns(10 * n_rows, rng)
     exposures = rng.uniform(0.1, 1, len(X)) if name == "poisson leaves" else 1
     means = kind.mean(signal(X) + shared)
     y = kind.draw(means * exposures, rng)

@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -85,11 +86,14 @@ def test_a_linear_leafs_intervals_are_those_of_least_squares():
     np.testing.assert_allclose(found.loc["intercept"], expected, atol=0.01)
 
 
-def test_a_leafs_class_interval_is_a_beta_posteriors():
+def test_a_lone_leafs_class_interval_is_wilsons_and_without_its_rows_a_beta_posteriors():
     X, y = kyphosis()
     tree = ShortTreeClassifier(max_leaves=1, resamples=0).fit(X, y).tree_
-    expected = stats.beta.ppf([0.05, 0.95], 18, 65)
-    np.testing.assert_allclose(tree.intervals().loc[0, "present"][1:], expected, atol=0.005)
+    for level in 0.5, 0.9:
+        expected = stats.binomtest(17, 81).proportion_ci(level, "wilson")
+        np.testing.assert_allclose(tree.intervals(level).loc[0, "present"][1:], expected, atol=1e-3)
+    plain, expected = replace(tree, bounds=None).intervals(), stats.beta.ppf([0.05, 0.95], 18, 65)
+    np.testing.assert_allclose(plain.loc[0, "present"][1:], expected, atol=0.005)
 
 
 @pytest.mark.parametrize("leaf", [None, "lognormal"])
@@ -103,6 +107,21 @@ def test_calibrated_intervals_cover_exactly_on_average(leaf):
     assert np.sum(covered, axis=0).tolist() == [10, 18]
     with pytest.raises(ValueError, match="needs 99 held-out rows"):
         short.predict_interval(X, 0.99, "calibrated")
+
+
+def test_calibrated_intervals_need_no_held_out_rows(tmp_path):
+    """The two errors of a coverage, from 400 rows and from 2,000 new ones, come to 0.027."""
+    (X, y), (new, outcomes) = prices(400), prices(2000, seed=1)
+    for model in regressor(), ShortTreeRegressor(resamples=1, random_state=0):
+        model.fit(X, y).save(tmp_path / "model.npz")
+        for level in 0.5, 0.9:
+            lower, upper = load(tmp_path / "model.npz").predict_interval(new, level, "calibrated").T
+            assert outcomes.between(lower, upper).mean() == pytest.approx(level, abs=0.06)
+            assert lower.min() >= 0
+    shown = model._fitted.new_outcomes[model.leaves_.index.get_indexer(model.apply(new))]
+    np.testing.assert_allclose(shown, np.column_stack([lower, upper]))
+    with pytest.raises(ValueError, match="made no cross-validation"):
+        model.set_params(resamples=0).fit(X, y).predict_interval(X, kind="calibrated")
 
 
 def test_widths_follow_the_noise_and_beat_one_width():
@@ -121,8 +140,7 @@ def test_a_calibration_is_saved_counts_repeats_and_lapses_with_its_trees(tmp_pat
     np.testing.assert_allclose(load(path).predict_interval(X, 0.8, "calibrated"), bounds)
     with pytest.raises(ValueError, match="calibrated with missing='learned'"):
         load(path).set_params(missing="stop").predict_interval(X, kind="calibrated")
-    with pytest.raises(ValueError, match="not calibrated"):
-        model.run_longer(2100).predict_interval(X, kind="calibrated")
+    assert model.run_longer(2100)._calibration_ is None
 
 
 def test_a_log_scale_is_the_model_of_the_logs_in_the_users_units(x64):

@@ -135,7 +135,7 @@ class Inference:
         independent = total(squares).clip(_TINY)
         own = total(squares * weights * residuals) / independent / bases
         signs, borrowed = np.array([[-1], [1]]), sizes * reach / bases
-        slopes = np.maximum(signs * own, (signs * skew + doubt) * borrowed)
+        slopes = np.maximum(signs * own, np.maximum(signs * skew, doubt) * borrowed)
         slopes *= np.maximum(noise.variance * bases**2 / independent, 1) ** (events > 0)
         return noise._replace(errors=noise.errors * unit, slopes=slopes, unit=unit)
 

@@ -16,7 +16,6 @@ from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.events import event_name, event_of
 from bcart_jax._fitted.leaf_intervals import LeafValues
 from bcart_jax._model.leaves.measures import ratio, rmse
-from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.losses import log_loss
 from bcart_jax._summaries.tables import confusion_table
 from bcart_jax._summaries.validation import groups
@@ -51,19 +50,6 @@ class Entry(NamedTuple):
         cls, tree: FittedTree, leaves: LeafValues, calibration: Calibration | None = None
     ) -> Self:
         return cls(tree.as_ensemble, leaves=leaves, calibration=calibration, tree=tree)
-
-
-def training_values(tree: FittedTree, problem: Problem) -> LeafValues:
-    """For a tree that has no resamples: each leaf's value in its rows, with a plain interval."""
-    data, outputs = problem.data, np.zeros(tree.n_leaves, np.intp)
-    places = tree.as_ensemble.leaves_of_codes(data.codes)[0]
-    if data.classes is not None:
-        likeliest = tree.domain.leaf.parameters(tree.sums[:, : tree.n_leaves]).argmax(axis=0)
-        event = event_of(tree.domain, np.bincount(data.y, data.repeats))
-        outputs = likeliest if event is None else outputs + event
-    rows = Rows(None, data.y, data.repeats, problem.features, data.design)
-    _, *values = groups.leaf_estimates(tree.domain, places, outputs, rows)
-    return LeafValues(outputs, *values)
 
 
 def judge(
