@@ -1,6 +1,7 @@
 """The editor: its processor time over a default fit's, edits of pure noise, and rounded cuts."""
 
 import time
+import warnings
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -35,6 +36,7 @@ _ROUNDED = {
 
 
 def measure(name: str, short: bool) -> cases.Rows:
+    warnings.filterwarnings("ignore", ".*(extreme targets|seem to be copies)")
     if name == "time":
         yield from map(_times, ["CPS1988", "diamonds", "friedman_25000"][: 1 if short else None])
     elif name == "noise":

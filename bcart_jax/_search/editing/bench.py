@@ -1,9 +1,10 @@
 """A short tree's training rows, on which other trees are fitted and weighed against it."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,20 +33,12 @@ from bcart_jax._tree.arrays import to_splits
 from bcart_jax._tree.rules import Rule
 
 
-class Cost(NamedTuple):
-    """Of one tree over another."""
-
-    loss_change: float
-    error: float
-    rows_moved: float
-
-
 class Bench:
     """Its columns gain each cut that is tried, so a rule holds only until the next one is read."""
 
     def __init__(self, space: Space, X: Any, short: ShortTree) -> None:
         """`X` holds the space's rows, as the user gave them."""
-        self.space, self.X = space, X
+        self.space, self.X, self._row_losses = space, X, functools.lru_cache(4)(self._losses_of)
         self.inference = Inference(space.problem, space.ranks, space.repeats)
         if space.problem.data.design.groups is None and short.tree.domain.weighting.has_groups:
             raise ValueError("The tree was fitted with groups. Give them here too.")
@@ -97,27 +90,29 @@ class Bench:
         """By position."""
         return rows_by_node(self.rules_of(tree), self.problem.data.codes)
 
-    def cost(self, tree: FittedTree, other: FittedTree) -> Cost:
-        """The error is that of the rows' paired losses, under their design."""
-        space, pair = self.space, [self.converted(each) for each in (tree, other)]
-        design, every = space.repeats.design, np.arange(space.table.n_rows)
-        own, others = (row_losses(space, each, every) for each in pair)
-        weights = space.repeats.weights * design.counts
-        scores = weights * (own - others - np.average(own - others, weights=weights))
+    def cost(self, tree: FittedTree, other: FittedTree) -> tuple[float, float]:
+        """The change in loss, and the error of the rows' paired losses under their design."""
+        space, changes = self.space, self._row_losses(tree) - self._row_losses(other)
+        weights = space.repeats.weights * space.repeats.counts
+        scores = weights * (changes - np.average(changes, weights=weights))
         largest = float(np.abs(scores).max()) or 1.0  # Their squares could overflow.
-        error = largest * math.sqrt(design.variance(scores / largest).value)
-        rows = self.problem.data.design.rows
-        first, second = (
-            each.tree.as_ensemble.leaves_of_codes(self.problem.data.codes)[0] for each in pair
-        )
-        moved = round(float(share_moved(overlap(first, second, rows)) * rows.sum()), 6)
-        return Cost(change_in(loss_of(space, tree), loss_of(space, other)), error, moved)
+        error = largest * math.sqrt(space.repeats.design.variance(scores / largest).value)
+        return change_in(loss_of(space, tree), loss_of(space, other)), error
+
+    def rows_moved(self, tree: FittedTree, other: FittedTree) -> float:
+        data, pair = self.problem.data, [recut(each, self.domain) for each in (tree, other)]
+        own, others = (each.as_ensemble.leaves_of_codes(data.codes)[0] for each in pair)
+        rows = data.design.rows
+        return round(float(share_moved(overlap(own, others, rows)) * rows.sum()), 6)
 
     def differs(self, tree: FittedTree, position: int) -> bool:
         """Whether that split's sides differ beyond chance, allowing for a search."""
         own = self.converted(tree)
         p_values = self.inference.differences.of(own.tree, own.leaves).p_values
         return bool(p_values[own.tree.tree.positions.tolist().index(position)] <= SIGNIFICANCE)
+
+    def _losses_of(self, tree: FittedTree) -> NDArray[np.float64]:
+        return row_losses(self.space, self.converted(tree), np.arange(self.space.table.n_rows))
 
     @property
     def _data(self) -> TrainingData:

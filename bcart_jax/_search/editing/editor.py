@@ -239,7 +239,7 @@ class Editor:
         has_new_split: bool = False,
     ) -> None:
         bench, asked = self.bench, (action, node.id if node else None, by)
-        cost = bench.cost(tree, self.short.found)
+        cost = *bench.cost(tree, self.short.found), bench.rows_moved(tree, self.short.found)
         edit = Edit(*asked, f"{said}.", tree, sorted(by_hand), barred, changed, *cost)
         if node and has_new_split:
             rule, rows = bench.rules_of(tree)[node.position], bench.rows_at(tree)[node.position]

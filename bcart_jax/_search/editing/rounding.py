@@ -1,6 +1,5 @@
 """Moves each cut to the roundest value that the resamples support, at a cost within noise."""
 
-import itertools
 import math
 from collections.abc import Collection, Iterator
 from fractions import Fraction
@@ -11,11 +10,14 @@ import numpy as np
 from bcart_jax._data.cuts import Edge
 from bcart_jax._fitted import FittedTree
 from bcart_jax._search.editing.bench import Bench
+from bcart_jax._search.short.competitors import loss_of
 from bcart_jax._search.short.given_trees import is_allowed, recut
 from bcart_jax._summaries.support import support_table
 from bcart_jax._tree.rules import make_rule
 
 _NOISE = 2.0  # standard errors of the change in loss, for one cut and for all together
+# Of the resamples' cuts. A move to the end of their 90% range costs about 1% on a small table.
+_LEVEL = 0.5
 _UNSUPPORTED = "no rounder value lies where the resamples cut"
 
 
@@ -32,7 +34,7 @@ def round_cuts(bench: Bench, start: FittedTree, fixed: Collection[int]) -> Round
     tree, moved, left_alone = recut(start, bench.domain), {}, {}
     likely = {}
     if bench.resampled:
-        table = support_table(bench.problem, recut(bench.resampled, bench.domain), tree, 0.9)
+        table = support_table(bench.problem, recut(bench.resampled, bench.domain), tree, _LEVEL)
         likely = {at: [*ends.dropna()] for at, ends in table[["cut_lower", "cut_upper"]].iterrows()}
     for node in (node for node in tree.nodes if node.children):
         condition = tree.nodes[node.children[0]].condition
@@ -82,9 +84,9 @@ def _round(
             if not is_allowed(bench.problem, other):
                 reason = "a rounder value would break a direction or a leaf's minimum"
                 continue
-            costs = [bench.cost(other, base) for base in (tree, start)]
-            if all(cost.loss_change <= _NOISE * cost.error for cost in costs):
-                found.append((costs[0].loss_change, abs(edge - cut), edge, other))
+            costs = (bench.cost(other, base) for base in (tree, start))
+            if all(change <= _NOISE * error for change, error in costs):
+                found.append((loss_of(bench.space, other), abs(edge - cut), edge, other))
             else:
                 reason = "a rounder value would cost more than noise"
         if found:
@@ -93,17 +95,11 @@ def _round(
 
 
 def _rounder(cut: Edge) -> Iterator[list[Edge]]:
-    """The cut's two neighbours on ever finer grids: of hundreds, fifties, tens, fives and so on."""
-    if not cut:
-        return
-    exact = Fraction(str(cut))
-    unit = Fraction(10) ** math.floor(math.log10(abs(cut)))
-    step = 10 * unit
-    for divisor in itertools.cycle((2, 5)):
-        if exact % step == 0 or exact % unit == 0:
-            return
+    """The cut's two neighbours with one significant digit, then two, while it has more."""
+    exact, step = Fraction(str(cut)), Fraction(10) ** math.floor(math.log10(abs(cut) or 1))
+    while exact % step:
         ends = exact // step * step, (exact // step + 1) * step
         yield [
             int(end) if end.denominator == 1 and abs(end) < 2**63 else float(end) for end in ends
         ]
-        step /= divisor
+        step /= 10
