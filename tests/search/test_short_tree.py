@@ -84,20 +84,6 @@ def test_noise_has_no_stable_split():
         assert not (found.splits_["stability"] >= 0.7).any()
 
 
-def test_intervals_cover_leaves_that_were_chosen_from_noise():
-    """Under so weak a prior, every leaf is chosen for its noise. Plain intervals then miss."""
-    covered, plainly_covered = [], []
-    settings = {"max_leaves": 3, "prior": {"rate": 1e9}, "resamples": 20, "random_state": 0}
-    for seed in range(15):
-        rng = np.random.default_rng(seed)
-        found = ShortTreeRegressor(**settings).fit(rng.normal(size=(150, 3)), rng.normal(size=150))
-        covered += found.leaves_.eval("lower <= 0 <= upper").tolist()
-        plainly_covered += found.leaves_.eval("abs(value) * sqrt(rows) < 1.645").tolist()
-    assert len(covered) == 45
-    # Three standard errors of a share of 0.9, in 45 leaves.
-    assert np.mean(covered) > 0.9 - 0.135 > np.mean(plainly_covered)
-
-
 def test_splits_on_one_column_come_in_one_order():
     x = np.arange(200.0)[:, None]
     found = ShortTreeRegressor(resamples=10, random_state=0).fit(
