@@ -42,7 +42,13 @@ from scripts.gpu.timing import Loop
 _CHAINS = 4096
 _MOST_LAUNCHES = 8
 _CONTROL_FLOW = {"kWhile", "kConditional"}
-_PROGRAMS = ("friedman_100", False), ("friedman_100", True), ("friedman_100000", False)
+# The table, the leaf model, and whether the independence move is on.
+_PROGRAMS = (
+    ("friedman_100", "normal", False),
+    ("friedman_100", "gamma", False),
+    ("friedman_100", "normal", True),
+    ("friedman_100000", "normal", False),
+)
 # XLA's description of the card. With no driver's version it would record no loop in a graph.
 _H100 = """
 platform_name: "CUDA"  device_description_str: "NVIDIA H100 80GB HBM3"
@@ -63,9 +69,10 @@ class _Compiled(Exception):
     """Ends a chunk that cannot run."""
 
 
-def compile_chunk(card: Any, name: str, independence: bool) -> Any:
+def compile_chunk(card: Any, name: str, leaf: str, independence: bool) -> Any:
     """The engine's own program, for the card in place of the CPU."""
-    problem, mesh, real = cases.load(name).problem(), Mesh([card], ("blocks",)), engine._compile
+    case, mesh, real = cases.load(name), Mesh([card], ("blocks",)), engine._compile
+    problem = case._replace(y=case.y.abs()).problem(leaf=leaf)
 
     def for_the_card(shape: Any, _: Mesh, *more: Any) -> None:
         raise _Compiled(real(shape, mesh, *more))
@@ -129,7 +136,10 @@ def main(build: bool) -> None:
         else []
     )
     with tempfile.TemporaryDirectory() as folder:
-        toolkit = Path(shutil.which("nvcc") or sys.exit("There is no nvcc.")).resolve().parents[1]
+        nvcc = Path(shutil.which("nvcc") or sys.exit("There is no nvcc.")).resolve()
+        toolkit = nvcc.parents[1]
+        if not (toolkit / "nvvm").is_dir():  # That one is a script which starts the real one.
+            toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
         dump = f"--xla_dump_to={folder} --xla_dump_hlo_module_re=chunk|answer"
         os.environ["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={toolkit} {dump}"
         jax.config.update("jax_platforms", "cpu")
@@ -139,11 +149,11 @@ def main(build: bool) -> None:
         ).devices[0]
         kernel = ctypes.CDLL(str(CHECKOUT / "bcart_jax" / "_cuda_kernel.so"))
         library.register(kernel, library.CUDA_HANDLERS, "CUDA")
-        for name, independence in _PROGRAMS:
-            memory = compile_chunk(card, name, independence).memory_analysis()
+        for name, leaf, independence in _PROGRAMS:
+            memory = compile_chunk(card, name, leaf, independence).memory_analysis()
             listing, by_host = last_listing(folder)
             click.echo(
-                f"{name}{' with the independence move' * independence}: "
+                f"{name}, {leaf} leaves{' and the independence move' * independence}: "
                 f"the host launches {', '.join(by_host)}. "
                 f"{memory.temp_size_in_bytes // _CHAINS:,} bytes a chain."
             )

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 # Each is a module with `NAMES`, and a `measure(name, short)` that yields the table's rows.
 SECTIONS = (
-    *("speed", "growth", "precision", "waiting", "convergence", "release", "honesty", "moves"),
+    *("speed", "growth", "precision", "waiting", "convergence", "overhead", "honesty", "moves"),
     *("accuracy", "priors", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
     *("wide", "short_classes", "short_numbers", "short_honesty", "short_new_rows", "short_speed"),
     "short_splits",

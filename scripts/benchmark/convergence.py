@@ -5,31 +5,37 @@ import time
 
 import numpy as np
 
-from scripts.benchmark import cases
+from scripts.benchmark import cases, short_tables
 
-_SEEDS = {"Hitters": 5, "Boston": 3}
+_CAPS = {"Computers": 8, "mlc_churn": 12}
+_SEEDS = dict.fromkeys(["Hitters", "Carseats", "Boston", *_CAPS], 3)
 _GIVEN_FIVE_MINUTES = [
-    *("Boston", "friedman_500", "concrete_500", "ames_500", "College_500", "Wage_500"),
+    *_SEEDS,
+    *("friedman_500", "concrete_500", "ames_500", "College_500", "Wage_500"),
     *("concrete", "friedman_1000"),
 ]
-NAMES = [*cases.REFERENCES, "Hitters", *_GIVEN_FIVE_MINUTES, "chessboard"]
+NAMES = [*cases.REFERENCES, *_GIVEN_FIVE_MINUTES, "chessboard"]
 
 
 def measure(name: str, short: bool) -> cases.Rows:
-    case, seeds = cases.load(name), _SEEDS.get(name, 1)
+    case = cases.Case(*short_tables.load(name)) if name in _CAPS else cases.load(name)
+    seeds, cap = _SEEDS.get(name, 1), {"max_leaves": _CAPS[name]} if name in _CAPS else {}
     limit = 300 if name in _GIVEN_FIVE_MINUTES and not short else None
     models, seconds = [], []
     for seed in range(min(seeds, 2) if short else seeds):
         started = time.perf_counter()
-        models.append(case.fit(random_state=seed, max_time=limit))
+        models.append(case.fit(random_state=seed, max_time=limit, **cap))
         seconds.append(time.perf_counter() - started)
     summaries = [model.posterior_.summary() for model in models]
     verdicts = [model.posterior_.verdict for model in models]
+    efforts = [model.posterior_.effort for model in models]
     pairs = itertools.combinations(summaries + [case.answer] * bool(case.answer), 2)
     yield {
         "Problem": name,
         "Converged": f"{sum(model.converged_ for model in models)} of {len(models)}",
+        "Median, s": float(np.median(seconds)),
         "Longest, s": max(seconds),
+        "Steps a second": float(np.median([own.steps / own.sampling_seconds for own in efforts])),
         "Restarts x rungs": "{restarts} x {rungs}".format_map(summaries[0]),
         "Million steps": float(np.mean([summary["steps"] for summary in summaries])) / 1e6,
         "Largest bound": max(each.bound for each in verdicts),

@@ -40,14 +40,14 @@ def draws_as_the_cpu_does(name: str, device: str, back_end: str, **model: Any) -
 
 
 def short_tree_is_the_cpus(name: str, device: str) -> Result:
-    """A tie in the last bit may send a search another way, so only the best trees must match."""
+    """Sums are exact and the host scores them, so every resample's tree is the same."""
     case = cases.load(name)
     estimator = ShortTreeRegressor if case.task == "regression" else ShortTreeClassifier
     here, there = (
-        estimator(max_leaves=4, resamples=0, device=where, random_state=0).fit(case.X, case.y)
+        estimator(max_leaves=4, resamples=20, device=where, random_state=0).fit(case.X, case.y)
         for where in (device, "cpu")
     )
-    same = np.allclose(here.sizes_["loss"], there.sizes_["loss"], rtol=1e-4)
+    same = here.splits_.equals(there.splits_) and here.sizes_["loss"].equals(there.sizes_["loss"])
     return {"same_short_tree": name, "passed": same, "back_end": here._fitted.back_end}
 
 

@@ -21,7 +21,7 @@ class Settings:
     seed: int = 0
     back_end: str = "auto"
     # An estimator makes its settings first, so reading the table counts towards `max_time`.
-    started: float = field(default_factory=time.perf_counter, compare=False, repr=False)
+    started: float = field(default_factory=lambda: time.perf_counter(), compare=False)
 
     def __post_init__(self) -> None:
         one_of(self.sampler, [*SAMPLERS, "exact"], "sampler")

@@ -1,6 +1,7 @@
 """Fits a case: `NAME SETTINGS...`. It prints as the peers do, and times all of the last `fit`."""
 
 import json
+import os
 import sys
 import time
 import warnings
@@ -8,6 +9,10 @@ import warnings
 from scripts.benchmark import cases
 
 warnings.simplefilter("ignore")
+if (
+    len(os.sched_getaffinity(0)) == 1
+):  # CPU seconds, as dbarts has, which no other process lengthens.
+    time.perf_counter = time.process_time
 case, compile_seconds = cases.load(sys.argv[1]), 0.0
 for settings in sys.argv[2:]:
     started = time.perf_counter()
