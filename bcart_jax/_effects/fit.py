@@ -21,8 +21,10 @@ from bcart_jax._effects.selection import Estimate, Mean, border
 from bcart_jax._effects.study import Study, trained
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.leaf_intervals import LeafValues
+from bcart_jax._fitted.tree import together
 from bcart_jax._model.leaves.effect import DEPARTURE, ROWS, SCORE, EffectLeaf
 from bcart_jax._search.short import ShortTree
+from bcart_jax._search.short.competitors import nearest_competitors
 from bcart_jax._search.short.conversion import Converted
 from bcart_jax._search.short.fit import Trees, describe_trees, search_trees
 from bcart_jax._search.short.space import Space, sums_by_leaf
@@ -64,6 +66,9 @@ def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) 
     clock.show("comparing the resamples")
     resampled = {at: shown(each, at, single_leaf) for at, each in trees.resampled.items()}
     short = describe_trees(space, trees._replace(resampled=resampled), best, _first(estimates))
+    if resampled and not clock.is_past(1):
+        others = together([each.tree for each in resampled.values()])
+        short = replace(short, resampled=others, competitors=nearest_competitors(space, best))
 
     table = curve = None
     if policy is not None and len(trees.by_fold) == len(space.samples.folds):

@@ -1,6 +1,8 @@
 """The estimator of an effect tree."""
 
 import contextlib
+import copy
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -11,7 +13,8 @@ from numpy.typing import NDArray
 
 from bcart_jax._effects.clock import Clock
 from bcart_jax._effects.confounding import Confounding
-from bcart_jax._effects.fit import fit_effects
+from bcart_jax._effects.editing import EffectBench
+from bcart_jax._effects.fit import fit_effects, with_tree
 from bcart_jax._effects.policy import required_direction
 from bcart_jax._effects.replication import replicate, settings_to_repeat
 from bcart_jax._effects.result import Effects
@@ -21,11 +24,13 @@ from bcart_jax._effects.study import Study
 from bcart_jax._effects.trial import read_trial
 from bcart_jax._estimators.base import keeps_notices, parameters
 from bcart_jax._estimators.contract import check_is_fitted, seed_from
+from bcart_jax._estimators.editing import TreeEditor
 from bcart_jax._estimators.short import ShortTreeInterface
 from bcart_jax._notices import notify
 from bcart_jax._present.effects import EffectAccount, ToldReplication
 from bcart_jax._present.fit import FitAccount
 from bcart_jax._present.wording import Wording
+from bcart_jax._search.editing.editor import Editor
 from bcart_jax._search.short import ShortTree, default_resamples
 
 
@@ -120,6 +125,26 @@ class EffectTree(ShortTreeInterface):
     ) -> Study:
         trial = read_trial(X, y, sample_weight, self.get_params(), groups, strata)
         return Study.of(trial, self.get_params(), seed, clock or Clock())
+
+    def edit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
+    ) -> TreeEditor:
+        """An editor, which changes the tree and prices each change. Give what `fit` was given."""
+        source, short = copy.copy(self), self._fitted
+        with warnings.catch_warnings(action="ignore"):  # The fit gave these.
+            study = self._study(X, y, sample_weight, groups, strata, self.seed_)
+
+        def finish(editor: Editor) -> Self:
+            model = copy.copy(source)
+            if tuple(editor.edits) == short.edits:
+                return model
+            if editor.edits:
+                model._effects_ = with_tree(source._effects, study, editor.result())
+            else:  # An edited model keeps neither the search's own intervals nor its gains.
+                model._effects_ = fit_effects(study, short.resamples, model.device, Clock())
+            return model._finish(model.seed_)
+
+        return TreeEditor(Editor(EffectBench(study, short), short), finish)
 
     def predict_effect(self, X: Any) -> NDArray[np.float64]:
         """The effect in each row's leaf, or a column for each of several `design_["treated"]`.

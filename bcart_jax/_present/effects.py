@@ -13,6 +13,7 @@ from bcart_jax._effects.result import Effects, Replication
 from bcart_jax._effects.selection import Estimate
 from bcart_jax._fitted.conditions import plain
 from bcart_jax._formatting import in_full, percent, quantity
+from bcart_jax._present import edits
 from bcart_jax._present.account import Account, Grid, Part, Share
 from bcart_jax._present.short import ShortAccount
 from bcart_jax._present.wording import Wording
@@ -30,12 +31,12 @@ class EffectAccount(ShortAccount):
 
     @property
     def notices(self) -> list[str]:
-        return self.effects.warnings
+        return [*self.effects.warnings, *edits.notices(self.short)]
 
     def _parts(self) -> Iterable[Part]:
         yield from (self.sensitivity, self.odds, self.leaves, self.best_arms, self.whom_to_treat)
         yield from (self.splits, self.stability, self.rivals, self.overlap, self.balance)
-        yield self.assumptions
+        yield from (self.record, self.no_gain * bool(self.short.edits), self.assumptions)
 
     def _values(self) -> dict[str, Any]:
         effects, policy, confounding = self.effects, self.effects.policy, self.effects.confounding
@@ -101,6 +102,8 @@ class EffectAccount(ShortAccount):
     def headline(self) -> str:
         size = self.short.tree.n_leaves
         found = f"The data support {size} subgroups" if size > 1 else "The data support no subgroup"
+        if self.short.edits:
+            found = f"The tree was edited, to {f'{size} subgroups' if size > 1 else 'no subgroup'}"
         assumed = (not self.design.randomised) * (
             "The treatment was not randomised, and it is assumed that nothing hidden confounds it. "
         )
@@ -140,14 +143,14 @@ class EffectAccount(ShortAccount):
     def odds(self) -> str:
         if math.isnan(probability := self.effects.probability_varies):
             return "No split was allowed, so nothing is known of whether the effect varies."
-        is_unclear = probability >= 0.75 and self.short.tree.n_leaves == 1
+        is_unclear = probability >= 0.75 and self.short.found.n_leaves == 1
         return (
             "The probability that the effect varies with these columns is "
             f"{percent(min(probability, _SUREST))}, from even odds before the data. "
             + (
                 "No one split is clear enough to show."
                 if is_unclear
-                else "Subgroups are shown from 75%."
+                else "The search shows subgroups from 75%."
             )
         )
 
@@ -229,13 +232,22 @@ class EffectAccount(ShortAccount):
             ]
             if len(arms) == 2:
                 named = {f"{name} (rows)": own for name, own in zip(self.arms, arms, strict=True)}
-                rows.append({"Subgroup": self.rule(node), **named, **found[0], **self._treat(leaf)})
+                rows.append(
+                    {
+                        "Subgroup": self.rule(node),
+                        "Leaf": str(node),
+                        **named,
+                        **found[0],
+                        **self._treat(leaf),
+                    }
+                )
                 continue
             for arm, (name, own, cells) in enumerate(
                 zip(self.arms, arms, [{}, *found], strict=True)
             ):
                 line = {
                     "Subgroup": self.rule(node) * (arm == 0),
+                    "Leaf": str(node) * (arm == 0),
                     "Arm": name,
                     "Outcome (rows)": own,
                 }

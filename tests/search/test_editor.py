@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bcart_jax import ShortTreeClassifier, ShortTreeRegressor, load
+from bcart_jax import EffectTree, ShortTreeClassifier, ShortTreeRegressor, load
 
 ROWS = 600
 
@@ -261,6 +261,31 @@ def test_splits_are_given_by_the_ids_that_the_tables_show(short):
     assert editor.model.splits_["stability"].isna().tolist() == [True, False, True]
     with pytest.raises(ValueError, match="only the nodes 0 to 2"):
         short.score_tree({0: "age <= 40", 4: "visits <= 2"}, *table())
+
+
+def test_an_effect_tree_is_edited_with_wide_intervals_and_no_gain(tmp_path):
+    X = table()[0].drop(columns="born").assign(arm=np.arange(ROWS) % 2)
+    y = 2.0 * X["arm"] * (X["age"] > 43.7) + np.random.default_rng(3).normal(size=ROWS)
+    settings = {"cost": 1, "higher_is_better": True, "resamples": 8, "random_state": 0}
+    source = EffectTree(treatment="arm", **settings).fit(X, y)
+    editor = source.edit(X, y)
+    own = editor.competitors(0).iloc[0]
+    assert (own["column"], own["stability"]) == tuple(
+        source.splits_.loc[0, ["column", "stability"]]
+    )
+    with pytest.raises(ValueError, match="min_samples_arm is 10"):
+        editor.split(1, "noise <= 0.03")
+    assert not editor.split(1, "noise").supported
+    editor.round_cuts(), editor.model.save(tmp_path / "edited.npz")
+    model = load(tmp_path / "edited.npz")
+    leaves = model.leaves_
+    assert (leaves["lower"] < [0, 0, 2]).all() and (leaves["upper"] > [0, 0, 2]).all()
+    np.testing.assert_allclose(model.predict(X), leaves["value"][model.apply(X)])
+    page = model.report()
+    assert "was edited" in page and "do not support" in page and "On held-out rows" not in page
+    editor = model.edit(X, y)
+    editor.undo(), editor.undo()
+    pd.testing.assert_frame_equal(editor.model.leaves_, source.leaves_)
 
 
 RNG = np.random.default_rng(2)

@@ -21,8 +21,15 @@ from bcart_jax._search.short.competitors import change_in, loss_of
 from bcart_jax._search.short.conversion import Converted
 from bcart_jax._search.short.differences import SIGNIFICANCE
 from bcart_jax._search.short.drafts import Draft
-from bcart_jax._search.short.fit import search_trees
-from bcart_jax._search.short.given_trees import check_training_rows, fit_rules, recut, with_cuts_of
+from bcart_jax._search.short.fit import search_trees, shown_fields
+from bcart_jax._search.short.given_trees import (
+    NOT_THE_TRAINING_ROWS,
+    OtherRows,
+    fit_rules,
+    objection,
+    recut,
+    with_cuts_of,
+)
 from bcart_jax._search.short.held_out import row_losses
 from bcart_jax._search.short.intervals import Inference
 from bcart_jax._search.short.result import ShortTree
@@ -44,7 +51,9 @@ class Bench:
             raise ValueError("The tree was fitted with groups. Give them here too.")
         self._use(with_cuts_of(short.tree.domain.schema, self._data))
         for tree in short.found, short.tree:
-            check_training_rows(self.problem, recut(tree, self.domain))
+            own, given = (self._kept_sums(each) for each in (tree, self.refitted(tree)))
+            if own.shape != given.shape or not np.allclose(own, given, 1e-6, 1e-6 * own[0].sum()):
+                raise OtherRows(NOT_THE_TRAINING_ROWS)
         self.resampled = short.resampled
         if self.resampled is None and short.resamples:  # The file did not keep them.
             trees = search_trees(space, "cpu", None)
@@ -81,6 +90,23 @@ class Bench:
     def fitted(self, rules: Mapping[int, Rule], new: Collection[int] = ()) -> FittedTree:
         return fit_rules(self.problem, rules, new)
 
+    def refitted(self, tree: FittedTree) -> FittedTree:
+        return self.fitted(self.rules_of(tree))
+
+    def objection(self, tree: FittedTree) -> str:
+        """To a tree that has the present cuts, as the end of a sentence. It is empty if none."""
+        return objection(self.problem, tree)
+
+    def findings(self, shown: Converted, short: ShortTree) -> tuple[FittedTree, dict[str, Any]]:
+        """That tree with its bounds, and the fields of `short` that it changes."""
+        tree, fields = shown_fields(self.inference, shown)
+        if short.calibration and fields["errors"] is not None:
+            fields["calibration"] = short.calibration.for_edited(fields["errors"])
+        return tree, fields
+
+    def with_bounds(self, tree: FittedTree) -> FittedTree:
+        return self.inference(tree).tree
+
     def converted(self, tree: FittedTree) -> Converted:
         tree = recut(tree, self.domain)
         draft = Draft.of(splits_among_ranks(tree.tree, self.problem.data, self.space.ranks))
@@ -110,6 +136,10 @@ class Bench:
         own = self.converted(tree)
         p_values = self.inference.differences.of(own.tree, own.leaves).p_values
         return bool(p_values[own.tree.tree.positions.tolist().index(position)] <= SIGNIFICANCE)
+
+    def _kept_sums(self, tree: FittedTree) -> NDArray[np.float64]:
+        """Those that a model's own tree has just as its rows give them."""
+        return tree.sums[:, : tree.n_leaves]
 
     def _losses_of(self, tree: FittedTree) -> NDArray[np.float64]:
         return row_losses(self.space, self.converted(tree), np.arange(self.space.table.n_rows))

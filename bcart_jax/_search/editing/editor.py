@@ -28,8 +28,8 @@ from bcart_jax._search.short.competitors import (
 from bcart_jax._search.short.conversion import convert
 from bcart_jax._search.short.drafts import Draft
 from bcart_jax._search.short.edits import Edit
-from bcart_jax._search.short.fit import rivals_of, shown_fields, stability_of
-from bcart_jax._search.short.given_trees import is_allowed, objection, recut
+from bcart_jax._search.short.fit import rivals_of, stability_of
+from bcart_jax._search.short.given_trees import recut
 from bcart_jax._search.short.positions import is_under, moved, outside, with_sides_swapped
 from bcart_jax._search.short.result import ShortTree
 from bcart_jax._search.short.search import MOST_LEAVES
@@ -45,6 +45,7 @@ class Editor:
 
     def __init__(self, bench: Bench, short: ShortTree) -> None:
         self.bench, self.short, self.edits = bench, short, list(short.edits)
+        self._found = bench.refitted(short.found)
 
     @property
     def tree(self) -> FittedTree:
@@ -59,7 +60,8 @@ class Editor:
 
     def competitors(self, node: Any) -> pd.DataFrame:
         position, bench, rows = self._node(node).position, self.bench, []
-        own, loss = bench.rows_at(self.tree)[position], loss_of(bench.space, self.tree)
+        own = bench.rows_at(self.tree)[position]
+        loss = loss_of(bench.space, bench.refitted(self.tree))
         for column, rule, other_loss, tree, codes in self._competitors(position):
             stability = bench.resamples.stability(to_splits(tree.tree)[position], codes, own)
             rows.append((self._names[column], rule, change_in(other_loss, loss), stability))
@@ -94,7 +96,7 @@ class Editor:
 
     def forbid(self, column: Any, under: Any) -> None:
         own, name = self._node(under), self._names[self._column(column)]
-        position, tree, by_hand = own.position, self.tree, self._by_hand
+        position, tree, by_hand = own.position, self.bench.refitted(self.tree), self._by_hand
         rules = moved(self.bench.rules_of(tree), position, 1).values()
         is_used = any(rule.column in self._reading([name]) for rule in rules)
         barred = self._barred_down_to(own) if is_used else dict(self._barred)
@@ -111,7 +113,9 @@ class Editor:
         self._record("forbid", own, name, said, tree, by_hand, barred, changed, is_new)
 
     def round_cuts(self) -> None:
-        tree, changed, left_alone = round_cuts(self.bench, self.tree, self.fixed)
+        tree, changed, left_alone = round_cuts(
+            self.bench, self.bench.refitted(self.tree), self.fixed
+        )
         said = f"Rounded {'; '.join(changed.values()) or 'no cut'}"
         said += f". Left alone: {'; '.join(left_alone.values())}" * bool(left_alone)
         self._record("round_cuts", None, None, said, tree, self._by_hand, self._barred, [*changed])
@@ -123,22 +127,24 @@ class Editor:
 
     def result(self) -> ShortTree:
         """With all that is known of the tree as it stands. The sizes stay those of the search."""
-        bench, short, shown = self.bench, self.short, self.bench.converted(self.tree)
+        bench, short, shown = (
+            self.bench,
+            self.short,
+            self.bench.converted(self.bench.refitted(self.tree)),
+        )
         problem, domain = bench.problem, shown.tree.domain
         resampled = bench.resampled and recut(bench.resampled, domain)
         others = [resampled.tree(index) for index in range(len(resampled))] if resampled else []
-        tree, fields = shown_fields(bench.inference, shown)
+        tree, fields = bench.findings(shown, short)
         edits = [replace(edit, tree=recut(edit.tree, domain)) for edit in self.edits[:-1]]
         edits += [replace(edit, tree=tree) for edit in self.edits[-1:]]
         share, rivals = rivals_of(problem, bench.space.repeats, tree, others)
-        if short.calibration and fields["errors"] is not None:
-            fields["calibration"] = short.calibration.for_edited(fields["errors"])
         return replace(
             short,
             **fields,
             by_size=[recut(each, domain) for each in short.by_size],
             stability=stability_of(problem, bench.space.ranks, tree, others, self.fixed),
-            rivals=[rival._replace(tree=bench.inference(rival.tree).tree) for rival in rivals],
+            rivals=[rival._replace(tree=bench.with_bounds(rival.tree)) for rival in rivals],
             share=share,
             resampled=resampled,
             competitors=nearest_competitors(bench.space, shown) if others else None,
@@ -165,7 +171,7 @@ class Editor:
             elif is_swapped:
                 own = with_sides_swapped(own, position)
             trees.append(bench.fitted(own, [position]))
-        allowed = [tree for tree in trees if is_allowed(bench.problem, tree)]
+        allowed = [tree for tree in trees if not bench.objection(tree)]
         tree = min(allowed, key=lambda tree: loss_of(bench.space, tree), default=trees[0])
         text = first_branch(self._checked(tree, "That rule"), position)
         by_hand, barred = dict.fromkeys([*self._by_hand, position]), self._barred
@@ -222,7 +228,7 @@ class Editor:
             whole = Draft.of(rest | moved(dict(subtree.splits()), 1, position))
             new = moved(bench.rules_of(convert(space, [(whole, 0)])[1][0].tree), position, position)
             tree = bench.fitted(outside(bench.rules_of(self.tree), position) | new)
-            if is_allowed(bench.problem, tree):
+            if not bench.objection(tree):
                 break
         return self._checked(tree, "Every subtree that was found without it")
 
@@ -239,7 +245,7 @@ class Editor:
         has_new_split: bool = False,
     ) -> None:
         bench, asked = self.bench, (action, node.id if node else None, by)
-        cost = *bench.cost(tree, self.short.found), bench.rows_moved(tree, self.short.found)
+        cost = *bench.cost(tree, self._found), bench.rows_moved(tree, self._found)
         edit = Edit(*asked, f"{said}.", tree, sorted(by_hand), barred, changed, *cost)
         if node and has_new_split:
             rule, rows = bench.rules_of(tree)[node.position], bench.rows_at(tree)[node.position]
@@ -248,7 +254,7 @@ class Editor:
         self.edits.append(edit)
 
     def _checked(self, tree: FittedTree, subject: str) -> FittedTree:
-        if reason := objection(self.bench.problem, tree):
+        if reason := self.bench.objection(tree):
             raise ValueError(f"{subject} would {reason}. The tree is as it was.")
         return tree
 

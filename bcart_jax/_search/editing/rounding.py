@@ -11,7 +11,7 @@ from bcart_jax._data.cuts import Edge
 from bcart_jax._fitted import FittedTree
 from bcart_jax._search.editing.bench import Bench
 from bcart_jax._search.short.competitors import loss_of
-from bcart_jax._search.short.given_trees import is_allowed, recut
+from bcart_jax._search.short.given_trees import recut
 from bcart_jax._summaries.support import support_table
 from bcart_jax._tree.rules import make_rule
 
@@ -31,7 +31,7 @@ class Rounded(NamedTuple):
 
 def round_cuts(bench: Bench, start: FittedTree, fixed: Collection[int]) -> Rounded:
     """From the root down. Splits at the `fixed` positions stay, and those on levels have no cut."""
-    tree, moved, left_alone = recut(start, bench.domain), {}, {}
+    tree, moved, left_alone = start, {}, {}
     likely = {}
     if bench.resampled:
         table = support_table(bench.problem, recut(bench.resampled, bench.domain), tree, _LEVEL)
@@ -81,7 +81,7 @@ def _round(
             index = bench.add_cut(column, edge)
             new = make_rule(np.int64(column), index, rule.missing_left, rule.subset)
             other = bench.fitted(bench.rules_of(tree) | {position: new})
-            if not is_allowed(bench.problem, other):
+            if bench.objection(other):
                 reason = "a rounder value would break a direction or a leaf's minimum"
                 continue
             costs = (bench.cost(other, base) for base in (tree, start))

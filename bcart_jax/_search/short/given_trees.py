@@ -13,7 +13,7 @@ from bcart_jax._fitted.nodes import counted
 from bcart_jax._model.constraints import typical_code
 from bcart_jax._model.given_splits import rows_by_node, with_edges
 from bcart_jax._model.problem import Problem, in_units
-from bcart_jax._tree.arrays import Tree, from_splits, padding_for, resize_axis, to_splits
+from bcart_jax._tree.arrays import Tree, from_splits, padding_for, resize_axis
 from bcart_jax._tree.regions import from_the_left
 from bcart_jax._tree.rules import WORD_BITS, Rule, goes_left, make_rule, subset_words
 
@@ -93,15 +93,6 @@ def fit_rules(problem: Problem, rules: Mapping[int, Rule], new: Collection[int] 
     tree = from_splits(rules, padding_for(len(leaves)), problem.model.rules.words)
     by_leaf = in_units(problem.model, np.column_stack([sums[at] for at in leaves]))
     return FittedTree(Domain.of(problem), tree, resize_axis(by_leaf, tree.padding))
-
-
-def check_training_rows(problem: Problem, tree: FittedTree) -> None:
-    """The rows must give the tree, which has the problem's cuts, its own sums."""
-    own, given = (
-        each.sums[:, : tree.n_leaves] for each in (tree, fit_rules(problem, to_splits(tree.tree)))
-    )
-    if own.shape != given.shape or not np.allclose(own, given, 1e-6, 1e-6 * own[0].sum()):
-        raise OtherRows(NOT_THE_TRAINING_ROWS)
 
 
 def is_allowed(problem: Problem, tree: FittedTree) -> bool:
