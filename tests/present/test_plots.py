@@ -10,7 +10,7 @@ import pytest
 from matplotlib.patches import FancyBboxPatch
 from sklearn.exceptions import NotFittedError
 
-from bcart_jax import BayesianCARTRegressor, plots
+from bcart_jax import BayesianCARTRegressor, ShortTreeRegressor, plots
 from bcart_jax._present.posterior import rivals_of
 from bcart_jax._search.greedy import cart_sequence
 from tests import grown, leaf_problems
@@ -167,6 +167,15 @@ def test_the_map_shows_the_predictions_and_the_true_borders():
     sd = plots.partition(model, X, [DOSE, GROUP], show="sd", row=3).collections[0].get_array()
     widths = np.diff(model.predict_interval(cells, 0.6827))[:, 0]
     assert sd.mean() == pytest.approx(widths.mean() / 2, rel=0.25)
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_letter_that_the_usual_font_lacks_comes_from_another():
+    """One of matplotlib's own fonts has this one."""
+    X = pd.DataFrame({"の": np.arange(60) % 3})
+    model = ShortTreeRegressor(resamples=2, random_state=0).fit(X, X["の"] + np.sin(X.index) / 9)
+    for ax in plots.tree(model), *plots.rivals(model, model.sizes_["tree"][:2].tolist()):
+        ax.figure.savefig(io.BytesIO(), format="png")
 
 
 def test_names_stay_text_in_every_picture():

@@ -1,5 +1,6 @@
 """Labels in any script: a letter that the usual font lacks comes from one that has it."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -51,8 +52,18 @@ def _has(file: str, letter: str) -> bool:
 
 
 @functools.cache
+def _installed() -> list[font_manager.FontEntry]:
+    """matplotlib keeps its first list of fonts, and so misses any that were installed since."""
+    manager = font_manager.fontManager
+    for file in {*font_manager.findSystemFonts()} - {font.fname for font in manager.ttflist}:
+        with contextlib.suppress(OSError, RuntimeError):  # such as a font of bitmaps
+            manager.addfont(file)
+    return manager.ttflist
+
+
+@functools.cache
 def _family_with(letter: str) -> list[str]:
     """The last resort has a box for every letter."""
-    fonts = sorted(font_manager.fontManager.ttflist, key=lambda f: ("Sans" not in f.name, f.name))
+    fonts = sorted(_installed(), key=lambda f: ("Sans" not in f.name, f.name))
     usable = (f for f in fonts if f.style == "normal" and not f.name.startswith("Last Resort"))
     return next(([font.name] for font in usable if _has(font.fname, letter)), [])
