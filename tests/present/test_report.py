@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from IPython.core.formatters import DisplayFormatter
 from playwright.sync_api import sync_playwright
 
-from bcart_jax import BayesianCARTRegressor, ShortTreeRegressor
+from bcart_jax import BayesianCARTRegressor, ShortTreeClassifier, ShortTreeRegressor
 from bcart_jax._cli import main
 from bcart_jax._formatting import percent
 from bcart_jax._sampler.posterior import Verdict
@@ -40,6 +40,25 @@ def with_200_leaves():
     return model
 
 
+def doing(job):
+    """A short tree, tried on new rows in three periods."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.integers(2, size=600), "size": rng.uniform(0.2, 0.6, 600)})
+    X["seen"], level = rng.random(600) < 0.8, 1 + 3 * X["x"] + 4 * (X.index > 500)
+    kind, settings, y = ShortTreeRegressor, {}, rng.exponential(level) * 20_000
+    if job == "claims":
+        settings, y = {"leaf": {"kind": "tweedie", "exposure": "size"}}, y * X["seen"]
+    elif job == "survival":
+        settings = {"leaf": {"kind": "survival", "event": "seen"}}
+    elif job == "classes":
+        kind, y = ShortTreeClassifier, np.array([*"abc"])[np.digitize(y, [20_000, 25_000])]
+    else:
+        kind, settings, y = ShortTreeClassifier, {"baseline": "size"}, y > 40_000
+    model = kind(resamples=2, max_leaves=3, random_state=0, **settings).fit(X[:400], y[:400])
+    model.validate(X[400:], y[400:], periods=np.arange(200) // 67)
+    return model
+
+
 # By name: the model, words that the page must hold, and the fewest pictures.
 REPORTS = {
     "converged": (lambda: altered(verdict=Verdict(True, "They agree.")), "They agree.", 6),
@@ -49,6 +68,10 @@ REPORTS = {
     "one leaf": (lambda: exact_classes(max_depth=0), "This tree has no split", 3),
     "search": (lambda: sampled(sampler="dms1998"), "A search, by the algorithm of 1998", 5),
     "short": (lambda: ShortTreeRegressor(resamples=10).fit(*table()), "What a further leaf", 1),
+    "claims": (lambda: doing("claims"), "Lorenz curve", 5),
+    "survival": (lambda: doing("survival"), "The numbers at risk", 4),
+    "classes": (lambda: doing("classes"), "Each class of the new rows", 4),
+    "baseline": (lambda: doing("baseline"), "Where does size go wrong?", 5),
     "200 leaves": (with_200_leaves, "only the first splits", 1),
     "many trees": (lambda: BaggingRegressor(n_estimators=3).fit(*table()), "3 trees", 0),
 }
@@ -100,7 +123,7 @@ def test_every_kind_of_result_reads_in_a_browser(name, page, tmp_path):
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     text = page.inner_text("body")
     assert words in text
-    assert not {"nan", "nan%", "None", "inf"} & set(text.split())
+    assert not {"nan", "nan%", "None", "inf", "-0"} & set(text.split()) and "e+0" not in text
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) >= pictures and all(widths)
     assert page.locator("script, b, i, mid").count() == 0
@@ -172,6 +195,14 @@ def test_the_reader_gets_the_chosen_tree_and_sections(for_a_client):
     assert "not tested by resampling" in modal and "The posterior over" not in modal
 
 
+def test_survival_is_given_at_the_readers_times(tmp_path):
+    (model := doing("survival")).save(tmp_path / "model")
+    flags = "--out", tmp_path / "page.html", "--sections", "leaves", "--time", 12345
+    assert bcart_report(tmp_path / "model", *flags).exit_code == 0
+    page, new = (tmp_path / "page.html").read_text(), pd.DataFrame({"x": [0], "size": 0.4})
+    assert "At 12,345" in page and percent(model.predict_survival(new, [12345]).item()) in page
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -180,6 +211,7 @@ def test_the_reader_gets_the_chosen_tree_and_sections(for_a_client):
         ({"units": ["$"]}, "must map the names"),
         ({"sections": ["leafs"]}, "Did you mean 'leaves'"),
         ({"tree": "modal"}, "Unknown tree"),
+        ({"times": [1]}, "Only survival leaves"),
         ({"tree": 40}, "from 1 to 16"),
     ],
 )

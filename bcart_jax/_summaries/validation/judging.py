@@ -68,7 +68,11 @@ def judge(
             name: untilted(entry.trees.domain, entry.trees.average(rows.X, entry.missing))
             for name, entry in entries.items()
         }
-        outputs = {**own, **rivals}
+        outputs, event = {**own, **rivals}, lead.event
+        if domain.leaf.baseline_name is not None:
+            outputs |= _without_a_tree(domain, rows)
+            if domain.classes is not None:  # The class of which the baseline is the probability.
+                event = 1 if domain.decision.event is None else domain.decision.event
         leaves = {
             name: groups.leaves_on_new_rows(entry.tree, entry.leaves, rows)
             for name, entry in entries.items()
@@ -77,7 +81,6 @@ def judge(
         tables: dict[str, Any] = dict.fromkeys(BY_MODEL)
         if periods and (fitted := entries[first].leaves):
             tables["periods"] = by_period(lead, fitted, rows, periods)
-        event = lead.event
         if domain.classes is None:
             scores = _regression_scores(entries, outputs, rows)
             if not domain.leaf.is_censored:
