@@ -78,7 +78,7 @@ void HostPasses::Sum(RowSet& rows, int64_t* sums) {
         const int64_t* statistics = table_.statistics + k;
         int64_t first = 0, second = 0;
         for (int i = 0; i < n; ++i) {
-          const int64_t count = counts[block[i]], *own = statistics + size_t{block[i]} * width;
+          const int64_t count = InRegister(counts[block[i]]), *own = statistics + size_t{block[i]} * width;
           first += own[0] * count, second += own[1] * count;
         }
         sums[k] += sign * first, sums[k + 1] += sign * second;

@@ -114,6 +114,12 @@ void WithPairs(int width, Use use) {
   use(width / 2);
 }
 
+// Keeps a loop scalar. Vectors would gather its values and multiply them in halves, which is slower.
+inline int64_t InRegister(int64_t value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 // A block's statistics, times their rows' counts and a sign.
 template <class Pairs>
 void Weigh(const Table& table, Pairs pairs, const int32_t* counts, int sign, const uint32_t* rows, int n,
@@ -121,7 +127,7 @@ void Weigh(const Table& table, Pairs pairs, const int32_t* counts, int sign, con
   const int64_t *statistics = table.statistics, stride = table.n_statistics;
   for (int i = 0; i < n; ++i) {
     const int64_t count = counts[rows[i]] * sign, *own = statistics + rows[i] * stride;
-    for (int k = 0; k < 2 * pairs; ++k) weighed[i * 2 * pairs + k] = own[k] * count;
+    for (int k = 0; k < 2 * pairs; ++k) weighed[i * 2 * pairs + k] = InRegister(own[k] * count);
   }
 }
 
