@@ -13,9 +13,9 @@ from bcart_jax._notices import notify
 _FEWEST_NUMBERED_ROWS = 20
 _FIRST_ROWS = 1000
 _INDEX_NAME = re.compile(r"Unnamed: 0(?:\.\d+)?|__index_level_0__|\.\.\.1|rownames")
-_ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|idx|row)|id[\W_].*|#)|.*[a-z](?:Id|ID)")
+_ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|idx|row)|id[\W_].*|#|index|level_0)|.*[a-z](?:Id|ID)")
 _COUNTER_NAME = re.compile(
-    r"(?i:(?:.*[\W_])?(?:index|key|no|nr|num|number|obs)\.?|level_0)|.*[a-z](?:No|Number)"
+    r"(?i:(?:.*[\W_])?(?:index|key|no|nr|num|number|obs)\.?)|.*[a-z](?:No|Number)"
 )
 _FEWEST_CODED_ROWS, _FEWEST_OTHER_VALUES = 5, 10
 _FAR = 3  # times the range of the other values

@@ -143,13 +143,17 @@ def _read_text(
             continue
         if columns[name].isna().all():
             del columns[name]
-        elif position == 0 and columns[name].dtype.kind == "i":
+        elif position == 0 and _is_whole(columns[name].iloc[:-1]):  # A total has no number.
             del columns[name]
             if most_rows:
                 notify("The first column is left out: it has no name, and numbers the rows.")
         elif most_rows:
             notify(f"Column {position + 1} has no name, and is read as {name!r}.")
     return pd.DataFrame(columns, copy=False)
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return column.dtype.kind in "if" and not column.hasnans and bool((column % 1 == 0).all())
 
 
 def _local_file(path: str) -> Path:

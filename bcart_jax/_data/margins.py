@@ -17,8 +17,8 @@ _SUMMARY = re.compile(
 )
 _NOTE = re.compile(r"(?i)(?:sources?|notes?):|[*\u00a9]|# |```|\(\d+ rows?\b")
 _MOST_FOOT_LINES = 20
-_FEWEST_SUMMED = 8
-_ROUNDING = 1e-3
+_FEWEST_SUMMED, _GLANCE = 8, 1000
+_ROUNDING, _ROUNDING_OF_A_MEAN = 1e-3, 1e-2
 
 
 def without_loose_notes(block: str, separator: str) -> str:
@@ -54,21 +54,38 @@ def without_foot(columns: list[pa.Array], levels: Collection[object]) -> list[pa
 
 
 def without_sums(frame: pd.DataFrame) -> pd.DataFrame:
-    """Less the last row, if it holds the sums of a third of its numbers, whatever its label."""
-    sums = []
-    for _, column in frame.items() if len(frame) > _FEWEST_SUMMED else ():
-        if column.dtype.kind in "iuf" and pd.notna(last := column.iloc[-1]):
-            above = column.iloc[:-1]
-            sums.append(
-                above.count() >= _FEWEST_SUMMED
-                and max(float(above.max()), -float(above.min())) < abs(float(last)) < np.inf
-                and above.count() - (above == 0).sum() >= _FEWEST_SUMMED
-                and abs(above.astype(float).sum() / last - 1) < _ROUNDING
-            )
-    if not any(sums) or 3 * sum(sums) < len(sums):
-        return frame
-    notify("The last line is left out: it holds the sums of the others.")
-    return frame.iloc[:-1]
+    """Less a last or a first row that holds the others' sums or, if labelled so, their means."""
+    for name, at, others in ("last", -1, slice(-1)), ("first", 0, slice(1, None)):
+        if len(frame) > _FEWEST_SUMMED and _sums_up(frame.iloc[at], rest := frame.iloc[others]):
+            notify(f"The {name} line is left out: it sums up the others.")
+            frame = rest
+    return frame
+
+
+def _sums_up(row: pd.Series, others: pd.DataFrame) -> bool:
+    """A third of its numbers must."""
+    is_labelled = any(
+        (word == "All" or _SUMMARY.fullmatch(word)) and not (others[name] == word).any()
+        for name, word in row.items()
+        if isinstance(word, str)
+    )
+    found = [
+        _is_sum(float(row[name]), column, is_labelled)
+        for name, column in others.items()
+        if column.dtype.kind in "iuf" and pd.notna(row[name])
+    ]
+    return any(found) and 3 * sum(found) >= len(found)
+
+
+def _is_sum(value: float, others: pd.Series, may_be_mean: bool) -> bool:
+    if not may_be_mean and (others.iloc[:_GLANCE].astype(float).abs() > abs(value)).any():
+        return False  # without a pass over a long table
+    others = others.astype(float)
+    if not 0 < abs(value) < np.inf or (sizes := others.abs()).gt(0).sum() < _FEWEST_SUMMED:
+        return False
+    if may_be_mean and abs(others.mean() / value - 1) < _ROUNDING_OF_A_MEAN:
+        return True
+    return sizes.max() < abs(value) and abs(others.sum() / value - 1) < _ROUNDING
 
 
 def _is_number(cell: str) -> bool:

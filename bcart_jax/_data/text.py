@@ -16,7 +16,11 @@ INTEGER = r"[+-]?[0-9]+"
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))"
 ZERO_PADDED = r"0[0-9]+"
 _CLOCK = r"[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
-_TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?(?i:[ap]m))?"
+_HALF_DAY = r" ?(?i:[ap]m)"
+_TIME_OF_DAY = (
+    rf"[0-9]{{1,2}}:[0-9]{{2}}(?::[0-9]{{2}}(?:\.[0-9]+)?)?(?:{_HALF_DAY})?"
+    rf"|(?:0?[1-9]|1[0-2]){_HALF_DAY}"
+)
 _DATETIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?:[ T]{_CLOCK})?"
 _ZONED = rf"{_DATETIME} ?(?:Z|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)"
 
@@ -29,6 +33,7 @@ _VALUE_LIKE = re.compile(rf"\W*(?:\w{{0,2}}{CURRENCY}\W*|[A-Z]{{3}} )?\d|(?i:tru
 TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _STRAY = "Correct it or, if it marks a gap, use --missing WORD (None or NaN in Python)."
+_SECOND_HEADER = " If that line holds the names of the columns, --skip N passes over those above."
 AS_LABELS = "If its values are labels, name it with --categorical COLUMN (`categorical` in Python)."
 
 
@@ -90,9 +95,11 @@ def _iso_times(words: Sequence[str]) -> pd.Series | None:
 
 
 def _time_of_day(word: str) -> dt.time:
-    hour, rest = word.lower().split(":", 1)
-    hours = int(hour) % 12 + 12 * rest.endswith("pm") if rest.endswith("m") else int(hour)
-    return dt.time.fromisoformat(f"{hours:02}:{rest.rstrip(' apm')}")
+    if (word := word.lower()) == "24:00":
+        return dt.time.max
+    hour, colon, rest = word.rstrip(" apm").partition(":")
+    hours = int(hour) % 12 + 12 * word.endswith("pm") if word.endswith("m") else int(hour)
+    return dt.time.fromisoformat(f"{hours:02}{colon}{rest}")
 
 
 def parse_booleans(vector: Vector) -> Vector:
@@ -136,7 +143,8 @@ def number_problem(vector: Vector) -> str:
     elif _DRESSED_NUMBER.fullmatch(word):
         remedy = "Write them all in one way, best with no symbols or thousands separators."
     else:
-        remedy = _STRAY
+        is_first = _locate(vector, word).startswith("data row 1 ")
+        remedy = _STRAY + _SECOND_HEADER * is_first
     return f"{_locate(vector, word)} {remedy}"
 
 

@@ -112,3 +112,26 @@ def test_a_long_file_is_refused_from_a_count_of_its_lines(monkeypatch):
     monkeypatch.delattr(delimited.Delimited, "blocks")
     with pytest.raises(ValueError, match="limit of 99 "):
         read_table("t.csv", most_rows=99)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{TABLE.to_csv()},{TABLE['age'].sum()},,{TABLE['y'].sum()}\n",
+        f"{TABLE.to_csv(index=False)}{TABLE['age'].mean():.1f},All,{TABLE['y'].mean():.2f}\n",
+        TABLE.to_csv(index=False).replace("\n", f"\n,Both,{TABLE['y'].sum()}\n", 1),
+    ],
+    ids=["sums below an index", "means", "sums on top"],
+)
+def test_a_line_that_sums_up_the_others_is_left_out(content):
+    with open("t.csv", "w") as file:
+        file.write(content)
+    with pytest.warns(UserWarning, match="left out"):
+        assert read_table("t.csv").to_numpy().tolist() == TABLE.to_numpy().tolist()
+
+
+def test_hours_and_the_index_of_a_filtered_table():
+    hours = {"half": ["9am", "1 PM", "12am"] * 9, "whole": ["9:00", "24:00", "0:30"] * 9}
+    X = pd.DataFrame(hours, np.arange(27) * 2).reset_index()
+    with pytest.warns(UserWarning, match="'index' is left out"):
+        assert _data.learn_schema(X).encode(X[:3]).tolist() == [[0, 0, 0], [1, 2, 0], [1, 2, 0]]
