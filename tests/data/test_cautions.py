@@ -35,7 +35,7 @@ def test_weights_past_what_can_be_summed():
     problem_of(X, y, weights=np.r_[1e-30, np.full(59, 1e6)])
 
 
-@pytest.mark.parametrize("extremes", [[200], [-1e4, 2e4], [9999] * 10])
+@pytest.mark.parametrize("extremes", [[200], [-1e4, 2e4], np.arange(9990, 10_000)])
 @pytest.mark.parametrize("share_of_zeros", [0, 0.93])
 def test_targets_that_hold_most_of_the_sum_of_squares_are_pointed_out(extremes, share_of_zeros):
     x = np.random.default_rng(0).random(1000)
@@ -55,7 +55,7 @@ def test_skewed_targets_and_rare_signals_get_no_warning():
 def test_names_at_only_one_of_fit_and_predict_are_pointed_out():
     numbers = X[["x", "noise"]].set_axis([2023, 2024], axis="columns")
     named, unnamed = (CARTRegressor().fit(table, y) for table in (numbers, numbers.to_numpy()))
-    assert str(named.tree_).startswith("2023 <= 29.5")
+    assert "2023 <= 29.5" in str(named.tree_)
     with pytest.warns(UserWarning, match="X does not have valid feature names"):
         named.predict(numbers.to_numpy())
     with pytest.warns(

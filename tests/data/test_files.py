@@ -134,7 +134,7 @@ def test_labels_and_mixed_units_are_not_made_numbers(save, cells):
 @pytest.mark.parametrize("label", ["", "Alle"])
 def test_a_line_of_sums_needs_no_known_label(save, label):
     lines = "kind,x,y\n" + "".join(f"{'ab'[i % 2]},{i},{i / 3:.2f}\n" for i in range(12))
-    with pytest.warns(UserWarning, match="holds the sums"):
+    with pytest.warns(UserWarning, match="sums up the others"):
         assert len(read_table(save(f"{lines}{label},66,22.0\n"))) == 12
     assert len(read_table(save(f"{lines}{label},67,5\n"))) == 13
 
@@ -250,9 +250,11 @@ def test_ambiguous_files_name_the_cause(save, content, options, message):
         learn_schema(read_table(save(content), **options))
 
 
-@pytest.mark.parametrize("spelling", ["LYON", "Lyon.", "Lyon\0"])
-def test_two_spellings_of_a_level_are_pointed_out(save, spelling):
-    table = read_table(save(f"{CLEAN}3,{spelling},4\n"))
+@pytest.mark.parametrize("spelling", ["LYON", "Lyon.", "\uff2cyon"])
+def test_two_spellings_of_a_level_are_one_in_a_file_and_pointed_out_in_a_frame(save, spelling):
+    with pytest.warns(UserWarning, match="is read as 'Lyon'"):
+        assert read_table(path := save(f"{CLEAN}3,{spelling},4\n"))["town"].iloc[-1] == "Lyon"
+    table = read_table(path, text_columns=["town"])
     with pytest.warns(UserWarning, match="'town' has the levels .* kept apart"):
         learn_schema(table)
     assert spelling in learn_schema(table, categorical=["town"]).columns[1].levels
@@ -335,6 +337,7 @@ def test_parquet_keeps_what_pandas_saved(tmp_path):
     assert select_columns(found, ["patient"])["patient"].tolist() == [7, 3, 5]
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="It cannot write views.")
 def test_parquet_decimals_are_numbers_and_views_are_text(tmp_path):
     columns = {"price": [Decimal("0.30"), None], "word": pa.array(["a", None], pa.string_view())}
     parquet.write_table(pa.table(columns), tmp_path / "table.parquet")

@@ -70,6 +70,7 @@ def test_levels_past_every_word_boundary_are_told_apart():
     table = pd.DataFrame({"town": [f"t{number:03}" for number in level]})
     odd = level % 2 == 1
     fitted = regressor(max_leaves=2, restarts=1, sampler="restarts", steps=100_000)
+    fitted.set_params(weight_kind="repeats")  # Each row stands twice, and is no copy.
     right = (fitted.fit(table, 1.0 * odd).modal_tree_.predict(table) > 0.5) == odd
     assert right.reshape(-1, 100).mean(axis=1).min() > 0.9
 
