@@ -41,6 +41,7 @@ class TreeEditor:
         """Each column's best rule there: `column`, `rule`, `loss_change` and `stability`.
 
         The change is what `split` or `replace` would make to the present tree's training loss.
+        It is NaN if the column has no rule that suits the splits below, which must be pruned first.
         """
         return self._editor.competitors(node)
 

@@ -43,9 +43,12 @@ def withhold_unused(model: Content) -> None:
     for position, cuts in ranges:
         cuts[cuts >= 0] = np.searchsorted(kept[position], cuts[cuts >= 0])
 
+    tables = [short["competitors"] for short in shorts if short["competitors"] is not None]
+    listed = {name for table in tables for name in table["column"]}
     for position, column in enumerate(columns):
+        is_named = position in used or column["name"] in listed
         count = 0 if column["kind"] == "boolean" else len(column["levels"])
-        if position not in predicting and count > _FEW_LEVELS * (position in used):
+        if position not in predicting and count > _FEW_LEVELS * is_named:
             column["levels"] = [f"withheld {level + 1}" for level in range(count)]
             column["is_withheld"] = True
     for rival in (rival for short in shorts for rival in short["rivals"]):

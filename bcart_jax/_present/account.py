@@ -89,8 +89,8 @@ class Rules:
 
     def __str__(self) -> str:
         lines, beside = text_lines(self.tree.nodes), self.beside
-        for node in (self.tree.nodes[at] for at in self.marked):
-            lines[node.children[0] if node.children else node.id] += "  <-"
+        for at in {next(iter(self.tree.nodes[at].children), at) for at in self.marked}:
+            lines[at] += "  <-"
         if not self.headings:
             rules = textwrap.indent("\n".join(lines.values()), "  ")
             return "\n".join(filter(None, [wrapped(self.title), rules]))

@@ -105,13 +105,16 @@ def competitors(table: pd.DataFrame, title: str) -> Grid:
             "Instead": each["rule"],
             "At node": str(each.get("node", "")),
             "In place of": each.get("own", ""),
-            "Change in training loss": "+" * (each["loss_change"] > 0)
-            + quantity(each["loss_change"], 3),
+            "Change in training loss": _change(each["loss_change"]),
             "Stability": Share.of(each["stability"]) if each.get("stability", -1) >= 0 else "",
         }
         for each in table.to_dict("records")
     ]
     return Grid(rows, title)
+
+
+def _change(loss: float) -> str:
+    return "prune below first" if math.isnan(loss) else "+" * (loss > 0) + quantity(loss, 3)
 
 
 def _with_error(value: float, error: float, plus: str = "") -> str:

@@ -160,8 +160,8 @@ def test_an_edit_is_priced_against_the_tree_that_the_search_found(short, editor)
 @pytest.mark.parametrize("node", [0, 2, 4])
 def test_competitors_are_what_the_edit_then_gives(short, editor, node):
     found = editor.competitors(node)
-    assert found["loss_change"].is_monotonic_increasing and found["column"].is_unique
-    assert len(found) >= 5
+    assert sorted(found["column"]) == sorted(table()[0])
+    assert (found := found.dropna())["loss_change"].is_monotonic_increasing
     for column, rule, loss_change, stability in found.itertuples(index=False):
         for by in column, rule:
             done = (editor.split if node == 2 else editor.replace)(node, by)
@@ -169,6 +169,13 @@ def test_competitors_are_what_the_edit_then_gives(short, editor, node):
             if by == rule and stability:
                 assert editor.model.splits_["stability"][node] == stability
             editor.undo()
+
+
+def test_a_column_that_is_used_below_is_listed_with_no_price(editor):
+    editor.replace(1, "seen"), editor.replace(4, "seen")
+    assert editor.competitors(0).iloc[-1].isna().tolist() == [False, False, True, False]
+    with pytest.raises(ValueError, match="Prune below it first"):
+        editor.replace(0, "seen")
 
 
 def test_a_competitor_is_its_columns_best_rule(short, editor):
@@ -247,9 +254,12 @@ def test_replay_finds_each_node_by_its_rows(editor):
     assert len(later.model.edits_) == 5
 
 
-def test_the_report_lists_each_splits_competitors(short):
-    listed = short.report().partition("What else could stand")[2]
-    assert listed.count("born &lt;=") >= 1 and short.tree_.nodes[0].column == "age"
+def test_the_report_lists_each_splits_competitors(short, editor):
+    editor.prune(1), editor.prune(2)
+    nearest = editor.competitors(0).query("column != 'age'").iloc[0]
+    cells = re.sub(r"(\s*<[^>]*>\s*)+", "|", short.report().partition("What else could stand")[2])
+    rule = nearest["rule"].replace("<", "&lt;")
+    assert f"|{rule}|0|age &lt;= 43.7|+{nearest['loss_change']:.3g}|" in cells
 
 
 def test_splits_are_given_by_the_ids_that_the_tables_show(short):

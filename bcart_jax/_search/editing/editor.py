@@ -62,7 +62,14 @@ class Editor:
         position, bench, rows = self._node(node).position, self.bench, []
         own = bench.rows_at(self.tree)[position]
         loss = loss_of(bench.space, bench.refitted(self.tree))
-        for column, rule, other_loss, tree, codes in self._competitors(position):
+        found = self._competitors(position)
+        if position in to_splits(self.tree.tree):
+            # With no rule that suits the splits below, a column shows its best without them.
+            draft = Draft.of(outside(dict(bench.converted(self.tree).draft.splits()), position))
+            done = [*self._barred_at(position, self._barred), *(each.column for each in found)]
+            alone = competitors(bench.space, draft, position, done, len(self._names))
+            found += [each._replace(loss=math.nan) for each in alone]
+        for column, rule, other_loss, tree, codes in found:
             stability = bench.resamples.stability(to_splits(tree.tree)[position], codes, own)
             rows.append((self._names[column], rule, change_in(other_loss, loss), stability))
         table = pd.DataFrame(rows, columns=["column", "rule", "loss_change", "stability"])
@@ -198,8 +205,8 @@ class Editor:
         if not (found := self._competitors(position, only)):
             rules = "No rule" if only is None else f"No rule on {self._names[only]!r}"
             raise ValueError(
-                f"{rules} at node {node.id} leaves min_samples_leaf="
-                f"{bench.problem.min_samples_leaf:g} in every leaf"
+                f"{rules} at node {node.id} leaves enough rows in every leaf (min_samples_leaf is "
+                f"{bench.problem.min_samples_leaf:g})"
                 + ", and keeps the directions" * bench.problem.is_monotone
                 + (". Prune below it first." if node.children else ". Choose another.")
             )

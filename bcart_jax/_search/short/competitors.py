@@ -43,14 +43,14 @@ class NodeSearch(Search):
 
 
 def nearest_competitors(space: Space, best: Converted) -> pd.DataFrame:
-    """By split: the other columns that would cost least there."""
-    rules, loss, rows = to_splits(best.tree.tree), loss_of(space, best.tree), []
-    for node in best.tree.nodes:
-        if node.children:
-            own = [int(rules[node.position].column)]
-            for each in competitors(space, best.draft, node.position, own, _LISTED)[:_LISTED]:
-                name = best.tree.domain.schema.names[each.column]
-                rows.append((node.id, name, each.rule, change_in(each.loss, loss)))
+    """By split: the other columns that divide its rows best, each against its own rule alone."""
+    splits, names, rows = dict(best.draft.splits()), best.tree.domain.schema.names, []
+    nodes = {node.position: node.id for node in best.tree.nodes if node.children}
+    alone = [(Draft.of(outside(splits, at) | {at: splits[at]}), 0) for at in nodes]
+    for (at, node), own in zip(nodes.items(), convert(space, alone)[1], strict=True):
+        pruned, loss = Draft.of(outside(splits, at)), loss_of(space, own.tree)
+        for each in competitors(space, pruned, at, [splits[at].column], _LISTED):
+            rows.append((node, names[each.column], each.rule, change_in(each.loss, loss)))
     table = pd.DataFrame(rows, columns=["node", "column", "rule", "loss_change"])
     return table.astype({"node": np.int64, "loss_change": float}).set_index("node")
 
