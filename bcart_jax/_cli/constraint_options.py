@@ -24,8 +24,8 @@ constraint_options = together(
         "--top-split",
         multiple=True,
         metavar="SPLIT",
-        help='A split of every tree, as in "age <= 30" for the root, or "3: region = north". Rows '
-        "that meet split i go on to 2i, and the others to 2i + 1. Repeatable.",
+        help='A split of every tree, as in "age <= 30" for the root. Number several by node, depth '
+        'first, as in "0: age <= 30" and "2: region = north". Repeatable.',
     ),
 )
 FLAGS = "increasing", "decreasing", "top_split"
@@ -41,7 +41,7 @@ def as_settings(given: dict[str, Any]) -> dict[str, Any]:
         position, split = numbered.groups() if numbered else ("1", text)
         if splits.setdefault(position, split) != split:
             raise click.UsageError(
-                f'Two --top-split are at {position}. Number them, as in "2: ...".'
+                f'Two --top-split are at {position}. Number each by its node, as in "0: ...".'
             )
     directions = dict.fromkeys(given["increasing"], 1) | dict.fromkeys(given["decreasing"], -1)
     settings = {"monotonic_cst": directions, "top_splits": splits}
