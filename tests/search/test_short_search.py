@@ -1,35 +1,23 @@
-"""The short tree's search, against the exact engine, a plain recursion and its other back end."""
+"""The short tree's search, against the exact engine, a plain recursion and the leaves' JAX code."""
 
 import functools
+import itertools
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
-from bcart_jax._search.short.jobs import run_together
-from bcart_jax._search.short.kernel import Kernel, kernel_suits
-from bcart_jax._search.short.xla import Xla
+from scipy.special import betaln, xlogy
 
 from bcart_jax import ShortTreeClassifier, ShortTreeRegressor
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.exact import solve
 from bcart_jax._sampler.posterior.identity import identify
-from bcart_jax._search.short.ranks import Ranks
-from bcart_jax._search.short.samples import Repeats
 from bcart_jax._search.short.search import Search
 from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import stack
-
-
-def mixed_table(rows, seed, values=7):
-    """Unequal numbers of cuts, levels, missing values, and an effect that no first split shows."""
-    rng = np.random.default_rng(seed)
-    a, b = rng.integers(values, size=rows) / values, rng.integers(4, size=rows)
-    level, gap = rng.choice(list("pqrs"), rows), rng.random(rows) < 0.2
-    X = pd.DataFrame({"a": np.where(gap, np.nan, a), "b": b, "level": level})
-    y = 2.0 * ((a > 0.5) ^ (b > 1)) + (level == "q") + gap + rng.normal(0, 0.6, rows)
-    return X, y
+from tests import leaf_problems
+from tests.search.spaces import mixed_table, space_of
 
 
 @pytest.mark.parametrize(
@@ -48,7 +36,7 @@ def test_each_sizes_tree_is_the_exact_engines(classes, settings):
     y = pd.qcut(y, classes, labels=False) if classes else y
     settings = {"max_leaves": 6, "max_depth": 4} | settings
     estimator = ShortTreeClassifier if classes else ShortTreeRegressor
-    short = estimator(resamples=0, random_state=0, **settings).fit(X, y)
+    short = estimator(loss="posterior", resamples=0, random_state=0, **settings).fit(X, y)
     problem = make_problem(prepare(X, y, short._task), **settings)
     exact = identify(problem, solve(problem, 0, 1).modal)
     found = identify(problem, stack([tree.tree for tree in short.sizes_["tree"]]))
@@ -86,7 +74,7 @@ def test_cuts_are_settled_on_the_raw_values(rows):
     y = np.where(x <= 613, 0, 1 + (X["when"] > "1970-01-10 05:00"))
     short = ShortTreeClassifier(max_leaves=3, resamples=0, random_state=0).fit(X, y)
     assert short.score(X, y) == 1
-    assert short.splits_["rule"][0] == "x <= 76.6875"
+    assert short.splits_["rule"][0] == "x <= 76.7"
 
 
 def test_given_cuts_are_kept():
@@ -95,39 +83,68 @@ def test_given_cuts_are_kept():
     assert short.splits_["rule"].tolist() == ["x <= 600"]
 
 
-@pytest.mark.parametrize("task", ["regression", "classification"])
-def test_the_kernel_and_xla_answer_every_job_alike(task):
-    X, y = mixed_table(380, seed=0, values=5000)
-    y = y if task == "regression" else pd.qcut(y, 3, labels=False)
-    data = prepare(X, y, task, np.random.default_rng(0).choice([0.7, 1, 2.5], len(y)))
-    problem, ranks = make_problem(data, max_leaves=8), Ranks.of(data)
-    repeats = Repeats.of(problem, ranks)
-    resample = repeats.resample(np.random.default_rng(0))
-    space = Space(problem, ranks, repeats, resample[None], by_error=task == "classification")
-    if not kernel_suits(space):
-        pytest.skip("needs the C++ kernel")
-    kernel, xla, zoomed = Kernel(space), Xla(space, jax.devices("cpu")[0]), []
+def weights_by_size(space):
+    search = Search(space.table, space.samples[0], every_size=True)
+    search.start()
+    search.explore(300)
+    return np.array([tree.weight for tree in search.by_size])
 
-    class Both:
-        def evaluate(self, jobs):
-            found = kernel.evaluate(jobs)
-            for job, own, other in zip(jobs, found, xla.evaluate(jobs), strict=True):
-                steps = int.from_bytes(job[12:16], "little")
-                n_splits = (len(job) - 28 - 20 * steps) // 20
-                own, other = (np.reshape(t[: 8 * n_splits + 4], (-1, 4)) for t in (own, other))
-                np.testing.assert_allclose(own[:, :2], other[:, :2], 1e-8, 1e-8)
-                allowed = (own[:, 2] != 0) & np.isfinite(own[:, 0]).all()
-                np.testing.assert_allclose(own[allowed, 2], other[allowed, 2], 1e-8)
-            return found
 
-        def refit(self, jobs):
-            found = kernel.refit(jobs)
-            gains = [[each.gain for each in answers] for answers in (found, xla.refit(jobs))]
-            np.testing.assert_allclose(*gains, 1e-7, 1e-6)
-            zoomed.extend(job[20] for job in jobs)
-            return found
+def tied_times():
+    frame = leaf_problems.table(120)
+    return leaf_problems.arguments(
+        "survival", frame.assign(time=np.ceil(2 * frame["time"])), breaks=None
+    )
 
-    searches = [Search(space, 0, seed, True, lambda: False) for seed in range(3)]
-    run_together(Both(), [search.start(always=True) for search in searches])
-    run_together(Both(), [search.explore(40) for search in searches])
-    assert space.shifts.any() and set(zoomed) == {0, 1, 255}
+
+@pytest.mark.parametrize("name", ["poisson", "dispersed", "gamma", "tweedie", "survival", "tied"])
+def test_each_family_of_score_is_its_leaf_models_own(name, monkeypatch):
+    frame = leaf_problems.table(120)
+    *table, leaf = tied_times() if name == "tied" else leaf_problems.arguments(name, frame)
+    space = space_of(*table, leaf=leaf, loss="posterior", max_leaves=3)
+    monkeypatch.setattr(type(space.leaf), "search_form", lambda *_: None)
+    in_jax = Space.of(space.problem, space.ranks, "posterior", 0, False, 0)
+    assert in_jax.table.is_scored_in_jax and not space.table.is_scored_in_jax
+    np.testing.assert_allclose(weights_by_size(space), weights_by_size(in_jax), atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_tree_is_the_best_of_those_whose_splits_are_clear(seed):
+    """A naive search of all trees on flags, with the evidence and the score written out anew."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(2, size=(500, 5))
+    y = rng.logistic(X @ [2.5, -2, 0, 0, 0] + 3 * X[:, 0] * X[:, 2] - 1) > 0
+    model = ShortTreeClassifier(resamples=0, random_state=0, weight_kind="repeats").fit(X, y)
+    space = space_of(X, y, "classification", weight_kind="repeats")
+    shape, rules, hurdle = (
+        space.problem.model.shape,
+        space.problem.model.rules,
+        space.table.hurdles[0],
+    )
+
+    def fit(rows):
+        counts = np.bincount(y[rows], minlength=2)
+        prior = space.leaf.concentration
+        return xlogy(counts, counts / counts.sum()).sum(), betaln(*counts + prior) - betaln(
+            prior, prior
+        )
+
+    def best(rows):
+        """By size: the score, and the leaves' sizes."""
+        found = {1: (fit(rows)[1], [len(rows)])}
+        for column in X[rows].T:
+            sides = rows[column == 0], rows[column == 1]
+            if (
+                min(map(len, sides)) < 5
+                or sum(fit(own)[0] for own in sides) - fit(rows)[0] < hurdle
+            ):
+                continue
+            for left, right in itertools.product(*(best(own).values() for own in sides)):
+                own = rules.log_prior[0] + left[0] + right[0], left[1] + right[1]
+                found[len(own[1])] = max(found.get(len(own[1]), own), own)
+        return found
+
+    trees = [
+        (own[0] + shape.by_leaves[k], own[1]) for k, own in best(np.arange(500)).items() if k <= 8
+    ]
+    assert sorted(model.tree_.leaf_sizes) == sorted(max(trees)[1]) and model.tree_.n_leaves > 3

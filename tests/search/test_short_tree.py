@@ -77,11 +77,14 @@ def test_rivals_differ_and_only_their_new_splits_are_marked(short):
 
 
 def test_noise_has_no_stable_split():
-    for seed in range(4):
+    """The fewest errors always take splits, where the default would make none to judge."""
+    for seed in range(2):
         rng = np.random.default_rng(seed)
-        found = ShortTreeClassifier(resamples=30, random_state=0, max_leaves=4)
-        found.fit(rng.normal(size=(200, 6)), rng.integers(2, size=200))
-        assert not (found.splits_["stability"] >= 0.7).any()
+        X, y = rng.normal(size=(150, 6)), rng.integers(2, size=150)
+        found = ShortTreeClassifier(loss="error", resamples=30, random_state=0, max_leaves=4)
+        stability = found.fit(X, y).splits_["stability"]
+        assert len(stability) == 3 and stability.max() < 0.7
+        assert found.set_params(loss="robust").fit(X, y).tree_.n_leaves == 1
 
 
 def test_splits_on_one_column_come_in_one_order():
