@@ -36,8 +36,10 @@ def test_each_sizes_tree_is_the_exact_engines(classes, settings):
     y = pd.qcut(y, classes, labels=False) if classes else y
     settings = {"max_leaves": 6, "max_depth": 4} | settings
     estimator = ShortTreeClassifier if classes else ShortTreeRegressor
-    short = estimator(loss="posterior", resamples=0, random_state=0, **settings).fit(X, y)
-    problem = make_problem(prepare(X, y, short._task), **settings)
+    cuts = {"a": np.arange(0.5, 6) / 7, "b": [0.5, 1.5, 2.5]}  # so that both number them alike
+    given = {"loss": "posterior", "resamples": 0, "weight_kind": "repeats", "cuts": cuts}
+    short = estimator(random_state=0, **given, **settings).fit(X, y)
+    problem = make_problem(prepare(X, y, short._task, cuts=cuts), **settings)
     exact = identify(problem, solve(problem, 0, 1).modal)
     found = identify(problem, stack([tree.tree for tree in short.sizes_["tree"]]))
     np.testing.assert_allclose(found.log_weight, exact.log_weight, rtol=1e-9)

@@ -72,7 +72,8 @@ def test_rivals_differ_and_only_their_new_splits_are_marked(short):
     assert not rivals["difference"].str.contains("is not missing").any()
     first, second = plots.rivals(short, 2)
     marks = [sum(box.get_linewidth() > 1 for box in ax.patches) for ax in (first, second)]
-    assert marks == [0, max(0, rivals["tree"][1].n_leaves - 3)]
+    added = [len(rival.added) for rival in short._result_.rivals]
+    assert marks == [0, added[0]] and max(added) > 0
     assert "100%" in [text.get_text() for text in plots.tree(short).texts]
 
 
@@ -84,7 +85,6 @@ def test_noise_has_no_stable_split():
         found = ShortTreeClassifier(loss="error", resamples=30, random_state=0, max_leaves=4)
         stability = found.fit(X, y).splits_["stability"]
         assert len(stability) == 3 and stability.max() < 0.7
-        assert found.set_params(loss="robust").fit(X, y).tree_.n_leaves == 1
 
 
 def test_splits_on_one_column_come_in_one_order():

@@ -52,6 +52,9 @@ class LeafModel(ABC):
     loss_name: ClassVar[str] = "deviance"
     note: ClassVar[str | None] = None  # a caveat that is printed with the results
     traced: ClassVar[bool] = True  # False keeps every field in NumPy, and compiles for each fit
+    curve_degree: ClassVar[int] = (
+        1  # of the polynomials in which two leaves' regressions may differ
+    )
     takes_rows_once: ClassVar[bool] = False  # if its sums cannot say that a row is there twice
 
     def __init_subclass__(cls) -> None:

@@ -46,7 +46,7 @@ class GaussianProcessLeaf(RowSetLeaf):
     posterior or are 0 for its mean, and then its set of rows.
     """
 
-    kind = "gp"
+    kind, curve_degree = "gp", 4
     tasks = ("regression",)
     loss_name = "rss"
     max_rows = 1000

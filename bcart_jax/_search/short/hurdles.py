@@ -14,6 +14,7 @@ from bcart_jax._search.short.samples import Floats, Repeats
 
 # The chance that some split of a node of noise passes its hurdle. The prior must favour it too.
 _FALSE_RATE = 0.06
+_FALSE_RATE_OF_CLASSES = 0.04  # Their prior seldom stops a split, and few rows flatter a deviance.
 # A split that falls short, and so only opens the way to others, could have been any of many.
 OPENING_COST = 2.0
 _MOST_CONTRASTS = 32
@@ -53,7 +54,9 @@ def contrasts_of(problem: Problem, repeats: Repeats, form: SearchForm | None) ->
         fitted = leaf.predict(parameters.repeat(len(y), axis=-1), features)[-1, 0]
         observed = y if data.classes is None else y == len(data.classes) - 1
         residuals = weights * (observed - fitted)
-        slopes = [residuals * (own - own.mean()) for own in features if np.ptp(own) > 0]
+        scaled = [(own - own.mean()) / np.ptp(own) * 2 for own in features if np.ptp(own) > 0]
+        curves = [np.polynomial.legendre.legvander(own, leaf.curve_degree).T for own in scaled]
+        slopes = [residuals * term for own in curves for term in own[1:]]
         ratios = [Ratio(weights, [residuals, *slopes])]
     pairs = [(amount, ratio.base) for ratio in ratios for amount in ratio.amounts]
     return Contrasts(pairs[:_MOST_CONTRASTS])
@@ -64,7 +67,8 @@ def hurdles_of(problem: Problem, ranks: Ranks, repeats: Repeats, contrasts: Cont
     tests = log_tests(problem, ranks, repeats, contrasts)
     degrees = max(len(contrasts.pairs) - 1, 1) if contrasts.is_multinomial else 1
     counted = tests.clip(max=_MOST_LOG_TESTS)
-    return gammainccinv(degrees / 2, _FALSE_RATE * np.exp(-counted)) + tests - counted
+    rate = _FALSE_RATE_OF_CLASSES if contrasts.is_multinomial else _FALSE_RATE
+    return gammainccinv(degrees / 2, rate * np.exp(-counted)) + tests - counted
 
 
 def log_tests(problem: Problem, ranks: Ranks, repeats: Repeats, contrasts: Contrasts) -> Floats:

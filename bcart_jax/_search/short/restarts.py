@@ -25,8 +25,8 @@ RESTARTS = 4
 # A round's effort is counted in jobs, for each leaf of about the modal size.
 _RESTART_JOBS, _FOLD_JOBS, _PILOT_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 4
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
-_ROUNDS_FOR_ERROR = 4  # times as many, since the error has wide plateaus
-_FEW_ROWS = range(200, 2_000)  # where one row is much of the error, and a round is cheap
+# The error has wide plateaus, so its restarts go on for longer, and for longer still if scans are cheap.
+_ROUNDS_FOR_ERROR, _MOST_PATIENCE, _CELLS_FOR_PATIENCE = 40, 8, 30_000
 _PILOTS, _POLISHED, _POLISHED_AT_END = 24, 3, 16
 _SCOUTED_ROWS, _CLOSE_TREES = 12_000, 6  # of a long table
 # Under resampling, two trees' difference in weight has a deviation near the root of half their gain.
@@ -137,9 +137,7 @@ def _search_on(
     samples = space.samples
     plan = _Plan(space.table, samples, space.effort, started + limit, card=card)
     first = replace(plan, deadline=started + limit * (_SHARE_OF_TIME if samples.resamples else 1))
-    patience = _ROUNDS_FOR_ERROR if space.by_error else 1
-    if space.by_error and space.table.n_rows in _FEW_ROWS:
-        patience *= 2
+    least_rounds, most_rounds = _rounds(space)
     resamples = list(samples.resamples)
     others = [*resamples[:_RESAMPLES_BEFORE_FOLDS], *samples.folds]
     others += resamples[_RESAMPLES_BEFORE_FOLDS:]
@@ -151,7 +149,7 @@ def _search_on(
             functools.partial(first.pilot, sample, workers.is_cancelled)
             for sample in resamples[: 0 if space.table.is_long else _PILOTS]
         ]
-        piloted = restarts.begin(_LEAST_ROUNDS * patience, pilots)
+        piloted = restarts.begin(least_rounds, pilots)
         advance()
         restarts.go_on_until(plan.deadline)
         rivals = restarts.close_trees() if space.table.is_long else filter(None, piloted)
@@ -161,7 +159,7 @@ def _search_on(
         results = workers.spread(plan, others, advance)
         found = {at: own for at, own in zip(others, results, strict=True) if own and own[1]}
         chosen = {at: found[at][1][0] for at in resamples if at in found}
-        restarts.end(list(chosen.values()), _LEAST_ROUNDS * patience, _MOST_ROUNDS * patience)
+        restarts.end(list(chosen.values()), least_rounds, most_rounds)
         [by_size] = workers.run([restarts.tidied])
     folds = [at for at in samples.folds if at in found]
     return Found(
@@ -174,6 +172,16 @@ def _search_on(
         restarts.was_late or None in results,
         "CUDA kernel" if card else "C++ kernel",
     )
+
+
+def _rounds(space: Space) -> tuple[int, int]:
+    """The fewest and the most that a restart makes."""
+    if not space.by_error:
+        return _LEAST_ROUNDS, _MOST_ROUNDS
+    table = space.table
+    cells = table.columns.fields["n_bins"].sum() * table.fields["n_binned"] + table.n_rows / 8
+    patience = min(max(round(_CELLS_FOR_PATIENCE / cells), 1), _MOST_PATIENCE)
+    return _LEAST_ROUNDS * patience, _ROUNDS_FOR_ERROR
 
 
 class _Restarts:

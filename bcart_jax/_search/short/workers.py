@@ -29,7 +29,7 @@ def n_threads(n_rows: int) -> int:
 def is_remote() -> bool:
     """Whether the user has asked for workers in other processes."""
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
-    return not backend.supports_sharedmem
+    return not getattr(backend, "supports_sharedmem", False)
 
 
 def on_all_cores(

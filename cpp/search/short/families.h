@@ -97,7 +97,8 @@ inline void ScoreRates(const Leaves all) {
 
 inline void ScorePowers(const Leaves all) {
   const double exposure = all.constants[0], total = all.constants[1], power = all.constants[2];
-  for (int i = 0; i < all.n; ++i) all.scores[i] = PowerScore(all[0][i] + exposure, all[1][i] + total, power);
+  const double prior = PowerScore(exposure, total, power);
+  for (int i = 0; i < all.n; ++i) all.scores[i] = PowerScore(all[0][i] + exposure, all[1][i] + total, power) - prior;
 }
 
 inline void ScoreEffects(const Leaves all) {
