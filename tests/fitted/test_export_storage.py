@@ -146,7 +146,8 @@ def test_json_leads_to_the_prediction_and_text_and_dot_give_its_conditions(kind)
         values = list(new.to_numpy()) if new.dtype == "float32" else new.astype(object).tolist()
         assert [follow(root, v) for v in values] == tree.predict(new.to_frame("x")).tolist()
         texts = [condition["text"] for condition in conditions(root)]
-        assert [line.lstrip("| ").split(": ")[0] for line in str(tree).splitlines()] == texts
+        lines = [line.partition(") ")[2] for line in str(tree).splitlines()]
+        assert [line.lstrip("| ").split(": ")[0] for line in lines] == texts
         assert re.findall(r'-> \d+ \[label="(.*)"\]', tree.to_dot()) == texts
         for condition in conditions(root):
             if bound := re.fullmatch(r"x (<=|>) (.*?)(?: or missing)?", condition["text"]):

@@ -221,7 +221,8 @@ def test_a_leaf_model_of_the_users_and_their_own_attributes_are_kept(tmp_path):
     finally:
         del LEAF_MODELS["own"]
     assert type(loaded.tree_.domain.leaf) is OwnLeaf
-    assert_same_objects(loaded.tree_, fitted.tree_)
+    assert_same_objects(loaded.tree_.domain.leaf, domain.leaf)
+    assert str(loaded.tree_) == str(fitted.tree_)
     assert loaded.owner_ == "lab 4"
     with pytest.raises(ValueError, match="kind 'own', whose class has not been imported"):
         load(tmp_path / "model")

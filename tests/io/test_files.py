@@ -63,7 +63,8 @@ def test_saving_changes_no_prediction(seed, tmp_path):
     table = table.mask(rng.random(table.shape) < 0.1)
     cuts = {"x": dates[rng.integers(len(X), size=5)], "noise": rng.normal(size=3)}
     missing = ["learned", "surrogate", "stop"][seed % 3]
-    before = regressor(random_state=seed, cuts=cuts, missing=missing).fit(table, y, rng.random(60))
+    before = regressor(random_state=seed, cuts=cuts, missing=missing, weight_kind="repeats")
+    before.fit(table, y, rng.random(60))
     before.save(tmp_path / "model")
     after = load(tmp_path / "model")
     for method in "predict", "predict_interval", "apply":
