@@ -25,18 +25,19 @@ def measure(name: str, short: bool) -> cases.Rows:
     def note(what: str, bounds: np.ndarray, value: float) -> None:
         held.setdefault(what, []).append(bool(bounds[0] <= value <= bounds[1]))
 
-    for seed in range(5 if short else 50):
+    for seed in range(20 if short else 200):
         X, _, y = _sample(_ROWS, rng)
-        model = ShortTreeRegressor(max_leaves=4, resamples=20, random_state=seed).fit(X, y)
+        model = ShortTreeRegressor(max_leaves=4, resamples=0, random_state=seed).fit(X, y)
         new, means, outcomes = _sample(500, rng)
         for kind, values in ("credible", means), ("predictive", outcomes):
             totals = model.predict_draws(new, kind).sum(axis=1)
             note(f"Total of {kind} draws", np.quantile(totals, [0.05, 0.95]), values.sum())
         by_leaf = truth.groupby(model.apply(population)).mean()
         for (node, _), *bounds in model.tree_.intervals()[["lower", "upper"]].itertuples():
-            note("A leaf's mean, given the tree", np.array(bounds), by_leaf[node])
-
-        model.set_params(leaf={"kind": "linear", "columns": ["a"]}, max_leaves=2, resamples=0)
+            note("A leaf's mean", np.array(bounds), by_leaf[node])
+        if seed % 10:  # Linear leaves are slow to search.
+            continue
+        model.set_params(leaf={"kind": "linear", "columns": ["a"]}, max_leaves=2)
         slopes = model.fit(X, y).tree_.intervals().xs("a", level="term")
         for node, rows in population.groupby(model.apply(population)):
             slope = np.polyfit(rows["a"], truth[rows.index], 1)[0]

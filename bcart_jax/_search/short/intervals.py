@@ -2,7 +2,7 @@
 
 The interval starts as a score interval, whose variance is the design's and follows the skew. Each
 split above the leaf then moves it back towards the node above: a little for the choice of a cut,
-and up to the whole way if the split is no clearer than a search of noise would find.
+and further if the split is no clearer than a search of noise would find.
 """
 
 from dataclasses import replace
@@ -27,7 +27,10 @@ Leaves = NDArray[np.integer]  # each distinct row's, counted from the left
 _Z = float(ndtri(0.5 + LEVEL / 2))
 # In standard errors of a split's difference: how far the choice of its column and cut inflates it,
 # and the doubt about that. It is near 0 at a sharp step, and near 1 on a smooth slope.
-_OPTIMISM, _DOUBT = 0.45, 0.2
+_OPTIMISM, _DOUBT = 0.45, 0.15
+_NEAR_THRESHOLD = 0.5  # the further optimism of a split that may all be luck
+_MOST_LUCK = 0.6  # of a difference. With the leaf's own reach, that passes the node above
+_UNSEEN_SKEW = 1.25  # A sample shows less skew than its population has.
 _PRIOR_EVENTS = 0.5  # that the table's noise is worth, in the size of a leaf's large residuals
 _PRIOR_DEGREES = 2.0  # that independent rows are worth, against a design that claims less variance
 _TINY = 1e-300
@@ -51,6 +54,7 @@ class _Noise(NamedTuple):
     slopes: Floats  # [downwards or upwards, leaf]
     correlation: float
     unit: float = 1.0  # of the variance's root and of the slopes, whose powers could overflow
+    skew: float = 0.0  # of the whole table's residuals, each in its leaf's usual size
 
 
 class Inference:
@@ -78,7 +82,7 @@ class Inference:
             noise = self._of_numbers(leaves, tree.n_leaves)
         else:
             outputs, noise = self._of_classes(leaves, tree.n_leaves)
-        quantiles = _quantiles(tree, noise, tests)
+        quantiles = _quantiles(tree, noise, tests, self._sought(leaves, noise))
         least, most = leaf.value_range
         if data.classes is not None:
             least, most = 0, 1
@@ -100,6 +104,17 @@ class Inference:
             errors = (leaf.unmodelled(at + errors) - leaf.unmodelled(at - errors)) / 2
         found = LeafValues(outputs, values[outputs, places], lower, upper, observed, errors)
         return Findings(replace(tree, bounds=bounds), found, tests.p_values)
+
+    def _sought(self, leaves: Leaves, noise: _Noise) -> Floats | None:
+        """`[output, leaf]`: what a search wants to differ, if that moves with the values."""
+        leaf, features = self.problem.model.leaf, self.problem.features
+        if leaf.has_one_value or features is None:
+            return noise.values
+        if leaf.baseline_name is None:
+            return None
+        heft = self._weights * self._repeats.counts
+        expected = leaf.baseline_outputs(features[..., self._repeats.rows])
+        return noise.values - [np.bincount(leaves, heft * own) / noise.bases for own in expected]
 
     def _of_numbers(self, leaves: Leaves, n_leaves: int) -> _Noise:
         leaf, design, weights = self.problem.model.leaf, self._repeats.design, self._weights
@@ -130,14 +145,14 @@ class Inference:
         sizes = sizes ** (1 - doubt) * (second.sum() / max(first.sum(), _TINY)) ** doubt
         sizes = sizes.clip(1e-50) * bool(first.any())
         usual = np.where(events > 0, sizes, np.inf)
-        skew = (third / usual**3).sum() / max((second / usual**2).sum(), _TINY)
+        skew = _UNSEEN_SKEW * (third / usual**3).sum() / max((second / usual**2).sum(), _TINY)
         squares *= weights
         independent = total(squares).clip(_TINY)
         own = total(squares * weights * residuals) / independent / bases
         signs, borrowed = np.array([[-1], [1]]), sizes * reach / bases
         slopes = np.maximum(signs * own, np.maximum(signs * skew, doubt) * borrowed)
         slopes *= np.maximum(noise.variance * bases**2 / independent, 1) ** (events > 0)
-        return noise._replace(errors=noise.errors * unit, slopes=slopes, unit=unit)
+        return noise._replace(errors=noise.errors * unit, slopes=slopes, unit=unit, skew=skew)
 
     def _of_classes(self, leaves: Leaves, n_leaves: int) -> tuple[NDArray[np.intp], _Noise]:
         """The class that each leaf shows. Its variance is given as that of a share of a half."""
@@ -191,11 +206,13 @@ def _noise(
     )
 
 
-def _quantiles(tree: FittedTree, noise: _Noise, tests: SplitTests) -> Floats:
+def _quantiles(tree: FittedTree, noise: _Noise, tests: SplitTests, sought: Floats | None) -> Floats:
     """`[score, output, leaf]`."""
-    optimism, doubt, luck = _allowances(tree, noise, tests)
+    optimism, doubt, luck = _allowances(tree, noise, tests, sought)
     side = (SCORES / _Z).clip(-1, 1)[:, None, None]
-    scores = SCORES[:, None, None] - optimism + side * doubt
+    # A leaf that lacks its rare large outcomes seems surer, so the search favours that too.
+    kept = np.where(side * optimism > 0, (1 - np.sign(side) * noise.skew).clip(0, 1), 1)
+    scores = SCORES[:, None, None] - optimism * kept + side * doubt
     critical = -np.sign(scores) * stdtrit(noise.degrees, ndtr(-np.abs(scores).clip(max=8)))
     values = noise.values
     if tree.domain.classes is not None:  # Wilson's
@@ -206,27 +223,31 @@ def _quantiles(tree: FittedTree, noise: _Noise, tests: SplitTests) -> Floats:
         lean = critical**2 * np.where(critical > 0, noise.slopes[1], noise.slopes[0]) / 2
         reach = lean + np.sqrt(lean**2 + critical**2 * noise.variance)
         found = values + np.sign(critical) * reach * noise.unit
-    return found + side * np.where(side > 0, luck[1], luck[0])
+    return np.sort(found + side * np.where(side > 0, luck[1], luck[0]), axis=0)
 
 
-def _allowances(tree: FittedTree, noise: _Noise, tests: SplitTests) -> tuple[Floats, ...]:
+def _allowances(
+    tree: FittedTree, noise: _Noise, tests: SplitTests, sought: Floats | None
+) -> tuple[Floats, ...]:
     """`[output, leaf]`: the optimism and the doubt about it, in the leaf's standard errors.
 
     Then `[downwards or upwards, output, leaf]`: how much of the value may be luck.
     """
     layout = tree.as_ensemble.layout
     bases = layout.pooled(noise.bases[None, None])[0]
-    values = layout.pooled((noise.values * noise.bases)[:, None]) / bases.clip(_TINY)
+    totals = (0 * noise.values if sought is None else sought) * noise.bases
+    values = layout.pooled(totals[:, None]) / bases.clip(_TINY)
     optimism, luck, doubt = np.zeros_like(values), np.zeros((2, *values.shape)), 0 * bases
     shares = _share_of_luck(tests)
+    inflation, shares = _OPTIMISM + _NEAR_THRESHOLD * shares, shares.clip(max=_MOST_LUCK)
     for slots, nodes, *children in layout.levels:
         for child, other in children, children[::-1]:
             # Times the root of a leaf's base, it is the leaf's correlation with the difference.
             tie = np.sqrt(bases[other] / bases[nodes] / bases[child])
             steps, unsure = values[:, child] - values[:, nodes], _DOUBT * tie
-            if not tree.domain.leaf.has_one_value:  # The split was not chosen for these values.
-                steps, unsure = 0 * steps, unsure + shares[slots] * tests.scores[slots] * tie
-            optimism[:, child] = optimism[:, nodes] + _OPTIMISM * tie * np.sign(steps)
+            if sought is None:  # Luck may then lie either way.
+                unsure = unsure + shares[slots] * tests.scores[slots] * tie / 2
+            optimism[:, child] = optimism[:, nodes] + inflation[slots] * tie * np.sign(steps)
             doubt[child] = doubt[nodes] + unsure**2
             luck[..., child] = luck[..., nodes] + shares[slots] * np.array([steps, -steps]).clip(0)
     roots = np.sqrt(noise.bases)
