@@ -36,7 +36,7 @@ _ROUNDED = {
 
 
 def measure(name: str, short: bool) -> cases.Rows:
-    warnings.filterwarnings("ignore", ".*(extreme targets|seem to be copies)")
+    warnings.filterwarnings("ignore", ".*(extreme targets|rows seem to)")
     if name == "time":
         yield from map(_times, ["CPS1988", "diamonds", "friedman_25000"][: 1 if short else None])
     elif name == "noise":

@@ -71,7 +71,7 @@ def test_a_tree_shows_rules_values_rows_and_support():
     text = rendered_text(ax)
     for node in model.modal_tree_.nodes[1:]:
         assert str(node.condition) in text
-        assert not node.is_leaf or f"{node.label} {node.rows:.0f} rows" in text
+        assert not node.is_leaf or f"{node.label} node {node.id}, {node.rows:.0f} rows" in text
     assert text.count("%") == model.modal_tree_.n_leaves - 1 >= 3
     assert_readable(ax)
     assert rendered_text(plots.tree(model.modal_tree_, support=model.posterior_)) == text

@@ -95,6 +95,7 @@ def edit_at_random(editor, rng):
     return steps[rng.choice(4, p=[0.65, 0.1, 0.15, 0.1])](), node
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifies", [False, True])
 def test_random_edits_agree_everywhere_and_can_be_undone(classifies, tmp_path):
     (X, y), rng = table(), np.random.default_rng(classifies)
@@ -314,7 +315,7 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", [*list(JOBS)[:-1], pytest.param("linear", marks=pytest.mark.slow)])
 def test_every_job_can_be_edited(job):
     source, editor = fit(**{"resamples": 5, "max_leaves": 3} | JOBS[job])
     best = editor.competitors(0).iloc[1]
