@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
 _SCALE_BITS = 12  # so few that a whole weight, once scaled, is still exactly its repeats' sum
+_BLOCK_UNITS = 1 << 15
+_MOST_DRAWS_A_UNIT = 6  # With more, drawing each unit's count is quicker than each observation.
 _WEIGHT_BITS = 30
 
 
@@ -124,11 +126,14 @@ class Design:
         for own in self._by_stratum:
             total, n_units = int(draws[own].sum()), len(draws[own])
             size = max(1, total - fewer)
-            if total == n_units:
-                drawn = np.bincount(rng.integers(n_units, size=size), minlength=n_units) * 1.0
+            if total > _MOST_DRAWS_A_UNIT * n_units:
+                drawn = rng.multinomial(size, draws[own] / total)
             else:
-                drawn = rng.multinomial(size, draws[own] / total) / draws[own]
-            multipliers[own] = drawn * (total / size)
+                drawn = _times_drawn(total, size, rng)
+                if total > n_units:
+                    drawn = np.add.reduceat(drawn, (draws[own].cumsum() - draws[own]).astype(int))
+            multipliers[own] = drawn
+            multipliers[own] *= total / size if total == n_units else total / size / draws[own]
         return self._by_row(multipliers)
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[Floats]:
@@ -211,6 +216,17 @@ class Design:
 
     def _by_row(self, by_unit: Floats) -> Floats:
         return by_unit if self.clusters is None else by_unit[self.clusters]
+
+
+def _times_drawn(total: int, size: int, rng: np.random.Generator) -> NDArray[np.int32]:
+    """For each of `total` things, in `size` draws. A block at a time stays in the cache."""
+    drawn, starts = np.empty(total, np.int32), np.arange(0, total, _BLOCK_UNITS)
+    lengths = np.diff(starts, append=total)
+    for start, length, count in zip(
+        starts, lengths, rng.multinomial(size, lengths / total), strict=True
+    ):
+        drawn[start : start + length] = np.bincount(rng.integers(length, size=count), None, length)
+    return drawn
 
 
 def _without_lone_units(sizes: Floats) -> Labels:

@@ -24,21 +24,25 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
 
     Each has its standard error. The second is taken row by row, so its error is far smaller.
     """
-    repeats, seen = space.repeats, sum(_held(space, sample) for sample in folds)
+    repeats, seen, held = space.repeats, np.zeros(space.table.n_rows), []
+    for shares in (_held(space, sample) for sample in folds):
+        held.append((own := np.flatnonzero(shares), shares[own]))
+        seen += shares
     if np.sum(seen * repeats.counts) < 2:
         return np.full((n_sizes, len(COLUMNS)), math.nan)
-    rows = np.flatnonzero(seen)
-    design = replace(repeats.design, weights=repeats.weights * repeats.counts)
-    design = design if len(rows) == len(repeats.rows) else design.take(rows)
+    design, rows = replace(repeats.design, weights=repeats.weights * repeats.counts), None
+    if not seen.all():
+        design = design.take(rows := np.flatnonzero(seen))
+    for own, shares in held:
+        shares /= seen[own]
 
-    @functools.lru_cache(max(1, _KEPT_LOSSES // len(rows)))
+    @functools.lru_cache(max(1, _KEPT_LOSSES // len(seen)))
     def plain(size: int) -> Floats:
         losses = np.zeros(len(repeats.rows))
-        for sample, by_size in folds.items():
-            held = _held(space, sample)
-            if len(own := np.flatnonzero(held)):
-                losses[own] += held[own] * row_losses(space, _nearest(by_size, size), own)
-        return losses[rows] / np.take(seen, rows)
+        for by_size, (own, shares) in zip(folds.values(), held, strict=True):
+            if len(own):
+                losses[own] += shares * row_losses(space, _nearest(by_size, size), own)
+        return losses if rows is None else losses[rows]
 
     def losses(size: int) -> Floats:
         """Fixed splits may have been chosen on the held-out rows too, so they gain nothing."""

@@ -25,6 +25,9 @@ RESTARTS = 4
 # A round's effort is counted in jobs, for each leaf of about the modal size.
 _RESTART_JOBS, _FOLD_JOBS, _PILOT_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 4
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
+_MOST_FOR_EVERY_SIZE = (
+    16  # With more leaves, restarts leave the smaller trees to the pooled search.
+)
 # The error has wide plateaus, so its restarts go on for longer, and for longer still if scans are cheap.
 _ROUNDS_FOR_ERROR, _MOST_PATIENCE, _CELLS_FOR_PATIENCE = 40, 8, 30_000
 _PILOTS, _POLISHED, _POLISHED_AT_END = 24, 3, 16
@@ -62,7 +65,8 @@ class _Plan:
 
     def open(self, sample: int, restart: int, is_cancelled: ctypes.c_int32) -> Search:
         seed, limits = (self.samples.seed, 1, sample, restart), Limits(self.deadline, is_cancelled)
-        every_size = sample not in self.samples.resamples and not (restart and self.table.is_long)
+        is_hard = self.table.is_long or self.table.fields["most_leaves"] > _MOST_FOR_EVERY_SIZE
+        every_size = sample not in self.samples.resamples and not (restart and is_hard)
         return Search(self.table, self.samples[sample], seed, every_size, limits, self.card)
 
     def explore(self, search: Search, jobs_per_leaf: int) -> None:
@@ -266,6 +270,8 @@ class _Restarts:
             work(search)
         except Stopped:
             self.was_late = True
+        if self._plan.table.is_long:
+            search.rest()
 
     def _agrees(self, search: Search) -> bool:
         """On long tables, cuts a few rows apart give scores that differ by next to nothing."""

@@ -52,6 +52,7 @@ class Repeats:
             np.rint(np.bincount(merged, counts)),
             totals_by(merged, design.weights),
         )
+        weights = observed if np.array_equal(weights, observed) else weights
         groups, strata = (None if given is None else given[rows] for given in labels)
         statistics = np.ones((whole.shape[1], len(rows)))
         statistics[1:] = unweighted[rows].T

@@ -84,6 +84,10 @@ class Search:
     def explore(self, jobs: int) -> None:
         self._call("explore", False, jobs)
 
+    def rest(self) -> None:
+        """Frees the sums that it remembers, which take much memory on a long table."""
+        self._call("rest", True)
+
     def adopt(self, trees: Sequence[Draft], polished: int, always: bool = False) -> None:
         self._call("adopt", always, *_packed(trees), polished)
 

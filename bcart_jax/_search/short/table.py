@@ -34,11 +34,11 @@ class _Family(NamedTuple):
 
 
 class _SharedVariance(NamedTuple):
-    """Its gamma prior, and what one repeat of each row adds to that."""
+    """Its gamma prior, and twice what one repeat of each row adds to each part of that."""
 
     shape: float
     rate: float
-    by_row: Floats  # [2, rows]
+    by_row: tuple[Floats, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +153,8 @@ class SearchTable:
             self,
             columns=replace(columns, codes=columns.codes[:, rows], bins=columns.bins[rows]),
             fields=fields,
-            shared_variance=shared and shared._replace(by_row=shared.by_row[:, rows]),
+            shared_variance=shared
+            and shared._replace(by_row=tuple(own[rows] for own in shared.by_row)),
             counts=self.counts[rows],
             cluster_rows=first,
         )
@@ -166,7 +167,8 @@ class SearchTable:
             counts = whole * grain
         shape = base = 0.0
         if shared := self.shared_variance:
-            shape, base = np.einsum("ij,j", shared.by_row, counts) + shared[:2]
+            added = [np.einsum("i,i", own, counts) / 2 for own in shared.by_row]
+            shape, base = shared.shape + added[0], shared.rate + added[1]
         first = self.cluster_rows
         return layout.Sample(
             counts=whole,
@@ -201,7 +203,7 @@ def _shared_variance(problem: Problem, repeats: Repeats) -> _SharedVariance | No
     leaf: Any = problem.model.leaf
     if leaf.shared_precision is None:
         return None
-    by_row = np.array([repeats.weights, leaf.row_squares(repeats.statistics)]) / 2
+    by_row = repeats.weights, leaf.row_squares(repeats.statistics)
     return _SharedVariance(leaf.shape, leaf.rate, by_row)
 
 

@@ -56,6 +56,8 @@ BCART_EXPORT int bcart_short_start(Search* search, double seconds, const int32_t
   return Within(search, seconds, [&] { search->Start(from ? search->drafts().Unpack(from) : nullptr); });
 }
 
+BCART_EXPORT int bcart_short_rest(Search* search, double) { return search->Rest(), kDone; }
+
 BCART_EXPORT int bcart_short_explore(Search* search, double seconds, int64_t jobs) {
   return Within(search, seconds, [&] { search->Explore(jobs); });
 }

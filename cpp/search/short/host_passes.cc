@@ -6,6 +6,7 @@ namespace bcart::short_tree {
 namespace {
 
 constexpr int64_t kRowsToRemember = 2048;  // With fewer, looking for a like set costs more than it saves.
+constexpr int64_t kRowsPastCache = 4'000'000;
 constexpr int kSums = -2;  // a kind of recent entry, beside a column and every column
 
 int64_t CacheBytes(const Table& table) { return std::max<int64_t>(96 << 20, 8 * table.n_rows); }
@@ -34,17 +35,22 @@ HostPasses::HostPasses(const Table& table, const Sample& sample, const Deadline&
       n_words_((table.n_rows + 63) / 64),
       starts_(BinStarts(table)),
       held_(n_words_),
-      recent_sums_(Capacity(table, table.n_statistics, 64)),
+      recent_sums_(Capacity(table, table.n_statistics, table.n_rows > kRowsPastCache ? 24 : 64)),
       recent_histograms_(Capacity(table, starts_.back() * table.n_binned, 128)),
       weighed_(kBlockRoom * table.n_binned),
       cells_by_byte_(table.n_bytes) {
   Vectorised([&](auto) { MarkRows(sample.counts, table.n_rows, held_.data(), [](int32_t n) { return n > 0; }); });
 }
 
+void HostPasses::Forget() {
+  recent_sums_.Clear(), recent_histograms_.Clear();
+  masks_.clear(), n_masks_ = 0, mask_at_ = {};
+}
+
 // The result holds until the next call.
 const RowSet& HostPasses::LeftOf(const Rule& rule) {
   if (const auto* found = mask_at_.Find(rule.key)) return **found;
-  if (n_masks_ > std::max<size_t>(2 * kMostLeaves, CacheBytes(table_) / 4 / (8 * n_words_))) n_masks_ = 0, mask_at_ = {};
+  if (n_masks_ > std::max<size_t>(kMostLeaves, CacheBytes(table_) / 4 / (8 * n_words_))) n_masks_ = 0, mask_at_ = {};
   if (n_masks_ == masks_.size()) masks_.emplace_back(n_words_);
   RowSet& mask = masks_[n_masks_++];
   Vectorised([&](auto) {

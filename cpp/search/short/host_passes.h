@@ -20,6 +20,8 @@ class HostPasses : public Passes {
   void Histograms(const Regions& regions, int column, int64_t* cells) override;
   void Zoom(const Regions& regions, int column, Window window, int64_t* cells) override;
 
+  // Frees what it remembers of the rows.
+  void Forget();
   std::vector<int64_t> Totals();
   // Exact, with the levels that are met.
   Notes NotesOf(const Region* region, const Rule& rule, Levels& seen);

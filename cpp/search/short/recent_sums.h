@@ -35,6 +35,8 @@ class RecentSums {
     return &entries_[best];
   }
 
+  void Clear() { entries_.clear(), sketches_.clear(), tags_.clear(); }
+
   // It takes over `rows`, and leaves them as anything.
   void Keep(RowSet& rows, int kind, const int64_t* cells, size_t n_cells) {
     if (!capacity_) return;

@@ -21,6 +21,7 @@ class Search {
 
   Deadline& deadline() { return deadline_; }
   Drafts& drafts() { return drafts_; }
+  void Rest() { host_.Forget(); }
   const BySize& best() const { return graph_->best(); }
   const Scored& Modal() const;
 
