@@ -341,7 +341,8 @@ class _BayesianCART(_Sampled):
             entries = self._short_._entries(with_short)
         for name, (tree, values, _) in self._findings.items():
             entries[f"{name} tree"] = Entry.of(tree, values)
-        average = Entry(self._ensemble, self.missing, calibration=self._calibration)
+        calibrations = self._calibration_, self._own_calibration
+        average = Entry(self._ensemble, self.missing, calibrations=calibrations)
         return entries | {AVERAGE: average}
 
     @property

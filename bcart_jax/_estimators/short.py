@@ -25,6 +25,7 @@ from bcart_jax._estimators.validating import Validated
 from bcart_jax._fitted import Domain, Ensemble, FittedTree
 from bcart_jax._fitted.calibration import Calibration
 from bcart_jax._fitted.draws import Draws
+from bcart_jax._fitted.leaf_intervals import Bounds
 from bcart_jax._model.problem import PROBLEM_SETTINGS, Problem, make_problem, with_max_leaves
 from bcart_jax._model.settings import number, one_of, whole_number
 from bcart_jax._present.fit import FitAccount
@@ -288,7 +289,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         return self.tree_.as_ensemble
 
     def _draws(self, count: int | None = None) -> Draws:
-        bounds = self.tree_.bounds
+        bounds = self.tree_.bounds or Bounds.of_ends(self._domain, self._fitted.leaf_values)
         adjust = functools.partial(bounds.adjusted, self._domain) if bounds else None
         return Draws.of(self._ensemble, count, adjust)
 
@@ -309,7 +310,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         from bcart_jax._summaries.validation.judging import Entry
 
         leaves = self._fitted.shown_values
-        return {SHORT: Entry.of(self.tree_, leaves, self._calibration)}
+        return {SHORT: Entry.of(self.tree_, leaves, (self._calibration_, self._own_calibration))}
 
     def _account(self) -> FitAccount:
         results, trust = self._results(self._result_)

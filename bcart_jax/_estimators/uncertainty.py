@@ -56,7 +56,7 @@ class Uncertain(TreeEstimator):
             raise ValueError("A class has no calibrated interval: ask for a credible one.")
         if not can_calibrate(self._domain):
             raise ValueError(_CENSORED)
-        if (calibration := self._calibration) is None:
+        if (calibration := self._calibration_ or self._own_calibration) is None:
             raise ValueError(
                 "This model is not calibrated, since its fit made no cross-validation. Fit it with "
                 "resamples or --holdout, or call `calibrate` with rows that it has not seen."
@@ -66,10 +66,6 @@ class Uncertain(TreeEstimator):
                 f"It was calibrated with missing={used!r}. Use that, or calibrate anew."
             )
         return calibration
-
-    @property
-    def _calibration(self) -> Calibration | None:
-        return self._calibration_ or self._own_calibration
 
     @property
     def _own_calibration(self) -> Calibration | None:

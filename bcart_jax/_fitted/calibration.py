@@ -22,7 +22,7 @@ from bcart_jax._model.settings import number
 Floats = NDArray[np.float64]
 _MOST_TREES, _MOST_ROWS = 256, 20_000
 _MOST_SCORES = 5_000  # of training rows, which pin a coverage to within 0.007
-_LEAVING_DRAWS = 2000
+_LEAVING_DRAWS = 500
 # Of a draw, over the mean. Without a limit the worst single tree would stand for the whole average.
 _MOST_SHARE = 2.0
 _PRIOR_ROWS = 10  # of the whole tree's mean error, in each leaf

@@ -41,6 +41,19 @@ class Bounds(NamedTuple):
     outputs: NDArray[np.intp]  # the class that each leaf shows
     correlation: float  # between any two leaves' errors, since they may share groups
 
+    @classmethod
+    def of_ends(cls, domain: Domain, found: LeafValues) -> "Bounds | None":
+        """For draws, where a file keeps only the 90% intervals. They are taken as normal."""
+        leaf, ends = domain.leaf, np.array([found.lower, found.upper])
+        if np.isnan(ends).any():
+            return None
+        places = (SCORES / ndtri(0.5 + LEVEL / 2) + 1)[:, None] / 2
+        lower, upper = leaf.modelled(ends)
+        quantiles = leaf.unmodelled(lower + places * (upper - lower)).clip(*leaf.value_range)
+        quantiles = quantiles.clip(0) if ends.min() >= 0 else quantiles
+        quantiles = quantiles[:, None].repeat(found.outputs.max() + 1, axis=1)
+        return cls(found.values[None], quantiles, found.outputs, 0.0)
+
     def interval(self, level: float) -> NDArray[np.float64]:
         """`[2, output, leaf]`. It holds the value."""
         score = ndtri(0.5 + number(level, "The interval's level", above=0, below=1) / 2)

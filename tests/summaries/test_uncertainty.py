@@ -4,6 +4,7 @@ import functools
 import io
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,17 @@ def test_a_short_trees_draws_have_its_leaves_intervals():
     short, (X, _) = short_fit(), prices(120)
     expected = short.leaves_.loc[short.apply(X), ["lower", "upper"]]
     np.testing.assert_allclose(short.predict_interval(X), expected, rtol=0.01)
+
+
+@pytest.mark.parametrize("task", ["regressor", "classifier"])
+def test_the_draws_of_a_file_of_format_2_keep_its_intervals(task):
+    folder = Path(__file__).parents[1] / "saved_models"
+    short, rows = load(folder / f"format_2/short_{task}.npz"), pd.read_csv(folder / "rows.csv")
+    X = rows[short.feature_names_in_]
+    expected = short.leaves_.loc[short.apply(X), ["lower", "upper"]]
+    found = short.predict_interval(X).reshape(len(X), -1, 2)
+    shown = short._fitted.leaf_values.outputs[short.leaves_.index.get_indexer(expected.index)]
+    np.testing.assert_allclose(found[np.arange(len(X)), shown], expected, atol=0.005)
 
 
 def test_a_linear_leafs_intervals_are_those_of_least_squares():

@@ -42,14 +42,14 @@ class Entry(NamedTuple):
     trees: Ensemble
     missing: str = "learned"
     leaves: LeafValues | None = None  # of a single tree
-    calibration: Calibration | None = None
+    calibrations: Sequence[Calibration | None] = ()  # The first that these rows can test is used.
     tree: FittedTree | None = None  # if it is a single tree
 
     @classmethod
     def of(
-        cls, tree: FittedTree, leaves: LeafValues, calibration: Calibration | None = None
+        cls, tree: FittedTree, leaves: LeafValues, calibrations: Sequence[Calibration | None] = ()
     ) -> Self:
-        return cls(tree.as_ensemble, leaves=leaves, calibration=calibration, tree=tree)
+        return cls(tree.as_ensemble, leaves=leaves, calibrations=calibrations, tree=tree)
 
 
 def judge(
@@ -240,13 +240,13 @@ def _cautions(domain: Domain, event: int | None, counts: np.ndarray) -> list[str
 def _coverage(entries: Mapping[str, Entry], rows: Rows) -> pd.DataFrame:
     table = []
     for name, entry in entries.items():
-        trees, own = entry.trees, entry.calibration
-        bounds = {}
-        if (
+        trees, bounds = entry.trees, {}
+        usable = (
             own
-            and own.missing == entry.missing
-            and not own.has_seen(trees, rows.X, rows.y, rows.design)
-        ):
+            for own in filter(None, entry.calibrations)
+            if own.missing == entry.missing and not own.has_seen(trees, rows.X, rows.y, rows.design)
+        )
+        if own := next(usable, None):
             for level in filter(own.reaches, _LEVELS):
                 bounds["calibrated", level] = own.interval(trees, rows.X, level)
         for level in _LEVELS:
