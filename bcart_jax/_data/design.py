@@ -136,13 +136,18 @@ class Design:
             multipliers[own] *= total / size if total == n_units else total / size / draws[own]
         return self._by_row(multipliers)
 
-    def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[Floats]:
+    def folds(
+        self, n_folds: int, rng: np.random.Generator, classes: np.ndarray | None = None
+    ) -> Iterator[Floats]:
         """For each fold, the share of each row's weight that it holds out.
 
         Whole clusters are dealt out, stratum by stratum. Observations that share a row are parted.
+        Without clusters, each of the rows' `classes` is dealt out evenly too.
         """
         draws, strata = self.draws, self._units.strata
         order, places = rng.permutation(len(draws)), np.empty(len(draws), np.int32)
+        if classes is not None and self.clusters is None:
+            order = order[classes[order].argsort(kind="stable")]
         if strata is not None:
             order = order[strata[order].argsort(kind="stable")]
         places[order] = np.arange(len(draws)) % n_folds

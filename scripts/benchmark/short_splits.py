@@ -20,7 +20,7 @@ Random = np.random.Generator
 
 
 class Noise(NamedTuple):
-    """`draw` takes each row's signal, which is 0, 1 or 2 steps, and a column that scales none."""
+    """`draw` takes each row's signal, which is 0, 1 or 2 steps, and a column that has none."""
 
     draw: Callable[[Random, np.ndarray, np.ndarray], np.ndarray]
     leaf: str | None = None
@@ -32,7 +32,7 @@ def _counts(rng: Random, signal: np.ndarray, _: np.ndarray) -> np.ndarray:
 
 
 def _claims(rng: Random, signal: np.ndarray, _: np.ndarray) -> np.ndarray:
-    return (rng.random(len(signal)) < 0.08 * 2.2**signal) * rng.lognormal(6, 1, len(signal))
+    return (rng.random(len(signal)) < 0.08 * 3**signal) * rng.lognormal(6, 1, len(signal))
 
 
 def _classes(rng: Random, signal: np.ndarray, _: np.ndarray) -> np.ndarray:
@@ -42,7 +42,7 @@ def _classes(rng: Random, signal: np.ndarray, _: np.ndarray) -> np.ndarray:
 
 # The rule was chosen on the first six.
 NOISES = {
-    "normal": Noise(lambda rng, signal, _: rng.normal(0.3 * signal)),
+    "normal": Noise(lambda rng, signal, _: rng.normal(0.35 * signal)),
     "lognormal": Noise(lambda rng, signal, _: rng.lognormal(0.6 * signal, 1.2)),
     "mostly zero": Noise(_claims),
     "overdispersed counts": Noise(_counts, "poisson"),
@@ -74,17 +74,19 @@ SHUFFLED = {
 NAMES = [*NOISES, *SHUFFLED]
 _ROWS, _MOST_REAL_ROWS = 1000, 2000
 _TRUE = {"a", "b"}
+_WITH_POSTERIOR = "normal", "lognormal", "two classes"
 Trial = tuple[pd.DataFrame, np.ndarray]
 
 
 def measure(name: str, short: bool) -> cases.Rows:
     trials = 40 if short else 200
     noise = NOISES.get(name, Noise(_claims))
+    losses = ["robust", *["posterior"] * (name in _WITH_POSTERIOR)]
     if name in SHUFFLED:
         pure, with_signal = list(_shuffled(name, trials)), []
     else:
         pure, with_signal = ([simulated(name, k, own) for k in range(trials)] for own in (0, 1))
-    for method, used, seconds in _methods(noise, [*pure, *with_signal]):
+    for method, used, seconds in _methods(noise, losses, [*pure, *with_signal]):
         found = pd.Series(used[trials:], dtype=object)
         yield {
             "Noise": name,
@@ -122,9 +124,11 @@ def _shuffled(name: str, trials: int) -> Iterator[Trial]:
         yield rows.iloc[:, kept], np.random.default_rng(seed).permutation(rows[target])
 
 
-def _methods(noise: Noise, trials: list[Trial]) -> Iterator[tuple[str, list[set[str]], Any]]:
+def _methods(
+    noise: Noise, losses: list[str], trials: list[Trial]
+) -> Iterator[tuple[str, list[set[str]], Any]]:
     """Each one's name, the columns that it splits on in each trial, and its time."""
-    for loss in "robust", "posterior":
+    for loss in losses:
         model, started = short_tree(noise.task, leaf=noise.leaf, loss=loss), time.process_time()
         model.set_params(resamples=0)
         with warnings.catch_warnings(action="ignore"):

@@ -174,7 +174,7 @@ def test_a_letter_that_the_usual_font_lacks_comes_from_another():
     """One of matplotlib's own fonts has this one."""
     X = pd.DataFrame({"の": np.arange(60) % 3})
     model = ShortTreeRegressor(resamples=2, random_state=0).fit(X, X["の"] + np.sin(X.index) / 9)
-    for ax in plots.tree(model), *plots.rivals(model, model.sizes_["tree"][:2].tolist()):
+    for ax in plots.tree(model), *plots.rivals(model):
         ax.figure.savefig(io.BytesIO(), format="png")
 
 

@@ -28,11 +28,11 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
 _MOST_FOR_EVERY_SIZE = (
     16  # With more leaves, restarts leave the smaller trees to the pooled search.
 )
-# The error has wide plateaus, so its restarts go on for longer, and for longer still if scans are cheap.
+# The error has wide plateaus, so its restarts go on for longer, above all where scans are cheap.
 _ROUNDS_FOR_ERROR, _MOST_PATIENCE, _CELLS_FOR_PATIENCE = 40, 8, 30_000
 _PILOTS, _POLISHED, _POLISHED_AT_END = 24, 3, 16
 _SCOUTED_ROWS, _CLOSE_TREES = 12_000, 6  # of a long table
-# Under resampling, two trees' difference in weight has a deviation near the root of half their gain.
+# Under resampling, two trees' weights drift apart by about the root of half their gain.
 _REACH = 2.0
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
 _RESAMPLES_BEFORE_FOLDS = 10  # so that a time limit leaves some of each

@@ -77,11 +77,17 @@ class Samples:
     """
 
     def __init__(
-        self, design: Design, n_resamples: int, with_folds: bool, seed: int, are_sets: bool
+        self,
+        design: Design,
+        n_resamples: int,
+        with_folds: bool,
+        seed: int,
+        are_sets: bool,
+        classes: NDArray[Any] | None,
     ) -> None:
         self.resamples = range(1, 1 + n_resamples)
         self.folds = range(self.resamples.stop, self.resamples.stop + _FOLDS * with_folds)
-        self.seed, self.design = seed, design
+        self.seed, self.design, self._classes = seed, design, classes
         self.are_sets = are_sets  # whether the leaf model takes each row once at most
         self._kept: dict[int, NDArray[Any]] = {}
 
@@ -103,7 +109,7 @@ class Samples:
     def _draw(self, index: int) -> Floats:
         design = self.design
         if index in self.folds:
-            held = design.folds(_FOLDS, np.random.default_rng([self.seed, 0]))
+            held = design.folds(_FOLDS, np.random.default_rng([self.seed, 0]), self._classes)
             share = next(itertools.islice(held, index - self.folds.start, None))
             return design.counts - np.rint(design.counts * share)
         counts = design.resample(np.random.default_rng([self.seed, 0, index]))

@@ -36,7 +36,11 @@ class Space:
         cls, problem: Problem, ranks: Ranks, loss: str, resamples: int, with_folds: bool, seed: int
     ) -> Self:
         leaf, repeats = problem.model.leaf, Repeats.of(problem, ranks)
-        samples = Samples(repeats.design, resamples, with_folds, seed, leaf.takes_rows_once)
+        y = problem.data.y
+        classes = None if problem.data.classes is None else y.astype(np.uint16)[repeats.rows]
+        samples = Samples(
+            repeats.design, resamples, with_folds, seed, leaf.takes_rows_once, classes
+        )
         columns = Columns.of(problem, ranks, repeats.rows, _bin_bits(leaf, repeats))
         table = SearchTable.of(problem, ranks, repeats, columns, loss)
         return cls(problem, ranks, repeats, samples, loss, _linearised(table, repeats))
