@@ -84,7 +84,7 @@ _REFERENCE = """
     steps : int, optional
         One chain's proposals, warm-up included. By default, until converged or out of budget.
     max_time : float, optional
-        Seconds after which sampling stops, and the draws so far are summarised.
+        Seconds for the whole fit. Sampling stops in time to summarise the draws so far.
     device : "cpu" or "gpu", optional
     back_end : "auto", "kernel" or "xla"
     missing : "learned", "surrogate" or "stop"
