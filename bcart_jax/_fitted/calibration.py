@@ -22,9 +22,9 @@ from bcart_jax._model.settings import number
 Floats = NDArray[np.float64]
 _MOST_TREES, _MOST_ROWS = 256, 20_000
 _MOST_SCORES = 5_000  # of training rows, which pin a coverage to within 0.007
-_LEAVING_DRAWS = 500
-# Of a draw, over the mean. Without a limit the worst single tree would stand for the whole average.
-_MOST_SHARE = 2.0
+# Chains that have not mixed differ for reasons other than any one row. So each run of neighbouring
+# draws keeps its share, and no draw counts for more than so many times its run's mean.
+_RUNS, _DRAWS_IN_A_RUN, _MOST_SHARE = 8, 64, 2.5
 _PRIOR_ROWS = 10  # of the whole tree's mean error, in each leaf
 # For normal noise of varying size, the mean width at 90% is least near 0.6. Spreads are estimates,
 # which lowers that.
@@ -170,15 +170,17 @@ def _errors(trees: Ensemble, rows: _Rows, weights: Floats) -> Floats:
 
 def _left_out(trees: Ensemble, rows: _Rows, weights: Floats, missing: str) -> Floats:
     """By importance sampling: a draw counts the more, the worse it fits the row."""
-    draws, leaf, found = trees.resampled(_LEAVING_DRAWS), trees.domain.leaf, []
+    draws, leaf, found = trees.resampled(_RUNS * _DRAWS_IN_A_RUN), trees.domain.leaf, []
     parameters = draws.draw_parameters(np.random.default_rng(0))
     for at, own in draws.at_rows(parameters, rows.codes, missing):
         features = None if rows.features is None else rows.features[..., at]
         surprise = -weights[at] * leaf.log_density(own, features, rows.y[at]).clip(-1e100)
-        shares = np.exp(surprise - surprise.max(axis=0))
+        surprise = surprise.reshape(_RUNS, _DRAWS_IN_A_RUN, -1)
+        shares = np.exp(surprise - surprise.max(axis=1, keepdims=True))
         for _ in range(5):
-            shares = shares.clip(max=_MOST_SHARE * shares.mean(axis=0))
-        found.append(np.average(leaf.predict(own, features)[0], 0, shares))
+            shares = shares.clip(max=_MOST_SHARE * shares.mean(axis=1, keepdims=True))
+        predicted = leaf.predict(own, features)[0].reshape(shares.shape)
+        found.append(np.average(predicted, 1, shares).mean(axis=0))
     return np.concatenate(found)[: len(weights)]
 
 

@@ -15,7 +15,7 @@ from scripts.benchmark.short_tables import load
 NAMES = ["ames", "Wage", "Carseats", "BudgetFood", "College"]
 _LEVELS = 0.5, 0.8, 0.9
 _MOST_FITTED, _MOST_NEW = 1000, 1500
-_ROWS_IN_ALL = 1500  # that are fitted, over the repeats
+_LEAST_REPEATS, _ROWS_IN_ALL = 5, 1500  # that are fitted, over the repeats
 
 
 def measure(name: str, short: bool) -> cases.Rows:
@@ -27,7 +27,7 @@ def measure(name: str, short: bool) -> cases.Rows:
     }
     for kind, model in models.items():
         found = []
-        for seed in range(1 if short else -(-_ROWS_IN_ALL // size)):
+        for seed in range(1 if short else max(_LEAST_REPEATS, -(-_ROWS_IN_ALL // size))):
             fitted, new = np.split(np.random.default_rng(seed).permutation(len(y)), [size])
             X_new, y_new = X.iloc[new[:_MOST_NEW]], y.to_numpy()[new[:_MOST_NEW]]
             with warnings.catch_warnings(action="ignore"):
