@@ -26,6 +26,7 @@ Keys = NDArray[np.uint64]
 _ODD = 0x9E3779B97F4A7C15
 _BANDS = 2, *(4**power for power in range(1, 16))  # Lines that stand about as often are one band.
 _PROBES = 1000  # lines that speak for a band
+_LENT_LINES = 3
 _PLAUSIBLE = 0.1  # the chance of a coincidence at which a band's repeats are evidence
 _DENSE = 0.25  # and that, over all lines, at which every band's are
 _STRAY_SHARE = 0.05  # So few pairs and triples change no result, whatever they are.
@@ -102,7 +103,9 @@ class Lines:
             best = np.maximum(best, np.bincount(band, chances) / np.bincount(band).clip(1))
             if best @ sizes >= _DENSE * len(keys):
                 return everywhere
-        return best
+        # A band of a line or two may lack neighbours by chance, so the band below has a say.
+        lent = (sizes[2:] * best[2:] + _LENT_LINES * best[1:-1]) / (sizes[2:] + _LENT_LINES)
+        return np.append(best[:2], np.maximum(best[2:], lent))
 
 
 def raw_columns(X: Any, schema: Schema, codes: NDArray[np.uint16]) -> Iterator[np.ndarray]:

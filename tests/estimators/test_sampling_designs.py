@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from bcart_jax import ShortTreeClassifier, ShortTreeRegressor, load
 from bcart_jax.methods import compare
+from tests.search.spaces import mixed_table
 from tests.small_fits import assert_same_draws, regressor, steps_table, unconverged
 
 pytestmark = unconverged
@@ -207,3 +208,10 @@ def test_compared_methods_never_see_a_held_out_rows_copy_or_group():
         found = compare(methods, table, noise, **labels)
         assert found["loss"].idxmin() == "mean"
         assert found["error"]["mean"] == pytest.approx(np.sqrt(1 / 400), rel=0.25)
+
+
+def test_one_frequent_row_among_honest_pairs_is_no_copy():
+    table, outcome = mixed_table(70, 3)
+    fitted = ShortTreeClassifier(**QUICK).fit(table, pd.qcut(outcome, 3, labels=False))
+    assert table.value_counts(dropna=False).max() >= 4
+    assert not any("copies" in notice for notice in fitted.notices_)
