@@ -120,7 +120,7 @@ def test_an_unconverged_run_warns_and_shows_its_progress(capsys):
         ({"leaf": "categorical"}, "do not suit regression"),
         ({"missing": "surrogates"}, "Did you mean 'surrogate'"),
         ({"steps": 0}, "steps must be a whole number"),
-        ({"random_state": -1}, "seed must be"),
+        ({"random_state": -1}, "random_state must be"),
     ],
 )
 def test_bad_settings_are_named(params, message):

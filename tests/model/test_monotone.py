@@ -152,7 +152,7 @@ def predictors():
     """Everything that predicts, from a regression and from two classes."""
     X, y = table(120, values=40)
     found, shared = [], {"monotonic_cst": DIRECTIONS, "min_samples_leaf": 2, "random_state": 0}
-    short = ShortTreeRegressor(max_leaves=12, resamples=8, **shared).fit(X, y)
+    short = ShortTreeRegressor(max_leaves=12, resamples=8, loss="posterior", **shared).fit(X, y)
     two = ShortTreeClassifier(loss="error", resamples=0, **shared).fit(X, y > y.median())
     model = regressor(max_leaves=16, **shared).fit(X, y)
     trees = [*short.sizes_["tree"], *short.rivals_["tree"], *model.posterior_.top_trees[:5]]
@@ -181,7 +181,8 @@ def test_a_named_event_is_what_rises_and_a_file_keeps_the_constraints(tmp_path):
     X = pd.DataFrame({"debt": np.arange(60.0), "region": np.resize(["north", "south"], 60)})
     y = np.where(X["debt"] > 40, "bad", "good")
     shared = {"resamples": 0, "top_splits": "region = south", "random_state": 0}
-    assert ShortTreeClassifier(monotonic_cst=[1, 0], **shared).fit(X, y).tree_.n_leaves == 2
+    opposed = ShortTreeClassifier(monotonic_cst=[1, 0], event="good", **shared).fit(X, y)
+    assert opposed.tree_.n_leaves == 2
     short = ShortTreeClassifier(monotonic_cst={"debt": 1}, event="bad", **shared).fit(X, y)
     short.save(tmp_path / "short.npz")
     loaded = load(tmp_path / "short.npz")
@@ -196,8 +197,8 @@ def test_a_run_goes_on_only_under_its_own_constraints(tmp_path):
     regressor(**constraints).fit(*table(30)).save(path := tmp_path / "model.npz")
     longer = regressor(steps=2100).fit(*table(30), resume=path)
     for model in (longer, load(path).run_longer(2100)):
-        assert str(model.modal_tree_).startswith("age <= 0.6")
-        assert str(model.short_tree(resamples=0).tree_).startswith("age <= 0.6")
+        assert str(model.modal_tree_).startswith("1) age <= 0.6")
+        assert str(model.short_tree(resamples=0).tree_).startswith("1) age <= 0.6")
     for other in ({"monotonic_cst": {"dose": 1}}, {"top_splits": "colour = red"}):
         with pytest.raises(ValueError, match="other monotonic_cst or top_splits"):
             regressor(**other).fit(*table(30), resume=path)

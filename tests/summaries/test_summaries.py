@@ -37,8 +37,8 @@ def test_a_split_is_supported_wherever_it_stands_and_exact_only_on_the_same_rows
     found = support_table(PROBLEM, ensemble_of(PROBLEM, draws), tree_of(PROBLEM, tree), level=0.9)
     assert found.index.tolist() == [0, 2]
     assert found.to_numpy().tolist() == [
-        [1, "x", "x <= 2.5", 24, 0.6, 0.2, 1.5, 2.5, 3.5],
-        [3, "z", "z <= 0.5", 12, 0.6, 0.2, 0.5, 0.5, 0.5],
+        [1, "x", "x <= 2.5", 24, 0.6, 0.2, 1.5, 2.5, 3.5, ()],
+        [3, "z", "z <= 0.5", 12, 0.6, 0.2, 0.5, 0.5, 0.5, ()],
     ]
 
 

@@ -96,7 +96,7 @@ def test_a_bayesian_regression_gets_its_average_its_residuals_and_its_coverage(t
     bands = found.residuals.query("model == 'average'")
     assert np.average(bands["mean"], weights=bands["rows"]) == pytest.approx(errors.mean())
     for row in found.coverage.query("model == 'average'").itertuples():
-        lower, upper = model.predict_interval(X, row.level, "predictive").T
+        lower, upper = model.predict_interval(X, row.level, row.kind).T
         assert row.covered == pytest.approx(y.between(lower, upper).mean())
     assert [ax.get_ylabel() for ax in plots.validation(model)][1] == "Observed less predicted"
 
