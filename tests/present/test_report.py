@@ -171,11 +171,12 @@ def test_a_clients_report_is_in_their_words_and_prints(for_a_client, page, tmp_p
     for_a_client.save(tmp_path / "model")
     flags = "--unit", "pay=$", "--unit", "price=<i>€", "--format", "pay=,.0f", "--title", SCRIPT
     flags += "--label", "owns=<b>Owner</b> $x$", "--format", "price=,.0f"
+    flags += "--format", "half=.0f"  # It has no decimals, but a cut stays exact.
     assert bcart_report(tmp_path / "model", "--out", tmp_path / "page.html", *flags).exit_code == 0
     page.goto((tmp_path / "page.html").as_uri())
     text, _, appendix = page.inner_text("body").partition("Appendix, for the analyst")
     assert page.title() == SCRIPT and page.locator("script, b, i").count() == 0
-    assert "pay ≤ $1,501.5" in text  # The format has no decimals, but a cut stays exact.
+    assert "pay ≤ $1,500" in text
     for words in "<b>Owner</b> $x$: yes", "town: group 1", "town: all but group 1", "half > 0.5":
         assert words in text
     assert "Group 1 of town: Town number 0, Town number 1, Town number 2," in text
