@@ -24,7 +24,7 @@ _MOST_TREES, _MOST_ROWS = 256, 20_000
 _MOST_SCORES = 5_000  # of training rows, which pin a coverage to within 0.007
 # Chains that have not mixed differ for reasons other than any one row. So each run of neighbouring
 # draws keeps its share, and no draw counts for more than so many times its run's mean.
-_RUNS, _DRAWS_IN_A_RUN, _MOST_SHARE = 8, 64, 2.5
+_RUNS, _DRAWS_IN_A_RUN, _MOST_SHARE = 8, 64, 3.5
 _PRIOR_ROWS = 10  # of the whole tree's mean error, in each leaf
 # For normal noise of varying size, the mean width at 90% is least near 0.6. Spreads are estimates,
 # which lowers that.

@@ -22,7 +22,7 @@ from bcart_jax._search.short.samples import Floats, Repeats
 
 SIGNIFICANCE = 0.05
 # Of the choices at a split that shows nothing itself, and so may have been made for those below it.
-_OPENING_SHARE = 0.5
+_OPENING_SHARE = 0.8
 _MOST_SCORE = 38.0  # past which a normal tail is 0
 _TINY = 1e-300
 
@@ -53,12 +53,11 @@ class Differences:
         tests, log_p = self._log_tests[tree.tree.rules.column[:n_splits]], log_ndtr(-scores)
         p_values, inherited = np.empty(n_splits), np.zeros(layout.width)
         for slots, nodes, left, right in layout.levels:
-            own = tests[slots]
-            tests[slots] = own + inherited[nodes]
+            tests[slots] += inherited[nodes]
             expected = 2 * np.exp((log_p[slots] + tests[slots]).clip(max=10))
             p_values[slots] = -np.expm1(-expected)
             opens = p_values[slots] > SIGNIFICANCE
-            inherited[left] = inherited[right] = opens * _OPENING_SHARE * own
+            inherited[left] = inherited[right] = opens * _OPENING_SHARE * tests[slots]
         return SplitTests(p_values, scores, -ndtri_exp(math.log(SIGNIFICANCE / 2) - tests))
 
 
