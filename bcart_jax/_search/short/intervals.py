@@ -29,7 +29,7 @@ _Z = float(ndtri(0.5 + LEVEL / 2))
 # and the doubt about that. It is near 0 at a sharp step, and near 1 on a smooth slope.
 _OPTIMISM, _DOUBT = 0.45, 0.15
 _NEAR_THRESHOLD = 0.5  # the further optimism of a split that may all be luck
-_MOST_LUCK = 0.6  # of a difference. With the leaf's own reach, that passes the node above
+_MOST_LUCK = 0.6  # of a difference. With the leaf's own reach, that is about all of it
 _UNSEEN_SKEW = 1.25  # A sample shows less skew than its population has.
 _PRIOR_EVENTS = 0.5  # that the table's noise is worth, in the size of a leaf's large residuals
 _PRIOR_DEGREES = 2.0  # that independent rows are worth, against a design that claims less variance
@@ -130,28 +130,7 @@ class Inference:
         unit = float(np.abs(residuals).max()) or 1.0
         residuals /= unit
         noise = _noise(design, leaves, weights, residuals, bases, values[None])
-
-        total = partial(totals_by, leaves)
-        # A small leaf often lacks the rare large outcomes that it is prone to. So their size, over
-        # that of a leaf's usual residuals, is learned from the whole table.
-        squares = heft * residuals**2
-        first, second = total(heft * np.abs(residuals)), total(squares).clip(_TINY)
-        third = total(squares * residuals)
-        reach = total(heft * weights) / total(heft)
-        events, sizes = first**2 / second / reach / 4, second / first.clip(_TINY)
-        sizes = np.where(first > 1e-12 * total(heft), sizes, 1.0)
-        events = np.where(first > 1e-12 * total(heft), events, 0.0)
-        doubt = _PRIOR_EVENTS / (events + _PRIOR_EVENTS)
-        sizes = sizes ** (1 - doubt) * (second.sum() / max(first.sum(), _TINY)) ** doubt
-        sizes = sizes.clip(1e-50) * bool(first.any())
-        usual = np.where(events > 0, sizes, np.inf)
-        skew = _UNSEEN_SKEW * (third / usual**3).sum() / max((second / usual**2).sum(), _TINY)
-        squares *= weights
-        independent = total(squares).clip(_TINY)
-        own = total(squares * weights * residuals) / independent / bases
-        signs, borrowed = np.array([[-1], [1]]), sizes * reach / bases
-        slopes = np.maximum(signs * own, np.maximum(signs * skew, doubt) * borrowed)
-        slopes *= np.maximum(noise.variance * bases**2 / independent, 1) ** (events > 0)
+        slopes, skew = _slopes(noise, leaves, weights, heft, residuals)
         return noise._replace(errors=noise.errors * unit, slopes=slopes, unit=unit, skew=skew)
 
     def _of_classes(self, leaves: Leaves, n_leaves: int) -> tuple[NDArray[np.intp], _Noise]:
@@ -204,6 +183,34 @@ def _noise(
     return _Noise(
         values, bases, rows, np.sqrt(plain) / bases, variance, degrees, 0 * rows, correlation
     )
+
+
+def _slopes(
+    noise: _Noise, leaves: Leaves, weights: Floats, heft: Floats, residuals: Floats
+) -> tuple[Floats, float]:
+    """How fast each leaf's variance grows as its value moves, and the table's skew.
+
+    A small leaf often lacks the rare large outcomes that it is prone to. So their size, over that
+    of a leaf's usual residuals, is learned from the whole table.
+    """
+    total, squares = partial(totals_by, leaves), heft * residuals**2
+    first, second = total(heft * np.abs(residuals)), total(squares).clip(_TINY)
+    row_weight, varies = total(heft * weights) / total(heft), first > 1e-12 * total(heft)
+    # If all but a few outcomes are alike, these are the number and the size of those few.
+    events = np.where(varies, first**2 / second / row_weight / 4, 0.0)
+    sizes = np.where(varies, second / first.clip(_TINY), 1.0)
+    unknown = _PRIOR_EVENTS / (events + _PRIOR_EVENTS)
+    sizes = sizes ** (1 - unknown) * (second.sum() / max(first.sum(), _TINY)) ** unknown
+    sizes = sizes.clip(1e-50) * bool(first.any())
+    usual = np.where(varies, sizes, np.inf)
+    skew = (total(squares * residuals) / usual**3).sum() / max((second / usual**2).sum(), _TINY)
+    skew, signs = _UNSEEN_SKEW * float(skew), np.array([[-1], [1]])
+
+    independent = total(squares * weights).clip(_TINY)
+    own = signs * total(squares * weights**2 * residuals) / independent
+    borrowed = np.maximum(signs * skew, unknown) * sizes * row_weight
+    design_effect = np.maximum(noise.variance * noise.bases**2 / independent, 1) ** varies
+    return np.maximum(own, borrowed) * design_effect / noise.bases, skew
 
 
 def _quantiles(tree: FittedTree, noise: _Noise, tests: SplitTests, sought: Floats | None) -> Floats:
