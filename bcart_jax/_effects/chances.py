@@ -30,7 +30,7 @@ class Overlap(NamedTuple):
 def with_chances(trial: Trial, least: int, seed: int, clock: Clock) -> Overlap:
     """`least` is the fewest rows of an arm that tell anything."""
     trial.check_arms(least)
-    is_estimated = trial.design.propensity is None and not trial.design.randomised
+    is_estimated = trial.design.estimates_chances
     if is_estimated:
         trial = replace(trial, chances=_estimated(trial, np.random.default_rng([seed, 4]), clock))
     elif trial.design.propensity is None:

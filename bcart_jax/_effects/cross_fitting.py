@@ -1,6 +1,7 @@
 """Predictions for each row from models that never saw its group: splines, and then boosting."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ from bcart_jax._data import MISSING, TrainingData
 from bcart_jax._effects.clock import Clock
 
 _FOLDS = 5
-_MOST_FEATURES, _MOST_LEVELS = 300, 100
+_MOST_FEATURES, _MOST_LEVELS, _COLUMNS_IN_PRODUCTS = 300, 100, 6
 _MOST_LEARNT = 100_000  # More rows would hardly lessen the scores' noise.
-_EVIDENCE_STEPS, _NEWTON_STEPS = 6, 4
-_ROWS_FOR_BOOSTING, _BLOCK_ROWS = 100, 1 << 18
+_EVIDENCE_STEPS, _NEWTON_STEPS, _UNDERSMOOTHING = 5, 4, 10
+_ROWS_FOR_BOOSTING, _BOOSTING_BINS, _BLOCK_ROWS = 100, 64, 1 << 18
+_WORTH_BOOSTING = 0.005  # the share of the first fold's errors that it must explain
 _MOST_SHARED = 0.9  # of the outcome's variance, within a group
 _SHARE_OF_TIME = 0.25  # after which no further booster is begun
 
@@ -78,11 +80,20 @@ class CrossFitter:
         predicted = self._predict(weights, ends) - means[self._fold]
         return target.mean() + _useful_part(predicted, target - target.mean())
 
-    def with_interactions(self, target: Floats) -> Floats:
-        weights, _, ends = self._least_squares(target)
-        additive = self._predict(weights, ends)
-        additive = target.mean() + _useful_part(additive - target.mean(), target - target.mean())
-        return additive + self._boosted(target, additive, (self._basis @ weights.T).clip(*ends).T)
+    def with_interactions(self, target: Floats, may_confound: bool) -> tuple[Floats, float]:
+        """The predictions, and a guess at the variance of the signal that they miss.
+
+        That is the splines' own error, and as much again as boosting found. What shrinkage leaves
+        of a confounder is a bias, which is worse than a little noise.
+        """
+        weights, _, ends = self._least_squares(target, _UNDERSMOOTHING if may_confound else 1)
+        additive, mean = self._predict(weights, ends), target.mean()
+        fitted, learnt = (self._basis @ weights.T).clip(*ends).T, target[self._learnt]
+        optimism = np.mean((learnt - additive[self._learnt]) ** 2)
+        optimism -= np.mean((learnt - fitted) ** 2, where=self._training)
+        additive = additive if may_confound else mean + _useful_part(additive - mean, target - mean)
+        rest = self._boosted(target, additive, fitted)
+        return additive + rest, max(float(optimism), 0) / 2 + float(np.mean(rest**2))
 
     def chance_of(self, flags: NDArray[np.bool_]) -> Floats:
         weights = np.array([self._logistic(flags[self._learnt], own) for own in self._training])
@@ -91,15 +102,14 @@ class CrossFitter:
         rest = self._boosted(flags.astype(float), chance, expit(weights @ self._basis.T))
         return expit(index + rest / np.maximum(chance * (1 - chance), np.abs(rest) / 2 + 1e-9))
 
-    def _least_squares(self, target: Floats) -> tuple[Floats, Floats, Floats]:
+    def _least_squares(self, target: Floats, lenience: float = 1) -> tuple[Floats, Floats, Floats]:
         """By fold: the features' weights, the mean, and the least and the greatest target."""
         target, found = target[self._learnt], []
         for training, gram in zip(self._training, self._grams, strict=True):
             own = target[training]
             centred = self._apart(target - own.mean()) * training
-            weights = _ridge(
-                gram, centred @ self._independent, centred @ centred, len(own), self._block
-            )
+            sums = gram, centred @ self._independent, centred @ centred
+            weights = _ridge(*sums, len(own), self._block, lenience)
             weights[0] += own.mean()
             found.append((weights, own.mean(), (own.min(), own.max())))
         weights, means, ends = map(np.array, zip(*found, strict=True))
@@ -136,7 +146,7 @@ class CrossFitter:
             learning_rate=0.2,
             max_leaf_nodes=int(np.clip(len(rows) ** (1 / 3) / 1.5, 4, 31)),
             min_samples_leaf=10,
-            max_bins=63,
+            max_bins=_BOOSTING_BINS + 1,
             early_stopping=True,
             validation_fraction=0.2,
             n_iter_no_change=6,
@@ -146,11 +156,16 @@ class CrossFitter:
         # The booster fails on a column that has no value in the rows that it draws.
         is_sparse = (learnt != MISSING).sum(axis=1, keepdims=True) < _ROWS_FOR_BOOSTING / 2
         varying = np.ptp(learnt, axis=1) > 0
+        widths = (
+            learnt.max(axis=1, where=learnt != MISSING, initial=0)[:, None] // _BOOSTING_BINS + 1
+        )
+        edges = np.quantile(additive[rows], np.arange(1, _BOOSTING_BINS) / _BOOSTING_BINS)
 
         def table(own: NDArray[np.intp], predicted: Floats) -> Floats:
+            """Binned already, which spares the booster a third of its time."""
             codes = self._codes[:, own]
-            columns = np.where(codes == MISSING, np.where(is_sparse, -1, np.nan), codes)
-            return np.vstack([columns[varying], predicted]).T
+            columns = np.where(codes == MISSING, np.where(is_sparse, -1, np.nan), codes // widths)
+            return np.vstack([columns[varying], edges.searchsorted(predicted)]).T
 
         for fold, training in enumerate(self._training):
             if self._clock.is_past(_SHARE_OF_TIME):
@@ -161,6 +176,10 @@ class CrossFitter:
             for start in range(0, len(held), _BLOCK_ROWS):
                 block = held[start : start + _BLOCK_ROWS]
                 rest[block] = booster.predict(table(block, additive[block]))
+            missed = target[held] - additive[held]
+            useful = _useful_part(rest[held], missed)
+            if not fold and useful @ missed < _WORTH_BOOSTING * (missed @ missed):
+                return np.zeros(len(target))
         return _useful_part(rest, target - additive)
 
 
@@ -181,7 +200,12 @@ def _decorrelating(groups: NDArray[np.int32] | None, outcome: Floats) -> Callabl
 
 
 def _ridge(
-    gram: Floats, products: Floats, squares: float, n_rows: int, block: NDArray[np.intp]
+    gram: Floats,
+    products: Floats,
+    squares: float,
+    n_rows: int,
+    block: NDArray[np.intp],
+    lenience: float = 1,
 ) -> Floats:
     """Each block of features has the penalty that its evidence favours, by MacKay's updates."""
     size, tiny = gram[0, 0], float(np.finfo(float).tiny)
@@ -194,7 +218,7 @@ def _ridge(
         noise = max(float(residual), tiny) / max(float(n_rows - freedom.sum()), 1)
         sizes = np.bincount(block, weights**2) + noise * 1e-20
         penalties = (noise * freedom / sizes.clip(tiny)).clip(1e-8 * size, 1e6 * size)[block]
-    return weights
+    return np.linalg.solve(gram + np.diag(penalties / lenience), products)
 
 
 def _useful_part(predicted: Floats, target: Floats) -> Floats:
@@ -209,15 +233,36 @@ def _blocks_that_fit(
     room, codes = _MOST_FEATURES, data.codes[:, rows]
     usable = np.flatnonzero(np.ptp(codes, axis=1)).tolist()
     usable.sort(key=lambda at: -_association(codes[at], outcome[rows]))
-    given = [_Block(own.view) for own in numbers]
-    for position in [None, *usable]:
-        for block in given if position is None else _blocks(data, position, rows):
-            varying = np.flatnonzero(np.ptp(block.features(rows), axis=1) > 1e-12)[:room]
-            room -= len(varying)
-            if len(varying):
-                yield block if block.table is None else block._replace(table=block.table[varying])
+    for block in itertools.chain(
+        (_Block(own.view) for own in numbers),
+        _products(data, usable[:_COLUMNS_IN_PRODUCTS], rows),
+        *(_blocks(data, position, rows) for position in usable),
+    ):
+        varying = np.flatnonzero(np.ptp(block.features(rows), axis=1) > 1e-12)[:room]
+        room -= len(varying)
+        if len(varying):
+            yield block if block.table is None else block._replace(table=block.table[varying])
         if not room:
             return
+
+
+def _products(data: TrainingData, positions: list[int], rows: NDArray[np.intp]) -> Iterator[_Block]:
+    """Of two columns' centred ranks. Boosting learns a smooth interaction slowly."""
+    ranks = {}
+    for position in positions:
+        column = data.schema.columns[position]
+        if not column.categorical or column.n_bins == 2:
+            sizes = np.bincount(data.codes[position, rows], minlength=column.n_bins)[
+                : column.n_bins
+            ]
+            ranks[position] = np.append((sizes.cumsum() - sizes / 2) / sizes.sum() - 0.5, 0)
+
+    def product(*pair: int) -> Floats:
+        first, second = (ranks[at].take(data.codes[at], mode="clip") for at in pair)
+        return first * second
+
+    for pair in itertools.combinations(ranks, 2):
+        yield _Block(functools.partial(product, *pair))
 
 
 def _association(codes: NDArray[np.uint16], outcome: Floats) -> float:
@@ -257,3 +302,5 @@ def _blocks(data: TrainingData, position: int, rows: NDArray[np.intp]) -> Iterat
     shares = np.linspace(0, 1, int(np.clip(len(values) ** (1 / 3) / 2, 3, 10)) + 2)[1:-1]
     knots = np.unique(np.quantile(by_bin[codes[present]], shares, method="lower"))
     yield _Block(all_codes, np.maximum(by_bin - knots[knots > by_bin[codes].min(), None], 0))
+    if len(held) > 2:
+        yield _Block(all_codes, (by_bin > knots[:, None]) * 1.0)

@@ -40,7 +40,9 @@ def leaf_means(
     added, is_known = (size * pull) ** 2 / 2, by_cell(None) > 1
     low, middle, high = np.quantile(trial.outcome, [0, 0.5, 1])
     is_skewed = min(middle - low, high - middle) < _ONE_SIDED * max(middle - low, high - middle)
-    found = []
+    # The part of the prognosis that no model learnt may confound as the learnt part does.
+    prognosis = by_cell(weights * scores.predicted / unit) / by_cell(weights).clip(1e-300)
+    biases, found = scores.unadjusted * (prognosis - prognosis[:, :1]), []
     for arm, own in enumerate(scores.effects, 1):
         values, pair = np.bincount(leaves, shares * own, n_leaves), [0, arm]
         influence = shares * ((own - values[leaves]) / unit)
@@ -51,6 +53,7 @@ def leaf_means(
         parts /= parts.sum(axis=1, keepdims=True)
         # An arm's residuals are about its own mean, which costs a degree of freedom.
         variance = variance * (parts * (1 + 1 / degrees)).sum(axis=1) + added[:, pair].sum(axis=1)
+        variance += biases[:, arm] ** 2
         widening = stdtrit(1 / (parts**2 / degrees).sum(axis=1), 0.5 + LEVEL / 2) / _Z
         third = by_cell(influence**3).sum(axis=1) + skew * (added * pull)[:, pair] @ [-1, 1]
         lean = is_skewed * _LEAN * third / variance.clip(1e-300)

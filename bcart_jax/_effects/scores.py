@@ -28,6 +28,7 @@ class Scores(NamedTuple):
     rough: Floats  # [treatment, row]: effects that the splines predict
     predicted: Floats  # by row: the outcome that the columns predict, less a constant
     residual: Floats  # by row: what those and the rough effects leave of it
+    unadjusted: float  # the share of the confounding that the predictions may have missed
     noise: float  # the scores' standard deviation about the rough effects
     effect_dominates: bool  # if so, what the rough effects miss may be most of that noise
 
@@ -49,7 +50,7 @@ def score_rows(
 
     levelled = outcome - by_arm(outcome)[arm]
     fitter = CrossFitter(trial.data, list(chances[1:]), levelled, rng, clock)
-    predicted = fitter.with_interactions(levelled)
+    predicted, missed = fitter.with_interactions(levelled, trial.design.estimates_chances)
     clock.show("scoring the rows")
     means = by_arm(outcome - predicted)
     residual = outcome - predicted - means[arm]
@@ -85,6 +86,7 @@ def score_rows(
     return Scores(
         *(scale * effects, prior * information, np.sqrt(prior) * departure),
         *(scale * rough, scale * predicted, scale * residual),
+        trial.design.estimates_chances * missed / (missed + predicted.var() or 1),
         scale * noise**0.5,
         signal > _DOMINANT,
     )

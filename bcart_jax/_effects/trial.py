@@ -51,6 +51,10 @@ class Comparison(NamedTuple):
         return [self.control, *self.treated]
 
     @property
+    def estimates_chances(self) -> bool:
+        return self.propensity is None and not self.randomised
+
+    @property
     def largest_effect(self) -> float:
         return 1.0 if self.event is not None else self.horizon or np.inf
 

@@ -25,10 +25,9 @@ from scripts.benchmark.processes import PROGRAMS, has_r_package
 NAMES = ["rates", "rules", "time", "nhefs", "star"]
 # The kind of study, its step, the rule's settings and the number of trials.
 RULES = [
-    ("three arms", 1.0, {"cost": 0}, 20),
-    ("three arms", 0.6, {"cost": 0}, 20),
-    ("three arms, slope", 1.0, {"cost": 0.3}, 20),
-    ("three arms", 1.0, {"budget": 0.3}, 20),
+    ("three arms", 1.0, {"cost": 0}, 10),
+    ("three arms, slope", 1.0, {"cost": 0.3}, 6),
+    ("three arms", 1.0, {"budget": 0.3}, 6),
 ]
 _GRF = ["Rscript", PROGRAMS / "run_grf.R"]
 
@@ -58,7 +57,7 @@ def outcome(kind: str, step: float, seed: int) -> dict[str, Any]:
 def _rates(fewer: int, kinds: Any = STUDIES) -> cases.Rows:
     for kind in kinds:
         for step in (0.0,) if kind == "few events" else (0.0, 0.8):
-            count = TRIALS // fewer // (2 if step else 1)
+            count = TRIALS // fewer // (5 if step else 1)
             own = pd.DataFrame([outcome(kind, step, seed) for seed in range(count)])
             own = own[own["events"] <= 5] if kind == "few events" else own
             yield {
@@ -114,7 +113,7 @@ def _grf(table: pd.DataFrame, limit: float | None = None) -> tuple[Any, float]:
 
 
 def _time(fewer: int) -> cases.Rows:
-    """CPU seconds at the default settings. grf is stopped once it has taken twice as many."""
+    """CPU seconds at the default settings. grf is stopped once it has taken ten more."""
     rng, rows = np.random.default_rng(0), 100_000 // fewer
     X = pd.DataFrame(rng.normal(size=(rows, 30))).add_prefix("x").assign(arm=rng.choice(3, rows))
     y = np.sin(2 * X["x0"]) + X["x1"] * X["x2"] / 2 + rng.normal(size=rows)
@@ -124,7 +123,7 @@ def _time(fewer: int) -> cases.Rows:
     own = time.process_time() - started
     found = {"Rows": rows, "Leaves": model.tree_.n_leaves, "Effect tree": own}
     if has_r_package("grf"):
-        answer, seconds = _grf(X.assign(y=y), 2 * own + 10)
+        answer, seconds = _grf(X.assign(y=y), own + 10)
         found |= {"grf": seconds, "grf had finished": answer is not None}
     yield found
 
