@@ -113,17 +113,16 @@ def _probability(fewer: int) -> cases.Rows:
 
 
 def _stability(fewer: int) -> cases.Rows:
-    """A split is right if the tree of the true effects, on all of the population, makes it."""
+    """A split is right if the tree of the true effects, without any noise, makes it."""
     from scripts.benchmark.short_honesty import are_right
 
     found = []
-    for seed in range(TRIALS // 2 // fewer):
-        step = np.random.default_rng(seed).choice([0, 0.4, 0.6, 0.9])
-        trial = simulate(Design("number", float(step), "steps", 1000), seed)
-        if fit(trial).tree_.n_leaves > 1:
-            model = fit(trial, resamples=30)
-            truth = bcart_jax.ShortTreeRegressor(max_leaves=4, resamples=0, random_state=0)
-            truth.fit(trial.population.assign(arm=0), trial.effects)
+    for seed in range(TRIALS // fewer):
+        step = np.random.default_rng(seed).choice([0, 0.6, 0.9, 1.2])
+        trial = simulate(Design("number", float(step), "steps", 700), seed)
+        if (model := fit(trial, resamples=20)).tree_.n_leaves > 1:
+            truth = bcart_jax.ShortTreeRegressor(max_leaves=4, resamples=0, loss="posterior")
+            truth.set_params(random_state=0).fit(trial.X.assign(arm=0), trial.effects[trial.drawn])
             found.append(model.splits_.assign(right=are_right(model, truth, trial.X)))
     splits = pd.concat(found)
     bands = splits.groupby(pd.cut(splits["stability"], [-1, 0.5, 0.7, 0.9, 1]), observed=True)
