@@ -7,7 +7,7 @@
 | classes | weight, each class but the first | the prior's rows of a class; 0 plugs in the shares |
 | rate | exposure, count, and perhaps both for an early part | shape, rate, log odds of two rates |
 | power | exposure, total | the prior's exposure and total, and Tweedie's power |
-| effect | see `ScoreContrasts` | the least rows of an arm, and the treatments if sums pass four |
+| effect | see `ScoreEffects` | the least rows of an arm, and the treatments if sums pass four |
 | hazards | events, then hazards outlived, by interval | shape, log priors of one factor, of each |
 | tied hazards | the same | the same, then each interval's baseline |
 """

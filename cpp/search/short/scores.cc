@@ -1,6 +1,5 @@
 #include "scores.h"
 
-#include "effect_family.h"
 #include "families.h"
 #include "row_loops.h"
 
@@ -52,7 +51,7 @@ void Scores::Score() {
     case kPower:
       return Vectorised([&](auto) { ScorePowers(all); });
     case kEffect:
-      return Vectorised([&](auto) { ScoreContrasts(all, spare_.data()); });
+      return Vectorised([&](auto) { ScoreEffects(all, spare_.data()); });
     default:
       return ScoreHazards(all, family_.kind == kTiedHazards);
   }
