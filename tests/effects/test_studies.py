@@ -117,7 +117,8 @@ def test_randomised_groups_have_the_error_of_their_means():
     assert model.tree_.n_leaves == 1 and not model._effects.cautions
     np.testing.assert_allclose(model.effect_[1:], exact, atol=0.1)
     assert np.ptp(model.effect_[1:]) == pytest.approx(np.ptp(exact), rel=0.05)
-    assert fit(X, y + 4 * X["arm"] * (X["teacher"] > 0), groups=room).tree_.n_leaves == 2
+    stepped = fit(X, y + 4 * X["arm"] * (X["teacher"] > 0), groups=room)
+    assert ((stepped.predict_effect(X) > 2) == (X["teacher"] > 0)).all()
 
 
 def test_sampling_weights_give_the_populations_effect_at_any_scale():
