@@ -167,7 +167,7 @@ def periods(trials: int) -> Rows:
 # With the number of trials of a short run.
 NAMES = {
     run.__name__: (run, trials)
-    for run, trials in ((baseline, 40), (periods, 20), (noise, 40), (intervals, 15))
+    for run, trials in ((baseline, 40), (periods, 20), (noise, 40), (intervals, 10))
 }
 
 
