@@ -84,10 +84,14 @@ def _edited_noise(kind: str, n_trials: int) -> dict[str, Any]:
         X["level"], y = rng.choice([*"pqrstu"], _NOISE_ROWS), draw(rng)
         task = "classification" if y.dtype == bool else "regression"
         editor = short_tree(task, resamples=0, max_leaves=4).fit(X, y).edit(X, y)
+        best: dict[int, tuple[float, str]] = {}  # by position, which other splits leave as it is
         for _ in range(3):
-            leaves = [node.id for node in editor.tree.nodes if node.is_leaf]
-            found = pd.concat({leaf: editor.competitors(leaf) for leaf in leaves})
-            supported.append(editor.split(found["loss_change"].idxmin()[0]).supported)
+            leaves = {node.position: node.id for node in editor.tree.nodes if node.is_leaf}
+            for at in leaves.keys() - best.keys():
+                found = editor.competitors(leaves[at])[["loss_change", "rule"]]
+                best[at] = min(found.itertuples(index=False), default=(np.inf, ""))
+            at = min(leaves, key=lambda at: best[at])
+            supported.append(editor.split(leaves[at], best[at][1]).supported)
         model = editor.model
         covered += model.leaves_.eval(f"lower <= {mean} <= upper").tolist()
         claims += "only new ones can show a gain" not in model.summary()["trust"]
