@@ -69,3 +69,23 @@ def test_clear_splits_are_those_of_the_modal_tree():
         for loss in ("robust", "posterior")
     ]
     assert trees[0].n_leaves == 5 and sorted(trees[0].leaf_sizes) == sorted(trees[1].leaf_sizes)
+
+
+@pytest.mark.parametrize("as_levels", [False, True])
+def test_a_split_does_not_borrow_the_next_ones_difference(as_levels):
+    extra = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        groups = rng.integers(72, size=900)
+        x = groups % 6 if as_levels else groups
+        y = 3 * (x > x.max() / 2) + rng.normal(size=900) + 0.7 * rng.normal(size=72)[groups]
+        model = ShortTreeRegressor(categorical=[0] if as_levels else None, **QUICK)
+        extra += model.fit(x[:, None], y, groups=groups).tree_.n_leaves != 2
+    assert extra <= 2
+
+
+def test_a_narrow_band_is_found():
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 3))
+    y = 1.5 * (abs(X[:, 0] - 0.5) < 0.04) + rng.normal(size=600)
+    assert ShortTreeRegressor(**QUICK).fit(X, y).splits_["column"].tolist() == ["x0", "x0"]

@@ -68,7 +68,7 @@ Scored Graph::Add(Node* node, const Draft* tree, bool& improves) {
 
 Scored Graph::Joined(const Branch& branch, const Scored& left, const Scored& right) const {
   const auto below = [](const Scored& side) { return Below{side.worth, side.tree ? side.tree->rule : nullptr}; };
-  const Worth worth = judge_.Joined(branch.node->region, branch.worth, below(left), below(right), rate_);
+  const Worth worth = judge_.Joined(branch.node->region, branch.rule, branch.worth, below(left), below(right), rate_);
   return {worth.At(rate_), worth, nullptr};
 }
 

@@ -90,14 +90,16 @@ class Judge {
 
   // A split that falls short may open the way to the next ones, if it adds enough to the evidence that they have
   // without it. If not, the subtree is worth less than a leaf, whatever the prior gives for its size.
-  Worth Joined(Region* region, const Worth& split, const Below& left, const Below& right, double rate) {
+  Worth Joined(Region* region, const Rule* rule, const Worth& split, const Below& left, const Below& right, double rate) {
     const Terms terms{split.score + left.worth.score + right.worth.score, split.gain + left.worth.gain + right.worth.gain};
-    if (split.margin >= 0 || terms.score == kNever) return {terms, split.margin};
-    double margin = split.margin + std::max(left.worth.margin, 0.0) + std::max(right.worth.margin, 0.0);
+    if (terms.score == kNever) return {terms, split.margin};
+    const double own = split.margin > 0 ? std::min(split.margin, BetweenNeighbours(region, rule, left.rule, right.rule, rate)) : split.margin;
+    if (own >= 0) return {terms, own};
+    double margin = own + std::max(left.worth.margin, 0.0) + std::max(right.worth.margin, 0.0);
     for (const Below* side : {&left, &right})
       if (margin >= 0 && side->worth.margin > 0) {
-        Evaluate(region, drafts_.Stump(side->rule));
-        margin -= std::clamp(OfSplit(region, side->rule, rate, true).margin, 0.0, side->worth.margin);
+        const bool is_alike = side->rule->column == rule->column && !rule->subset.empty();  // One subset could do as much.
+        margin -= is_alike ? side->worth.margin : std::clamp(MarginIn(region, side->rule, rate), 0.0, side->worth.margin);
       }
     if (margin >= 0) return {terms, margin};
     return {{std::min(terms.At(rate), margin) - size_bonus_, 0}, margin};
@@ -118,6 +120,40 @@ class Judge {
   };
 
   static uint64_t KeyOf(const Region* region, const Rule* rule) { return Hash(region->key, rule->key); }
+
+  // A split's least margin between the parts into which the next splits on its column divide its sides.
+  // Among all the rows, it could borrow the difference that one of those makes.
+  double BetweenNeighbours(Region* region, const Rule* rule, const Rule* left, const Rule* right, double rate) {
+    const auto is_alike = [&](const Rule* next) { return next && next->column == rule->column; };
+    if (!is_alike(left) && !is_alike(right)) return -kNever;
+    if (rule->subset.empty()) {
+      if (is_alike(left) && left->cut < rule->cut) region = Narrowed(region, left, 1);
+      if (is_alike(right) && right->cut > rule->cut) region = Narrowed(region, right, 0);
+      return MarginIn(region, rule, rate);
+    }
+    double least = -kNever;
+    for (uint32_t first = 0; first <= is_alike(left); ++first)
+      for (uint32_t second = 0; second <= is_alike(right); ++second) {
+        Levels pair = rule->subset;
+        for (size_t word = 0; word < pair.size(); ++word)
+          pair[word] = (pair[word] & (is_alike(left) ? left->subset[word] ^ -first : ~0u)) |
+                       (~pair[word] & (is_alike(right) ? right->subset[word] ^ -second : ~0u));
+        least = std::min(least, MarginIn(Narrowed(region, drafts_.Subset(rule->column, pair), 0), rule, rate));
+      }
+    return least;
+  }
+
+  Region* Narrowed(Region* region, const Rule* rule, int side) {
+    Evaluate(region, drafts_.Stump(rule));
+    return drafts_.Side(region, rule, side);
+  }
+
+  // Infinite where the split leaves too few rows to say.
+  double MarginIn(Region* region, const Rule* rule, double rate) {
+    Evaluate(region, drafts_.Stump(rule));
+    const Worth found = OfSplit(region, rule, rate, true);
+    return found.score == kNever ? -kNever : found.margin;
+  }
 
   void Collect(Region* region, const Draft* tree) {
     if (!tree->rule) return;
@@ -142,7 +178,7 @@ class Judge {
     if (!tree->rule) return {{0, 0}, 0};
     const Worth left = Of(drafts_.Side(region, tree->rule, 0), tree->sides[0], rate);
     const Worth right = Of(drafts_.Side(region, tree->rule, 1), tree->sides[1], rate);
-    return Joined(region, OfSplit(region, tree->rule, rate, true), {left, tree->sides[0]->rule}, {right, tree->sides[1]->rule}, rate);
+    return Joined(region, tree->rule, OfSplit(region, tree->rule, rate, true), {left, tree->sides[0]->rule}, {right, tree->sides[1]->rule}, rate);
   }
 
   const Table& table_;
