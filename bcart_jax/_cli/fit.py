@@ -59,6 +59,11 @@ from bcart_jax._notices import collecting, note
     metavar="N",
     help="The fewest rows in a leaf: 5. Below 1, a share of the rows.",
 )
+@click.option(
+    "--loss",
+    type=click.Choice(["robust", "posterior", "error"]),
+    help="What the short tree is chosen by. By default, robust.",
+)
 @click.option("--resamples", type=int, metavar="N", help="For the short tree's stability: 100.")
 @leaf_options
 @decision_options

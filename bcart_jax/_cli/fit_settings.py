@@ -20,7 +20,7 @@ def settings_for(
     from bcart_jax._estimators.short import check_resamples
 
     parameters = {name for estimator in estimators_for(method) for name in estimator().get_params()}
-    parameters |= {"resamples"} if adds_short else set()
+    parameters |= {"resamples", "loss"} if adds_short else set()
     flags = flags | {"predictors": list(flags["predictors"]) or None}
     unused = {"prior", "leaf"} - parameters  # so that one model file serves every method
     model = read_model_file(model_file, sorted(parameters - {"checkpoint", "verbose"} | unused))

@@ -1,4 +1,4 @@
-"""Five-fold RMSE or log-loss of the short tree, and of scikit-learn's greedy tree, at 8 leaves."""
+"""Five-fold RMSE or log-loss at 8 leaves: the short tree, the modal tree and scikit-learn's."""
 
 from typing import Any
 
@@ -34,10 +34,12 @@ def measure(name: str, short: bool) -> cases.Rows:
         return losses.log_loss(outputs, np.unique(held, return_inverse=True)[1])
 
     own, theirs = row_losses(short_tree(task, resamples=0)), row_losses(greedy)
+    modal = row_losses(short_tree(task, resamples=0, loss="posterior"))
     yield {
         "Table": name,
         "Short tree": own.mean(),
         "Greedy": theirs.mean(),
         "Ratio": own.mean() / theirs.mean(),
         "Error of the ratio": stats.sem(own - theirs) / theirs.mean(),
+        'Over `loss="posterior"`': f"{own.mean() / modal.mean():.4f}",
     }

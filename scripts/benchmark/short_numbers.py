@@ -22,6 +22,7 @@ def measure(name: str, short: bool) -> cases.Rows:
     X, y = as_numbers(X), y.to_numpy(float)
     for leaves in (4, 8) if short else (4, 8, 12):
         model = short_tree("regression", max_leaves=leaves, resamples=0, leaf={"plug_in": True})
+        model.set_params(loss="posterior")
         own, seconds = timed(model, X, y)
         theirs, depth, cuts = _best_of_peer(X, y, leaves, 10 * seconds)
         yield {

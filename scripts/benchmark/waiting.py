@@ -20,6 +20,7 @@ _COMMANDS = {
     "`import jax, pandas`": [sys.executable, "-c", "import jax, pandas"],
     "The README's `bcart fit`, with an empty cache": _FIT,
     "The same again": _FIT,
+    "With `--method short`, which compiles nothing": [*_FIT, "--method", "short"],
     "Another table of 100 rows and 3 columns": [*_BCART, "fit", "other.csv", "--target", "class"],
     "`bcart predict` on 1,000 rows": [*_BCART, "predict", "model.npz", "new.csv"],
 }
