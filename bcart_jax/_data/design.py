@@ -127,7 +127,7 @@ class Design:
             total, n_units = int(draws[own].sum()), len(draws[own])
             size = max(1, total - fewer)
             if total > _MOST_DRAWS_A_UNIT * n_units:
-                drawn = rng.multinomial(size, draws[own] / total)
+                drawn: np.ndarray = rng.multinomial(size, draws[own] / total)
             else:
                 drawn = _times_drawn(total, size, rng)
                 if total > n_units:

@@ -303,4 +303,4 @@ def _blocks(data: TrainingData, position: int, rows: NDArray[np.intp]) -> Iterat
     knots = np.unique(np.quantile(by_bin[codes[present]], shares, method="lower"))
     yield _Block(all_codes, np.maximum(by_bin - knots[knots > by_bin[codes].min(), None], 0))
     if len(held) > 2:
-        yield _Block(all_codes, (by_bin > knots[:, None]) * 1.0)
+        yield _Block(all_codes, (by_bin > knots[:, None]).astype(float))

@@ -134,7 +134,7 @@ class EffectTree(ShortTreeInterface):
         with warnings.catch_warnings(action="ignore"):  # The fit gave these.
             study = self._study(X, y, sample_weight, groups, strata, self.seed_)
 
-        def finish(editor: Editor) -> Self:
+        def finish(editor: Editor) -> "EffectTree":
             model = copy.copy(source)
             if tuple(editor.edits) == short.edits:
                 return model

@@ -252,8 +252,9 @@ def test_ambiguous_files_name_the_cause(save, content, options, message):
 
 @pytest.mark.parametrize("spelling", ["LYON", "Lyon.", "\uff2cyon"])
 def test_two_spellings_of_a_level_are_one_in_a_file_and_pointed_out_in_a_frame(save, spelling):
+    path = save(f"{CLEAN}3,{spelling},4\n")
     with pytest.warns(UserWarning, match="is read as 'Lyon'"):
-        assert read_table(path := save(f"{CLEAN}3,{spelling},4\n"))["town"].iloc[-1] == "Lyon"
+        assert read_table(path)["town"].iloc[-1] == "Lyon"
     table = read_table(path, text_columns=["town"])
     with pytest.warns(UserWarning, match="'town' has the levels .* kept apart"):
         learn_schema(table)

@@ -162,7 +162,8 @@ def test_an_edit_is_priced_against_the_tree_that_the_search_found(short, editor)
 def test_competitors_are_what_the_edit_then_gives(short, editor, node):
     found = editor.competitors(node)
     assert sorted(found["column"]) == sorted(table()[0])
-    assert (found := found.dropna())["loss_change"].is_monotonic_increasing
+    found = found.dropna()
+    assert found["loss_change"].is_monotonic_increasing
     for column, rule, loss_change, stability in found.itertuples(index=False):
         for by in column, rule:
             done = (editor.split if node == 2 else editor.replace)(node, by)
