@@ -33,8 +33,14 @@ def measure(name: str, short: bool) -> cases.Rows:
             totals = model.predict_draws(new, kind).sum(axis=1)
             note(f"Total of {kind} draws", np.quantile(totals, [0.05, 0.95]), values.sum())
         by_leaf = truth.groupby(model.apply(population)).mean()
-        for (node, _), *bounds in model.tree_.intervals()[["lower", "upper"]].itertuples():
-            note("A leaf's mean", np.array(bounds), by_leaf[node])
+        bounds = np.quantile(model.predict_draws(new).sum(axis=1), [0.05, 0.95])
+        note(
+            "Total of credible draws, for the leaves' means",
+            bounds,
+            by_leaf[model.apply(new)].sum(),
+        )
+        for (node, _), *ends in model.tree_.intervals()[["lower", "upper"]].itertuples():
+            note("A leaf's mean", np.array(ends), by_leaf[node])
         if seed % 10:  # Linear leaves are slow to search.
             continue
         model.set_params(leaf={"kind": "linear", "columns": ["a"]}, max_leaves=2)

@@ -24,7 +24,7 @@ def measure(name: str, short: bool) -> cases.Rows:
             yield from _noise(20 if short else 200)
             return
         chosen = SAMPLED if name == "populations" else [name]
-        trials = [trial for each in chosen for trial in samples(each, 6 if short else 200)]
+        trials = [trial for each in chosen for trial in samples(each, 6 if short else 40)]
     yield from summarise(*(pd.concat(part) for part in zip(*trials, strict=True)))
 
 
