@@ -15,6 +15,7 @@ from scripts.benchmark import cases
 from scripts.benchmark.short_tables import short_tree
 
 _SIZES = 120, 400, 400, 1500
+_SEEDS = range(36, 168)  # The intervals' constants were chosen on those below.
 _SMALL_LEAF = 20
 Floats = np.ndarray
 
@@ -106,9 +107,10 @@ _GROUP_SHARES = np.polynomial.hermite_e.hermegauss(9)[1] / np.sqrt(2 * np.pi)
 
 
 def measure(name: str, short: bool) -> cases.Rows:
+    seeds = range(204) if name == "fixed splits" else _SEEDS
     with warnings.catch_warnings(action="ignore"):
         trial = _fixed if name == "fixed splits" else lambda seed: leaves_of(*fitted(name, seed))
-        leaves = pd.concat([trial(seed) for seed in range(24 if short else 204)])
+        leaves = pd.concat([trial(seed) for seed in seeds[: 24 if short else None]])
     covered = leaves["truth"].between(leaves["lower"], leaves["upper"])
     is_small = leaves["rows"] <= _SMALL_LEAF
     yield {
