@@ -62,6 +62,10 @@ def estimators() -> Iterator[tuple[str, Any]]:
     for name, (regressor, classifier) in (METHODS | SHORT).items():
         yield f"{name}_regressor", small(regressor)
         yield f"{name}_classifier", small(classifier)
+    for kind in "gamma", "tweedie":
+        yield f"short_{kind}", small(ShortTreeRegressor, leaf={"kind": kind, "exposure": "Age"})
+    yield "short_baseline", small(ShortTreeRegressor, baseline="Start")
+    yield "short_edited", small(ShortTreeClassifier)
     yield "effect", small(EffectTree, treatment="even", cost=0.5, resamples=5)
 
 
@@ -84,6 +88,10 @@ def write_models(folder: Path, wanted: list[str]) -> None:
     for name, estimator in estimators():
         if is_due(folder / f"{name}.npz", wanted):
             estimator.fit(X, labels if hasattr(estimator, "predict_proba") else counts)
+            if name == "short_edited":
+                editor = estimator.edit(X, labels)
+                editor.replace(0, "Age <= 60")
+                estimator = editor.model
             outputs = getattr(estimator, "predict_proba", estimator.predict)(rows)
             (folder / f"{name}.json").write_text(json.dumps(outputs.tolist()) + "\n")
             estimator.save(folder / f"{name}.npz")

@@ -45,8 +45,10 @@ BCART_ALSO_ON_GPU inline double Exp(double x) {
 BCART_ALSO_ON_GPU inline double BranchlessLogGamma(double x) {
   const double small = x < 8 ? x : 8, ends = small * (small + 7);
   const double product = ends * (ends + 6) * (ends + 10) * (ends + 12);  // of x, x + 1, ... x + 7
-  const double rising = x < 8 ? product : 1, large = x + (x < 8 ? 8 : 0), inverse = 1 / large, square = inverse * inverse;
-  const double series = 1. / 12 - square * (1. / 360 - square * (1. / 1260 - square * (1. / 1680 - square * (1. / 1188))));
+  const double rising = x < 8 ? product : 1, large = x + (x < 8 ? 8 : 0), inverse = 1 / large,
+               square = inverse * inverse;
+  const double series =
+      1. / 12 - square * (1. / 360 - square * (1. / 1260 - square * (1. / 1680 - square * (1. / 1188))));
   return (large - 0.5) * Log(large) - large + 0.9189385332046727 + series * inverse - Log(rising);
 }
 
@@ -97,7 +99,8 @@ BCART_ALSO_ON_GPU double TiedEvidence(Sum sum, int n_intervals, const double* co
 
 // `sum(j)` is an interval's events and, after those of all intervals, the hazards outlived in it.
 template <class Sum>
-BCART_ALSO_ON_GPU double HazardsScore(Sum sum, int n_intervals, const double* constants, const GammaPrior& factor, bool are_tied) {
+BCART_ALSO_ON_GPU double HazardsScore(Sum sum, int n_intervals, const double* constants, const GammaPrior& factor,
+                                      bool are_tied) {
   const auto evidence = [&](int first, int last) {
     if (are_tied) return TiedEvidence(sum, n_intervals, constants, first, last);
     double seen = 0, expected = 0;

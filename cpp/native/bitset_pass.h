@@ -25,7 +25,7 @@ template <class Ops, int kWords>
 class BitsetPass {
  public:
   // For each leaf, `leaves` has room for a bitset and `counts` for a number.
-  BitsetPass(const Rows& table, const Bitsets& bitsets, uint64_t* leaves, int32_t* counts)
+  BitsetPass(const PackedRows& table, const Bitsets& bitsets, uint64_t* leaves, int32_t* counts)
       : table_(table), bitsets_(bitsets), leaves_(leaves), counts_(counts),
         used_words_(std::min<int>(bitsets.words, (table.n_rows + 511) / 512 * 8)) {}
 
@@ -50,7 +50,8 @@ class BitsetPass {
       if (known && !(~known & ((2u << span.last) - (1u << span.first)))) return true;
       uint64_t* __restrict left = Leaf(span.first);
       uint64_t* __restrict right = Leaf(slot + 1);
-      Narrow(tree.RuleAt(slot), true, [&](int word, uint64_t kept) { right[word] = left[word] & ~kept, left[word] &= kept; });
+      Narrow(tree.RuleAt(slot), true,
+             [&](int word, uint64_t kept) { right[word] = left[word] & ~kept, left[word] &= kept; });
       const int32_t n_left = Count(left, left), n_right = counts_[span.first] - n_left;
       counts_[span.first] = n_left;
       counts_[slot + 1] = n_right;
@@ -134,7 +135,7 @@ class BitsetPass {
 
   static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _native/kernel.py
 
-  const Rows& table_;
+  const PackedRows& table_;
   const Bitsets& bitsets_;
   uint64_t* leaves_;
   int32_t* counts_;

@@ -17,7 +17,8 @@ struct Edits {
 };
 
 // A chain with no proposal, or with one that is not allowed, gets zeros.
-ffi::Error SumProposals(ffi::RemainingArgs operands, ffi::RemainingRets results, bool is_grouped, int32_t instruction_set) {
+ffi::Error SumProposals(ffi::RemainingArgs operands, ffi::RemainingRets results, bool is_grouped,
+                        int32_t instruction_set) {
   Arrays in = ArraysOf(operands, results);
   const auto pass = MakeRowPass(in, is_grouped, instruction_set);
   const Edits edits{Draft::From(in), in.Next(), in.Next()};
@@ -37,7 +38,8 @@ ffi::Error SumProposals(ffi::RemainingArgs operands, ffi::RemainingRets results,
     for (int statistic = 0; span.last >= 0 && statistic < n_statistics; ++statistic) {
       const int64_t* before = &old.At(statistic, 0);
       std::copy(before, before + span.first, &sums.At(statistic, 0));
-      std::copy_backward(before + span.last + 1 + old_leaves - tree.n_leaves, before + old_leaves, &sums.At(statistic, tree.n_leaves));
+      std::copy_backward(before + span.last + 1 + old_leaves - tree.n_leaves, before + old_leaves,
+                         &sums.At(statistic, tree.n_leaves));
     }
   }
   return ffi::Error::Success();
@@ -58,8 +60,8 @@ ffi::Error Regroup(ffi::RemainingArgs operands, ffi::RemainingRets results, bool
   return ffi::Error::Success();
 }
 
-ffi::Error SweepChains(ffi::RemainingArgs operands, ffi::RemainingRets results, bool is_grouped, int32_t instruction_set,
-                       int32_t leaf_kind) {
+ffi::Error SweepChains(ffi::RemainingArgs operands, ffi::RemainingRets results, bool is_grouped,
+                       int32_t instruction_set, int32_t leaf_kind) {
   Arrays in = ArraysOf(operands, results, results.size());
   const auto pass = MakeRowPass(in, is_grouped, instruction_set);
   const Sweep sweep = Sweep::From(in, leaf_kind);

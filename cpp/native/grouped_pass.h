@@ -37,7 +37,7 @@ struct GroupedScratch {
 template <class Ops>
 class GroupedPass {
  public:
-  GroupedPass(const Rows& table, const Grouping& grouping, GroupedScratch& scratch)
+  GroupedPass(const PackedRows& table, const Grouping& grouping, GroupedScratch& scratch)
       : table_(table), grouping_(grouping), scratch_(scratch) {}
 
   Span Descend(const Tree& tree, uint32_t node) const {
@@ -126,7 +126,7 @@ class GroupedPass {
     return gap.front - divided;
   }
 
-  const Rows& table_;
+  const PackedRows& table_;
   const Grouping grouping_;
   GroupedScratch& scratch_;
 };

@@ -11,7 +11,7 @@
 
 namespace bcart {
 
-inline bool IsWorthRemembering(const Rows& table) { return table.n_rows > 1024 && table.n_statistics < 8; }
+inline bool IsWorthRemembering(const PackedRows& table) { return table.n_rows > 1024 && table.n_statistics < 8; }
 
 template <class Ops>
 class RememberedSums : public RowPass {
@@ -38,7 +38,8 @@ class RememberedSums : public RowPass {
     for (int leaf = span.first; leaf <= span.last; ++leaf) {
       int64_t* entry = Entry(leaf);
       *entry = keys_[leaf];
-      for (int statistic = 0; statistic < table.n_statistics; ++statistic) entry[1 + statistic] = sums.At(statistic, leaf);
+      for (int statistic = 0; statistic < table.n_statistics; ++statistic)
+        entry[1 + statistic] = sums.At(statistic, leaf);
     }
     return span;
   }
@@ -63,14 +64,16 @@ class RememberedSums : public RowPass {
   static uint64_t Condition(const Tree& tree, int slot) {
     uint64_t key = Fold(tree.tests[slot], 0);
     for (int word = 0; word < tree.subset_words; ++word)
-      if (const uint32_t levels = tree.subsets[slot * tree.subset_words + word]) key = Fold(key, uint64_t(word) << 32 | levels);
+      if (const uint32_t levels = tree.subsets[slot * tree.subset_words + word])
+        key = Fold(key, uint64_t(word) << 32 | levels);
     return key;
   }
 
   // A key is a sum, since the order of the conditions does not matter.
   Span HashLeaves(const Tree& tree, uint32_t node) {
     uint64_t path = digest_;
-    const Span whole = tree.Descend<Ops>(node, [&](int slot, bool left) { path += Condition(tree, slot) * (left ? 1 : kToRight); });
+    const Span whole =
+        tree.Descend<Ops>(node, [&](int slot, bool left) { path += Condition(tree, slot) * (left ? 1 : kToRight); });
     keys_[whole.first] = path;
     tree.EachSplitUnder<Ops>(node, whole, [&](Span span, int slot) {
       const uint64_t left = Condition(tree, slot);
@@ -88,7 +91,8 @@ class RememberedSums : public RowPass {
       const int64_t* entry = Entry(leaf);
       const bool is_known = uint64_t(*entry) == keys_[leaf];
       known |= uint32_t{is_known} << leaf;
-      for (int statistic = 0; statistic < table.n_statistics; ++statistic) sums.At(statistic, leaf) = entry[1 + statistic] * is_known;
+      for (int statistic = 0; statistic < table.n_statistics; ++statistic)
+        sums.At(statistic, leaf) = entry[1 + statistic] * is_known;
     }
     return known;
   }

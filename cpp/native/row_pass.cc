@@ -28,10 +28,13 @@ class WithBitsets : public RowPass {
     leaves_ = lines[0].words;
   }
 
-  Span Sum(int64_t, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums, uint32_t known) override {
+  Span Sum(int64_t, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums,
+           uint32_t known) override {
     Span span;
     RunWith(Ops{}, [&] {
-      span = SumSubtree<kWords ? 2 : 0>(table, tree, node, old, old_leaves, BitsetPass<Ops, kWords>(table, bitsets_, leaves_, counts_), sums, kWords ? 0 : known);
+      span = SumSubtree<kWords ? 2 : 0>(table, tree, node, old, old_leaves,
+                                        BitsetPass<Ops, kWords>(table, bitsets_, leaves_, counts_), sums,
+                                        kWords ? 0 : known);
     });
     return span;
   }
@@ -47,9 +50,12 @@ class WithGroupings : public RowPass {
  public:
   explicit WithGroupings(int64_t n_rows) : scratch_(ThreadsScratch()) { scratch_.Reserve(n_rows, kMostLeaves); }
 
-  Span Sum(int64_t chain, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums, uint32_t known) override {
+  Span Sum(int64_t chain, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums,
+           uint32_t known) override {
     Span span;
-    RunWith(Ops{}, [&] { span = SumSubtree<0>(table, tree, node, old, old_leaves, PassOf(chain, tree, old_leaves), sums, known); });
+    RunWith(Ops{}, [&] {
+      span = SumSubtree<0>(table, tree, node, old, old_leaves, PassOf(chain, tree, old_leaves), sums, known);
+    });
     return span;
   }
 
@@ -74,7 +80,9 @@ class WithGroupings : public RowPass {
   }
 
   GroupedPass<Ops> PassOf(int64_t chain, const Tree& tree, int n_leaves) {
-    return {table, {groupings.order + chain * table.stride, groupings.starts + chain * (tree.padding + 1), n_leaves}, scratch_};
+    return {table,
+            {groupings.order + chain * table.stride, groupings.starts + chain * (tree.padding + 1), n_leaves},
+            scratch_};
   }
 
   GroupedScratch& scratch_;
@@ -109,7 +117,8 @@ std::unique_ptr<RowPass> MakeRowPass(Arrays& in, bool is_grouped, int instructio
   const Array codes = in.Next(), statistics = in.Next();
   const bool* categorical = in.Next();
   const int64_t* limits = in.Next();
-  const Rows table{limits[0], codes.last_axis, int(statistics.last_axis), codes, statistics, categorical, limits[1], limits[2]};
+  const PackedRows table{limits[0], codes.last_axis, int(statistics.last_axis), codes, statistics, categorical,
+                         limits[1], limits[2]};
   std::unique_ptr<RowPass> pass;
   ChooseOps(instruction_set, [&](auto ops) {
     using Ops = decltype(ops);

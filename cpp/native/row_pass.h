@@ -27,7 +27,7 @@ class RowPass {
   // Makes the tree that was last summed or divided the chain's own.
   virtual void Commit(int64_t, const Tree&, Span, int) {}
 
-  Rows table;
+  PackedRows table;
   Groupings groupings{};
 };
 

@@ -11,7 +11,7 @@ namespace bcart {
 // Adds up the statistics of the rows that `each_row` lists, into one leaf of `sums`.
 // `kStatistics` fixes their number at compile time, unless it is 0.
 template <int kStatistics, class EachRow>
-void AddRowsOfWidth(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
+void AddRowsOfWidth(const PackedRows& table, EachRow each_row, const Sums& sums, int leaf) {
   constexpr int kAtOnce = kStatistics ? kStatistics : 256;
   const int n_statistics = kStatistics ? kStatistics : table.n_statistics;
   for (int first = 0; first < n_statistics; first += kAtOnce) {
@@ -27,7 +27,7 @@ void AddRowsOfWidth(const Rows& table, EachRow each_row, const Sums& sums, int l
 }
 
 template <class EachRow>
-void AddRows(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
+void AddRows(const PackedRows& table, EachRow each_row, const Sums& sums, int leaf) {
   switch (table.n_statistics) {
     case 2: return AddRowsOfWidth<2>(table, each_row, sums, leaf);
     case 3: return AddRowsOfWidth<3>(table, each_row, sums, leaf);
@@ -38,7 +38,7 @@ void AddRows(const Rows& table, EachRow each_row, const Sums& sums, int leaf) {
 
 // As `RowPass::Sum`, which leaves zeros where it refuses a tree.
 template <int kStatistics, class Pass>
-Span SumSubtree(const Rows& table, const Tree tree, uint32_t node, const Sums old, int old_leaves, Pass pass,
+Span SumSubtree(const PackedRows& table, const Tree tree, uint32_t node, const Sums old, int old_leaves, Pass pass,
                 const Sums sums, uint32_t known) {
   const auto is_known = [=](int leaf) { return known && known >> leaf & 1; };
   const int n_statistics = kStatistics ? kStatistics : table.n_statistics;
@@ -52,11 +52,13 @@ Span SumSubtree(const Rows& table, const Tree tree, uint32_t node, const Sums ol
   const int old_last = span.last + old_leaves - tree.n_leaves;
   for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) = 0;
   for (int leaf = span.first; leaf <= old_last; ++leaf)
-    for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) += old.At(statistic, leaf);
+    for (int statistic = 0; statistic < n_statistics; ++statistic)
+      sums.At(statistic, largest) += old.At(statistic, leaf);
   for (int other = span.first; other < span.last; ++other) {
     const int leaf = other + (other >= largest);
     if (!is_known(leaf)) pass.template SumLeaf<kStatistics>(sums, leaf);
-    for (int statistic = 0; statistic < n_statistics; ++statistic) sums.At(statistic, largest) -= sums.At(statistic, leaf);
+    for (int statistic = 0; statistic < n_statistics; ++statistic)
+      sums.At(statistic, largest) -= sums.At(statistic, leaf);
   }
   // Dividing the rows checked their number. Their weight may still fall short.
   if (table.min_rows == table.min_count ||

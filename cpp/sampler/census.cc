@@ -20,7 +20,7 @@ struct Occupancy {
 template <class Ops>
 class Census {
  public:
-  Census(const Rows& table, const int32_t* n_bins) : table_(table), n_bins_(n_bins), everyone_(table.n_rows) {
+  Census(const PackedRows& table, const int32_t* n_bins) : table_(table), n_bins_(n_bins), everyone_(table.n_rows) {
     std::iota(everyone_.begin(), everyone_.end(), 0);
     for (auto& buffer : buffers_) buffer.resize(table.n_rows);
   }
@@ -86,7 +86,7 @@ class Census {
     return gap.front - divided;
   }
 
-  const Rows table_;
+  const PackedRows table_;
   const int32_t* n_bins_;
   std::vector<uint32_t> everyone_, buffers_[2];
   Run runs_[kMostLeaves];
@@ -100,7 +100,7 @@ BCART_EXPORT void bcart_census(int n_trees, int padding, int words, int n_rows, 
                                const int32_t* n_bins, const uint32_t* positions, const uint32_t* tests,
                                const uint32_t* subsets, const int32_t* n_leaves, int64_t* sums, int32_t* lowest,
                                int32_t* highest, bool* meets_missing, uint32_t* levels, int32_t* spans) {
-  const Rows table{n_rows, n_rows, n_statistics, codes, statistics, categorical, 0, 0};
+  const PackedRows table{n_rows, n_rows, n_statistics, codes, statistics, categorical, 0, 0};
   ChooseOps(BestInstructionSet(), [&](auto ops) {
     RunWith(ops, [&] {
       Census<decltype(ops)> census(table, n_bins);

@@ -15,7 +15,8 @@ constexpr int64_t kMostTabulated = 1 << 14;
 // With whole weights, the scores of class counts are looked up. A thread keeps its last table.
 void Tabulate(Likelihood& likelihood, int64_t most_weight) {
   const double* units = likelihood.units;
-  if (likelihood.kind != kClasses || std::count(units, units + likelihood.n_statistics, 1.) < likelihood.n_statistics) return;
+  if (likelihood.kind != kClasses || std::count(units, units + likelihood.n_statistics, 1.) < likelihood.n_statistics)
+    return;
   thread_local std::array<double, 3> settings;
   thread_local std::vector<double> table;
   const std::array<double, 3> wanted{likelihood.constants[kPlugIn], likelihood.constants[kConcentration],

@@ -42,7 +42,9 @@ struct TreeProposal {
   // One of several proposals that follow each other in the same arrays.
   static TreeProposal From(const Array* arrays, int64_t index) {
     const int64_t count = arrays[8].size;
-    const auto words = [&](int array) { return static_cast<uint32_t*>(arrays[array]) + arrays[array].size / count * index; };
+    const auto words = [&](int array) {
+      return static_cast<uint32_t*>(arrays[array]) + arrays[array].size / count * index;
+    };
     const auto table = [&](int array) { return HashTable{words(array), uint32_t(arrays[array].size / count / 4 - 1)}; };
     return {int(arrays[0].last_axis), words(0), words(1), reinterpret_cast<int32_t*>(words(2)), table(4), words(5),
             table(6), reinterpret_cast<float*>(words(7)), int(static_cast<int64_t*>(arrays[8])[index])};
@@ -86,7 +88,8 @@ class Walk {
     }
     entry_ = nullptr;
     if (!grows_ || chosen == kLevels) return;
-    entry_ = proposal_->entries + (contexts[chosen][0] + randoms.Index(kComponent, contexts[chosen][1])) * (2 + tree_.words);
+    entry_ =
+        proposal_->entries + (contexts[chosen][0] + randoms.Index(kComponent, contexts[chosen][1])) * (2 + tree_.words);
     __builtin_prefetch(entry_);
   }
 
@@ -179,9 +182,11 @@ ffi::Error GrowOrFollow(ffi::RemainingArgs operands, ffi::RemainingRets results,
   Arrays in = ArraysOf(operands, results, results.size());
   std::vector<double> rule_priors(in.Peek().size);
   const RuleSpace space = RuleSpace::From(in);
-  for (size_t column = 0; column < rule_priors.size(); ++column) rule_priors[column] = std::exp(space.log_prior[column]);
+  for (size_t column = 0; column < rule_priors.size(); ++column)
+    rule_priors[column] = std::exp(space.log_prior[column]);
   std::vector<TreeProposal> proposals;
-  while (int64_t(proposals.size()) < in.Peek(8).size) proposals.push_back(TreeProposal::From(&in.Peek(), proposals.size()));
+  while (int64_t(proposals.size()) < in.Peek(8).size)
+    proposals.push_back(TreeProposal::From(&in.Peek(), proposals.size()));
   in.taken += 9;
   const int64_t n_trees = in.Peek().size, trees_per_proposal = n_trees / proposals.size();
   const bool* grows = in.Next();
@@ -199,7 +204,8 @@ ffi::Error GrowOrFollow(ffi::RemainingArgs operands, ffi::RemainingRets results,
         int n_active = 0;
         for (Walk* walk = walks; walk < walks + kTogether; ++walk) {
           for (; walk->IsOver() && next < n_trees; ++next)
-            walk->Start(proposals[next / trees_per_proposal], trees.Nth(next), grows[next], streams[next], log_chances + next);
+            walk->Start(proposals[next / trees_per_proposal], trees.Nth(next), grows[next], streams[next],
+                        log_chances + next);
           if (!walk->IsOver()) active[n_active++] = walk;
         }
         if (!n_active) return;

@@ -110,7 +110,7 @@ struct Tree {
 };
 
 // The training rows. Statistics are integers, and the first is the row's weight.
-struct Rows {
+struct PackedRows {
   int64_t n_rows;
   int64_t stride;  // the padded row count
   int n_statistics;

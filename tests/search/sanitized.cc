@@ -31,7 +31,7 @@ int main() {
       std::memcpy(&word, &blocks[block][at], 8);
       if (moved.count(word)) std::memcpy(&blocks[block][at], &moved[word], 8);
     }
-  const Table& table = *reinterpret_cast<const Table*>(blocks[0].data());
+  const SearchTable& table = *reinterpret_cast<const SearchTable*>(blocks[0].data());
   const Sample& sample = *reinterpret_cast<const Sample*>(blocks[1].data());
 
   std::atomic<int32_t> never = 0, is_cancelled = 0;
@@ -51,7 +51,8 @@ int main() {
   };
   std::thread endless([&] {
     try {
-      for (Search search(table, sample, {}, {2, 1, 1, 0, &is_cancelled}); !is_cancelled;) search.Start(nullptr), search.Explore(1000);
+      for (Search search(table, sample, {}, {2, 1, 1, 0, &is_cancelled}); !is_cancelled;)
+        search.Start(nullptr), search.Explore(1000);
     } catch (const Stopped&) {
     }
   });

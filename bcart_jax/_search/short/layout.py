@@ -36,7 +36,7 @@ Column = _structure(
 )
 Reading = _structure("n:i at:* units:*")
 Family = _structure("kind:i sums:Reading constants:* n_tabulated:i tabulated:*", Reading=Reading)
-Table = _structure(
+SearchTable = _structure(
     "n_rows:i n_columns:i n_bytes:i words:i zoom_bits:i columns:* bins:* "
     "n_binned:i n_statistics:i weight_at:i statistics:* least_size:f "
     "rough:Family exact:Family is_rough:i costs:* "

@@ -46,7 +46,7 @@ class SearchTable:
     columns: Columns
     leaf: LeafModel
     hurdles: Floats
-    fields: dict[str, Any]  # the rest of `layout.Table`
+    fields: dict[str, Any]  # the rest of `layout.SearchTable`
     error_rate: float
     shared_variance: _SharedVariance | None
     counts: Floats
@@ -131,7 +131,7 @@ class SearchTable:
             )
             for own in zip(*by_column.values(), strict=True)
         ]
-        return layout.Table(
+        return layout.SearchTable(
             n_rows=self.n_rows,
             n_columns=len(listed),
             n_bytes=columns.bins.shape[1],

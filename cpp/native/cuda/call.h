@@ -15,7 +15,8 @@ auto WithLaunchShape(Binding&& binding) {
 }
 
 template <class Stream>
-void CallRowPass(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads, int32_t n_parts) {
+void CallRowPass(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads,
+                 int32_t n_parts) {
   Arrays in = ArraysOf(operands, results);
   RunRowPass(stream, Operands::From(in), threads, n_parts);
 }
@@ -28,8 +29,8 @@ void CallSweep(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets re
 }
 
 template <class Stream>
-void CallDivide(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads, int32_t n_parts,
-               int32_t rule_words) {
+void CallDivide(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads,
+                int32_t n_parts, int32_t rule_words) {
   Arrays in = ArraysOf(operands, results, results.size());
   RunDivide(stream, DivideOperands::From(in, rule_words), threads, n_parts);
 }

@@ -35,7 +35,9 @@ class Job {
   __device__ int Shift() const { return words_[kShift]; }
   __device__ int CountBins() const { return words_[kBins]; }
   __device__ const int32_t* Rule() const { return words_ + kRule; }
-  __device__ int Code(const int32_t* rule, int row) const { return all_.codes[int64_t{rule[kColumn]} * all_.n_rows + row]; }
+  __device__ int Code(const int32_t* rule, int row) const {
+    return all_.codes[int64_t{rule[kColumn]} * all_.n_rows + row];
+  }
 
   __device__ bool GoesRight(const int32_t* rule, int code) const {
     if (all_.categorical[rule[kColumn]]) return !(uint32_t(rule[kSubset + code / 32]) >> code % 32 & 1);
@@ -60,7 +62,8 @@ class Job {
   template <class Sums>
   __device__ void AddRow(const Sums& sums, int group, int width, int row, int repeats) const {
     const int64_t* values = all_.statistics + int64_t{row} * all_.n_statistics;
-    for (int statistic = 0; statistic < width; ++statistic) sums.Add(group * width + statistic, values[statistic] * repeats);
+    for (int statistic = 0; statistic < width; ++statistic)
+      sums.Add(group * width + statistic, values[statistic] * repeats);
   }
 
   const int index;

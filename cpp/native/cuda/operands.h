@@ -48,7 +48,8 @@ struct Operands {
   }
 
   void SetProposals(const Draft& proposed, const Array& changed_nodes) {
-    trees = {proposed.positions, proposed.tests, proposed.subsets, proposed.words, proposed.padding, 0, trees.categorical};
+    trees = {proposed.positions, proposed.tests, proposed.subsets, proposed.words, proposed.padding, 0,
+             trees.categorical};
     leaf_counts = proposed.leaf_count, nodes = changed_nodes, n_chains = changed_nodes.size;
   }
 

@@ -23,10 +23,11 @@ __device__ inline void SumRows(const Operands& operands, int chain, int part, in
   // Rounds take turns at two lengths of the queue, so that one is cleared while the other is read.
   uint32_t *lengths = SharedMemory(), *queue = lengths + 2;
   const int first = route.FirstLeaf(), width = operands.n_statistics;
-  const auto sums = MakeBlockSums(queue + capacity, kCellsPerThread * blockDim.x, (route.LastLeaf() - first + 1) * width,
-                                  [=, own = operands.SumsOf(chain, operands.sums)](int cell) {
-                                    return &own.At(cell % width, first + cell / width);
-                                  });
+  const auto sums =
+      MakeBlockSums(queue + capacity, kCellsPerThread * blockDim.x, (route.LastLeaf() - first + 1) * width,
+                    [=, own = operands.SumsOf(chain, operands.sums)](int cell) {
+                      return &own.At(cell % width, first + cell / width);
+                    });
   if (threadIdx.x == 0) lengths[0] = 0;
   __syncthreads();
 

@@ -89,8 +89,9 @@ __global__ void __launch_bounds__(kMostThreads, 4) Histogram(HistogramOperands a
   const Job job(all.jobs);
   if (job.IsIdle()) return;
   const int n_bins = job.CountBins(), n_more = n_bins * all.width < all.job_cells;
-  const auto sums = MakeBlockSums(SharedMemory(), all.capacity, (n_bins + n_more) * all.width,
-                                  [own = all.cells + int64_t{job.index} * all.job_cells](int cell) { return own + cell; });
+  const auto sums =
+      MakeBlockSums(SharedMemory(), all.capacity, (n_bins + n_more) * all.width,
+                    [own = all.cells + int64_t{job.index} * all.job_cells](int cell) { return own + cell; });
   __syncthreads();
 
   const int missing = all.jobs.n_codes[*job.Rule()], low = job.Low(), shift = job.Shift();

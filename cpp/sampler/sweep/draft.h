@@ -15,7 +15,8 @@ namespace bcart {
 // A bit for each of `kSlotsAtOnce` positions that is greater than `position`.
 inline uint32_t SlotsPast(const uint32_t* positions, uint32_t position) {
   const auto four = [&](int index) {
-    return _mm_cmpgt_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(positions) + index), _mm_set1_epi32(position));
+    return _mm_cmpgt_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(positions) + index),
+                           _mm_set1_epi32(position));
   };
   return _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(four(0), four(1)), _mm_packs_epi32(four(2), four(3))));
 }
@@ -125,7 +126,8 @@ struct Draft {
 
   // Makes room for one more split, whose rule is still to be written.
   BCART_ALSO_ON_GPU void Open(int slot, uint32_t position) const {
-    for (int later = Splits(); later > slot; --later) positions[later] = positions[later - 1], RuleAt(later).Take(RuleAt(later - 1));
+    for (int later = Splits(); later > slot; --later)
+      positions[later] = positions[later - 1], RuleAt(later).Take(RuleAt(later - 1));
     positions[slot] = position, ++*leaf_count;
   }
 

@@ -37,7 +37,9 @@ struct Likelihood {
     if (kind == kClasses) return all.sum;
     if (kind >= kRateLeaf) return all.sum + constants[kOfTree];
     const double own = all.sum + std::log(all.product) / 2;
-    return kind == kLeafVariance ? own : own + of_all_rows_ - OfResidual(constants[kRows], constants[kSquares] - all.explained);
+    return kind == kLeafVariance
+               ? own
+               : own + of_all_rows_ - OfResidual(constants[kRows], constants[kSquares] - all.explained);
   }
 
   // The rise in log likelihood if some leaves replace others, in a tree that explains so much.
@@ -90,7 +92,8 @@ struct Likelihood {
     for (int leaf = span.first; leaf <= span.last; ++leaf) {
       const auto sum = [&](int at) { return sums.At(at, leaf) * units[at]; };
       if (kind >= kHazardsLeaf) {
-        total += HazardsScore([&](int at) { return sum(at + 1); }, n_statistics / 2, constants + kOfHazards, gamma_, kind == kTiedLeaf);
+        total += HazardsScore([&](int at) { return sum(at + 1); }, n_statistics / 2, constants + kOfHazards, gamma_,
+                              kind == kTiedLeaf);
         continue;
       }
       const double base = sum(constants[kBaseAt]), amount = sum(constants[kAmountAt]), prior = constants[kPriorBase];

@@ -97,7 +97,8 @@ class Metropolis {
   // Once the sums of the changed leaves are known, and all are heavy enough.
   BCART_ALSO_ON_GPU bool Decide() const {
     const Proposal& proposal = progress_.proposal;
-    const Terms added = likelihood_.Over(proposed_sums_, proposal.changed), removed = likelihood_.Over(sums, Replaced());
+    const Terms added = likelihood_.Over(proposed_sums_, proposal.changed),
+                removed = likelihood_.Over(sums, Replaced());
     const double beta = sweep_.betas[chain_], chance = StepRandoms().Uniform(kAccept) / proposal.odds;
     const auto passes = [&](auto logs) {
       const double rise = beta * likelihood_.Rise(added, removed, progress_.explained, logs);

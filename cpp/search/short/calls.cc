@@ -41,7 +41,7 @@ struct Description {
 
 }  // namespace
 
-BCART_EXPORT int bcart_short_open(const Table* table, const Sample* sample, const Callbacks* callbacks,
+BCART_EXPORT int bcart_short_open(const SearchTable* table, const Sample* sample, const Callbacks* callbacks,
                                   const Settings* settings, Search** search) {
   return Guarded([&] { *search = new Search(*table, *sample, *callbacks, *settings); });
 }
@@ -62,11 +62,13 @@ BCART_EXPORT int bcart_short_explore(Search* search, double seconds, int64_t job
   return Within(search, seconds, [&] { search->Explore(jobs); });
 }
 
-BCART_EXPORT int bcart_short_adopt(Search* search, double seconds, const int32_t* trees, int64_t n_trees, int64_t n_polished) {
+BCART_EXPORT int bcart_short_adopt(Search* search, double seconds, const int32_t* trees, int64_t n_trees,
+                                   int64_t n_polished) {
   return Within(search, seconds, [&] { search->Adopt(Unpack(search, trees, n_trees), n_polished); });
 }
 
-BCART_EXPORT int bcart_short_keeps(Search* search, double seconds, const int32_t* trees, int64_t n_trees, int64_t* keeps) {
+BCART_EXPORT int bcart_short_keeps(Search* search, double seconds, const int32_t* trees, int64_t n_trees,
+                                   int64_t* keeps) {
   return Within(search, seconds, [&] {
     const std::vector<const Draft*> all = Unpack(search, trees, n_trees);
     *keeps = search->Keeps(all[0], all);
@@ -77,14 +79,15 @@ constexpr size_t kMostRunnersUp = 12;
 enum Wanted { kModal, kEverySize, kRunnersUp, kTidied };
 
 // At most `kMostLeaves` trees.
-BCART_EXPORT int bcart_short_trees(Search* search, double seconds, int64_t wanted, const int32_t* given, int64_t n_given,
-                                   Description* descriptions, int32_t* out) {
+BCART_EXPORT int bcart_short_trees(Search* search, double seconds, int64_t wanted, const int32_t* given,
+                                   int64_t n_given, Description* descriptions, int32_t* out) {
   return Within(search, seconds, [&] {
     const auto describe = [&](const Scored& found) {
       if (!found.tree) return;
       std::vector<int32_t> packed;
       search->drafts().Pack(found.tree, packed), out = std::copy(packed.begin(), packed.end(), out);
-      *descriptions++ = {found.tree->n_leaves, int64_t(packed.size()), found.tree->outline, found.value, found.worth.gain};
+      *descriptions++ = {found.tree->n_leaves, int64_t(packed.size()), found.tree->outline, found.value,
+                         found.worth.gain};
     };
     if (wanted == kModal) describe(search->Modal());
     for (int size = 1; wanted == kEverySize && size < search->best().end(); ++size) describe(search->best()[size]);
@@ -95,7 +98,8 @@ BCART_EXPORT int bcart_short_trees(Search* search, double seconds, int64_t wante
 }
 
 // Each as a tree of two leaves.
-BCART_EXPORT int bcart_short_competitors(Search* search, double seconds, const int32_t* tree, int64_t most, int32_t* out) {
+BCART_EXPORT int bcart_short_competitors(Search* search, double seconds, const int32_t* tree, int64_t most,
+                                         int32_t* out) {
   return Within(search, seconds, [&] {
     std::vector<int32_t> packed;
     for (const Rule* rule : search->Competitors(search->drafts().Unpack(tree), most))
@@ -104,7 +108,7 @@ BCART_EXPORT int bcart_short_competitors(Search* search, double seconds, const i
   });
 }
 
-BCART_EXPORT int bcart_short_route(const Table* table, const int32_t* packed, uint8_t* leaves, uint32_t* gaps) {
+BCART_EXPORT int bcart_short_route(const SearchTable* table, const int32_t* packed, uint8_t* leaves, uint32_t* gaps) {
   return Guarded([&] {
     Drafts drafts(*table);
     Route(*table, drafts.Unpack(packed), leaves, gaps);

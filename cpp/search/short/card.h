@@ -81,7 +81,8 @@ class Card {
         int64_t stride = kLeastWords;
         for (int64_t i = 0; i < n; ++i) stride = Padded(jobs[first + i]->words.size(), stride);
         int32_t* words = packed.emplace_back(n_padded * stride, -1).data();  // which marks an idle job
-        for (int64_t i = 0; i < n; ++i) std::copy(jobs[first + i]->words.begin(), jobs[first + i]->words.end(), words + i * stride);
+        for (int64_t i = 0; i < n; ++i)
+          std::copy(jobs[first + i]->words.begin(), jobs[first + i]->words.end(), words + i * stride);
         batches.push_back({words, n_padded, stride, room, nullptr, nullptr, 0, 0});
       }
     if (send_(batches.data(), batches.size())) return void(has_failed = true);

@@ -9,7 +9,7 @@ namespace bcart::short_tree {
 
 class Changes {
  public:
-  Changes(const Table& table, Drafts& drafts, Random& random) : table_(table), drafts_(drafts), random_(random) {}
+  Changes(const SearchTable& table, Drafts& drafts, Random& random) : table_(table), drafts_(drafts), random_(random) {}
 
   const Rule* AnyRule(int at) {
     const Column& column = table_.columns[at];
@@ -47,7 +47,7 @@ class Changes {
   }
 
  private:
-  const Table& table_;
+  const SearchTable& table_;
   Drafts& drafts_;
   Random& random_;
 };

@@ -17,16 +17,20 @@ std::vector<const Rule*> Search::Competitors(const Draft* tree, size_t most) {
   for (int turned = 0; turned <= (tree->n_leaves > 2); ++turned) {
     const Draft* sides[2] = {tree->sides[turned], tree->sides[!turned]};
     std::vector<Best> by_column(table_.n_columns);
-    for (const Candidate& next : scanner_.Scan(rows, sides, rate, kEveryColumn, nullptr, false)) offer(by_column[next.column], next);
-    std::stable_sort(by_column.begin(), by_column.end(), [](const Best& a, const Best& b) { return a.value > b.value; });
+    for (const Candidate& next : scanner_.Scan(rows, sides, rate, kEveryColumn, nullptr, false))
+      offer(by_column[next.column], next);
+    std::stable_sort(by_column.begin(), by_column.end(),
+                     [](const Best& a, const Best& b) { return a.value > b.value; });
     by_column.resize(std::min(most, by_column.size()));
     for (Best& best : by_column) {
       if (!best.rule) break;
       const Column& column = table_.columns[best.rule->column];
       if (column.categorical && tree->n_leaves > 2) {
-        for (const Candidate& next : scanner_.Scan(rows, sides, rate, best.rule->column, best.rule, false)) offer(best, next);
+        for (const Candidate& next : scanner_.Scan(rows, sides, rate, best.rule->column, best.rule, false))
+          offer(best, next);
       } else if (column.shift) {
-        for (const Candidate& next : scanner_.Zoom(rows, drafts_.Join(best.rule, sides[0], sides[1]), rate, false)) offer(best, next);
+        for (const Candidate& next : scanner_.Zoom(rows, drafts_.Join(best.rule, sides[0], sides[1]), rate, false))
+          offer(best, next);
       }
       const Rule* rule = Tidied(drafts_.Stump(best.rule))->rule;
       if (std::find(found.begin(), found.end(), rule) == found.end()) found.push_back(rule);

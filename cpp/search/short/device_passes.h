@@ -11,16 +11,22 @@ namespace bcart::short_tree {
 
 class DevicePasses : public Passes {
  public:
-  DevicePasses(const Table& table, const Drafts& drafts, const Callbacks& callbacks, HostPasses& host,
+  DevicePasses(const SearchTable& table, const Drafts& drafts, const Callbacks& callbacks, HostPasses& host,
                const Deadline& deadline)
-      : table_(table), drafts_(drafts), card_(callbacks.card), slot_(callbacks.slot), host_(host), deadline_(deadline) {}
+      : table_(table),
+        drafts_(drafts),
+        card_(callbacks.card),
+        slot_(callbacks.slot),
+        host_(host),
+        deadline_(deadline) {}
 
   void Divide(std::vector<Division>& divisions) override {
     deadline_.Check();
     const size_t width = table_.n_statistics, n_notes = kSeen + std::max<int64_t>(1, table_.words);
     jobs_.clear(), cells_.resize(divisions.size() * 2 * width), notes_.resize(divisions.size() * n_notes);
     for (size_t i = 0; i < divisions.size(); ++i)
-      jobs_.push_back({Words(divisions[i].region, *divisions[i].rule, {}), &cells_[2 * i * width], 2 * width, &notes_[i * n_notes]});
+      jobs_.push_back({Words(divisions[i].region, *divisions[i].rule, {}), &cells_[2 * i * width], 2 * width,
+                       &notes_[i * n_notes]});
     card_->Answer(jobs_, 0);
     const bool checks = divisions_.IsDue();
     if (checks) host_.Divide(divisions);
@@ -81,7 +87,8 @@ class DevicePasses : public Passes {
   std::vector<int32_t> Words(const Region* region, const Rule& rule, Window window) const {
     std::vector<int32_t> words{slot_, 0, window.low, window.shift, window.n_bins};
     drafts_.Pack(rule, words);
-    for (; region->parent; region = region->parent, ++words[1]) drafts_.Pack(*region->rule, words), words.push_back(region->side);
+    for (; region->parent; region = region->parent, ++words[1])
+      drafts_.Pack(*region->rule, words), words.push_back(region->side);
     return words;
   }
 
@@ -107,13 +114,14 @@ class DevicePasses : public Passes {
     if (jobs_.empty()) return;
     card_->Answer(jobs_, room);
     for (size_t i = 0; i < jobs_.size(); ++i)
-      known_at_.Put(keys_[i], known_.size()), known_.insert(known_.end(), jobs_[i].cells, jobs_[i].cells + jobs_[i].n_cells);
+      known_at_.Put(keys_[i], known_.size()),
+          known_.insert(known_.end(), jobs_[i].cells, jobs_[i].cells + jobs_[i].n_cells);
     if (!checks.IsDue()) return;
     cells_.resize(end - cells), on_host(cells_.data());
     Require(std::equal(cells, end, cells_.data()));
   }
 
-  const Table& table_;
+  const SearchTable& table_;
   const Drafts& drafts_;
   Card* const card_;
   const int32_t slot_;

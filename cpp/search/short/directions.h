@@ -11,7 +11,8 @@ struct LeafPair {
 
 class Directions {
  public:
-  Directions(const Table& table, const Sample& sample, Drafts& drafts) : table_(table), sample_(sample), drafts_(drafts) {
+  Directions(const SearchTable& table, const Sample& sample, Drafts& drafts)
+      : table_(table), sample_(sample), drafts_(drafts) {
     for (int column = 0; column < table.n_columns; ++column) exist_ |= table.columns[column].direction != 0;
   }
 
@@ -32,11 +33,13 @@ class Directions {
   void Visit(const Region* region, const Draft* tree, Regions& leaves, std::vector<LeafPair>& pairs) {
     if (!tree->rule) return leaves.push_back(region);
     const int first = leaves.size(), middle = first + tree->sides[0]->n_leaves, column = tree->rule->column;
-    for (int side = 0; side < 2; ++side) Visit(drafts_.Side(region, tree->rule, side), tree->sides[side], leaves, pairs);
+    for (int side = 0; side < 2; ++side)
+      Visit(drafts_.Side(region, tree->rule, side), tree->sides[side], leaves, pairs);
     const int direction = table_.columns[column].direction;
     for (int left = first; left < middle && direction; ++left)
       for (int right = middle; right < int(leaves.size()); ++right)
-        if (direction * (Value(leaves[right]) - Value(leaves[left])) < 0 && DifferOnlyIn(column, leaves[left], leaves[right]))
+        if (direction * (Value(leaves[right]) - Value(leaves[left])) < 0 &&
+            DifferOnlyIn(column, leaves[left], leaves[right]))
           pairs.push_back({left, right});
   }
 
@@ -59,7 +62,8 @@ class Directions {
         const Rule& rule = *own->rule;
         if (rule.column != at) continue;
         may_be_missing &= rule.missing_left != bool(own->side);
-        for (size_t word = 0; word < levels.size(); ++word) levels[word] &= own->side ? ~rule.subset[word] : rule.subset[word];
+        for (size_t word = 0; word < levels.size(); ++word)
+          levels[word] &= own->side ? ~rule.subset[word] : rule.subset[word];
         own->side ? low = std::max(low, rule.cut + 1) : high = std::min(high, rule.cut);
       }
     if (may_be_missing || !column.categorical) return may_be_missing || low <= high;
@@ -68,7 +72,7 @@ class Directions {
     return false;
   }
 
-  const Table& table_;
+  const SearchTable& table_;
   const Sample& sample_;
   Drafts& drafts_;
   bool exist_ = false;

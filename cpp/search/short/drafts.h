@@ -48,7 +48,7 @@ struct Region {
 
 class Drafts {
  public:
-  explicit Drafts(const Table& table) : table_(table) {}
+  explicit Drafts(const SearchTable& table) : table_(table) {}
   Drafts(const Drafts&) = delete;
 
   const Draft* leaf() const { return &leaf_; }
@@ -113,7 +113,7 @@ class Drafts {
  private:
   static constexpr int kRuleHead = 3;
 
-  const Table& table_;
+  const SearchTable& table_;
   const Draft leaf_{nullptr, {}, 1, kGolden, kGolden};
   Region all_rows_{nullptr, nullptr, 0, kGolden};
   std::deque<Rule> rules_;

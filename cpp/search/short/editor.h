@@ -21,7 +21,7 @@ enum Care { kCoarse, kFine, kWide };
 
 class Editor {
  public:
-  Editor(const Table& table, Drafts& drafts, Judge& judge, Scanner& scanner, const std::unique_ptr<Graph>& graph,
+  Editor(const SearchTable& table, Drafts& drafts, Judge& judge, Scanner& scanner, const std::unique_ptr<Graph>& graph,
          bool scans_densely)
       : table_(table),
         drafts_(drafts),
@@ -39,14 +39,17 @@ class Editor {
     const Draft* sides[2] = {left, right};
     const bool is_stump = !left->rule && !right->rule;
     if (present && present->subset.empty()) present = nullptr;
-    const uint64_t key = Hash(node->region->key, left->key, right->key, BitsAs<uint64_t>(rate), column, present ? present->key : 0);
+    const uint64_t key =
+        Hash(node->region->key, left->key, right->key, BitsAs<uint64_t>(rate), column, present ? present->key : 0);
     return *refit_at_.Get(key, [&] {
       const bool by_evenness = is_stump && judge_.tests_splits();
       return Choose(node, scanner_.Scan(node->region, sides, rate, column, present, by_evenness), is_stump, rate);
     });
   }
 
-  Refit Stump(Node* node, double rate, int column = kEveryColumn) { return Above(node, drafts_.leaf(), drafts_.leaf(), rate, column); }
+  Refit Stump(Node* node, double rate, int column = kEveryColumn) {
+    return Above(node, drafts_.leaf(), drafts_.leaf(), rate, column);
+  }
 
   // Splits the leaf that gains most, until the tree has `size` leaves.
   const Draft* Grow(Node* node, const Draft* tree, int size, double rate) {
@@ -67,7 +70,8 @@ class Editor {
 
   // Splits every leaf once more.
   const Draft* SplitLeaves(Node* node, const Draft* tree, double rate) {
-    if (tree->rule) return OnSides(node, tree, [&](Node* side, const Draft* own) { return SplitLeaves(side, own, rate); });
+    if (tree->rule)
+      return OnSides(node, tree, [&](Node* side, const Draft* own) { return SplitLeaves(side, own, rate); });
     const Refit found = AllowedStump(node, rate);
     return found.rule ? drafts_.Stump(found.rule) : tree;
   }
@@ -147,9 +151,9 @@ class Editor {
     if (column.categorical) return Above(node, left, right, rate, rule->column, rule);
     if (!column.shift) return {};
     const int64_t bin = densely ? -1 : rule->cut >> column.shift;
-    return *refit_at_.Get(Hash(node->region->key, left->key, right->key, BitsAs<uint64_t>(rate), rule->column, bin, 0), [&] {
-      return Choose(node, scanner_.Zoom(node->region, tree, rate, densely), tree->n_leaves == 2, rate);
-    });
+    return *refit_at_.Get(
+        Hash(node->region->key, left->key, right->key, BitsAs<uint64_t>(rate), rule->column, bin, 0),
+        [&] { return Choose(node, scanner_.Zoom(node->region, tree, rate, densely), tree->n_leaves == 2, rate); });
   }
 
   const Draft* WithRootRefitted(Node* node, const Draft* tree, double rate, Care care) {
@@ -159,7 +163,8 @@ class Editor {
     Refit found = is_stump ? Stump(node, rate) : Above(node, tree->sides[0], tree->sides[1], rate, column, present);
     if (found.rule && care == kCoarse && IsBorderOf(*found.rule, *present)) return tree;
     if (found.rule && care != kCoarse)
-      if (const Refit near = Near(node, drafts_.WithRule(found.rule, tree), rate, false); near.value > found.value) found = near;
+      if (const Refit near = Near(node, drafts_.WithRule(found.rule, tree), rate, false); near.value > found.value)
+        found = near;
     // The bins may have missed the present cut, or a narrow peak.
     const Refit own = care == kWide ? Near(node, tree, rate, scans_densely_) : Refit{};
     if (!found.rule && !own.rule) return is_stump ? drafts_.leaf() : tree;
@@ -173,11 +178,12 @@ class Editor {
   }
 
   bool IsBorderOf(const Rule& border, const Rule& rule) const {
-    const bool is_alike = border.column == rule.column && border.missing_left == rule.missing_left && rule.subset.empty();
+    const bool is_alike =
+        border.column == rule.column && border.missing_left == rule.missing_left && rule.subset.empty();
     return is_alike && std::abs(border.cut - rule.cut) < 1 << table_.columns[rule.column].shift;
   }
 
-  const Table& table_;
+  const SearchTable& table_;
   Drafts& drafts_;
   Judge& judge_;
   Scanner& scanner_;

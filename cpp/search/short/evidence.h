@@ -14,7 +14,8 @@ namespace bcart::short_tree {
 
 class Evidence {
  public:
-  Evidence(const Table& table, const Sample& sample, HostPasses& passes) : table_(table), sample_(sample), passes_(passes) {}
+  Evidence(const SearchTable& table, const Sample& sample, HostPasses& passes)
+      : table_(table), sample_(sample), passes_(passes) {}
 
   double Of(const Region* region, const Rule& rule, const Region* left, const Region* right) {
     const int n_contrasts = table_.contrasts.n / kMoments;
@@ -48,10 +49,14 @@ class Evidence {
   static double Square(double x) { return x * x; }
   static double Fit(double count, double total) { return count > 0 ? count * std::log(count / total) : 0; }
 
-  double Unit(int contrast, int moment) const { return table_.contrasts.units[kMoments * contrast + moment] * sample_.grain; }
+  double Unit(int contrast, int moment) const {
+    return table_.contrasts.units[kMoments * contrast + moment] * sample_.grain;
+  }
 
   Moments Read(const Region* region, int contrast) const {
-    const auto sum = [&](int k) { return region->sums[table_.contrasts.at[kMoments * contrast + k]] * Unit(contrast, k); };
+    const auto sum = [&](int k) {
+      return region->sums[table_.contrasts.at[kMoments * contrast + k]] * Unit(contrast, k);
+    };
     return {sum(0), sum(1), sum(2), sum(3), sum(4)};
   }
 
@@ -84,15 +89,17 @@ class Evidence {
       noise = {std::max(noise.pooled, wider.pooled), wider.own, wider.parts};
     }
 
-    const double rows = base * base / base_squares, explained = std::min(Square(excess) / noise.pooled / rows, 1 - 1e-15);
+    const double rows = base * base / base_squares,
+                 explained = std::min(Square(excess) / noise.pooled / rows, 1 - 1e-15);
     const double by_pooled = -std::max(rows - 2, 0.0) / 2 * std::log1p(-explained);
-    const double by_own = std::max(noise.parts - 1.5, 0.0) / 2 * std::log1p(Square(excess) / (noise.own * noise.parts + 1e-300));
+    const double by_own =
+        std::max(noise.parts - 1.5, 0.0) / 2 * std::log1p(Square(excess) / (noise.own * noise.parts + 1e-300));
     return std::min(by_pooled, by_own);
   }
 
   // A cluster that a resample holds twice counts as two.
-  Noise Clustered(const Moments sides[2], const double pulls[2], double squares, double reach, const ClusterSums& clusters,
-                  int contrast) const {
+  Noise Clustered(const Moments sides[2], const double pulls[2], double squares, double reach,
+                  const ClusterSums& clusters, int contrast) const {
     const int width = 2 * table_.contrasts.n / kMoments;
     const double base = sides[0].base + sides[1].base, value = (sides[0].amount + sides[1].amount) / base;
     const double values[2] = {sides[0].amount / sides[0].base, sides[1].amount / sides[1].base};
@@ -104,7 +111,8 @@ class Evidence {
       const double amounts[2] = {cell[0] * amount_unit, cell[width] * amount_unit};
       const double bases[2] = {cell[1] * base_unit, cell[width + 1] * base_unit};
       const double once = 1 / sample_.cluster_repeats[cluster], size = bases[0] + bases[1];
-      own += once * Square(pulls[0] * (amounts[0] - values[0] * bases[0]) - pulls[1] * (amounts[1] - values[1] * bases[1]));
+      own += once *
+             Square(pulls[0] * (amounts[0] - values[0] * bases[0]) - pulls[1] * (amounts[1] - values[1] * bases[1]));
       leverage += once * Square(shares[0] * bases[0] + shares[1] * bases[1]);
       total_squares += once * Square(amounts[0] + amounts[1] - value * size), size_squares += once * Square(size);
       imbalance += once * Square(pulls[0] * bases[0] - pulls[1] * bases[1]);
@@ -116,7 +124,7 @@ class Evidence {
     return {(each - shared) * reach + shared * imbalance, own, 1 / leverage};
   }
 
-  const Table& table_;
+  const SearchTable& table_;
   const Sample& sample_;
   HostPasses& passes_;
 };

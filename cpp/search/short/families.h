@@ -36,7 +36,8 @@ inline void ScoreMeans(const Leaves all, const double* __restrict tabulated) {
 inline void ScoreMeansAndSpreads(const Leaves all) {
   ScoreMeans(all, nullptr);
   const GammaPrior precision{all.constants[1], all.constants[2]};
-  for (int i = 0; i < all.n; ++i) all.scores[i] += precision(all[0][i] / 2, all[2][i] / 2 - all.gains[i]), all.gains[i] = 0;
+  for (int i = 0; i < all.n; ++i)
+    all.scores[i] += precision(all[0][i] / 2, all[2][i] / 2 - all.gains[i]), all.gains[i] = 0;
 }
 
 // `firsts` is room for the first class's weights, which are what the others leave.
@@ -48,14 +49,17 @@ inline void ScoreClasses(const Leaves all, const double* tabulated, int n_tabula
     for (int i = 0; i < all.n; ++i) firsts[i] -= all[c][i];
   std::fill_n(all.scores, all.n, each ? BranchlessLogGamma(together) - n_classes * BranchlessLogGamma(each) : 0);
   for (int c = -1; c < n_classes; ++c) {
-    const double *__restrict weights = c ? all[std::max(c, 0)] : firsts, sign = c < 0 ? -1 : 1, prior = c < 0 ? together : each;
+    const double* __restrict weights = c ? all[std::max(c, 0)] : firsts, sign = c < 0 ? -1 : 1,
+                             prior = c < 0 ? together : each;
     if (tabulated) {
       const double* __restrict own = tabulated + (c < 0) * n_tabulated;
       for (int i = 0; i < all.n; ++i) all.scores[i] += sign * own[int(weights[i])];
     } else if (each) {
-      for (int i = 0; i < all.n; ++i) all.scores[i] += sign * BranchlessLogGamma(prior + (weights[i] > 0 ? weights[i] : 0));
+      for (int i = 0; i < all.n; ++i)
+        all.scores[i] += sign * BranchlessLogGamma(prior + (weights[i] > 0 ? weights[i] : 0));
     } else {
-      for (int i = 0; i < all.n; ++i) all.scores[i] += sign * weights[i] * Log(weights[i] > 1e-300 ? weights[i] : 1e-300);
+      for (int i = 0; i < all.n; ++i)
+        all.scores[i] += sign * weights[i] * Log(weights[i] > 1e-300 ? weights[i] : 1e-300);
     }
   }
 }
@@ -112,9 +116,10 @@ inline void ScoreEffects(const Leaves all, double* __restrict controls) {
     for (int i = 0; i < all.n; ++i) all.scores[i] = all.scores[i] > all[sum][i] ? all.scores[i] : all[sum][i];
   for (int arm = 0; arm < n_treatments; ++arm) {
     const int first = 3 * arm + (arm > 0);
-    const double *__restrict information = all[first], *__restrict departure = all[first + 1], *__restrict rows = all[3 * arm + 3];
+    const double* __restrict information = all[first], * __restrict departure = all[first + 1], * __restrict rows = all[3 * arm + 3];
     for (int i = 0; i < all.n; ++i) {
-      const double precision = 1 + information[i], score = (departure[i] * departure[i] / precision - Log(precision)) / 2;
+      const double precision = 1 + information[i],
+                   score = (departure[i] * departure[i] / precision - Log(precision)) / 2;
       controls[i] -= rows[i];
       all.scores[i] = (rows[i] >= least) & (controls[i] >= least) ? all.scores[i] + score : kNever;
     }

@@ -10,7 +10,7 @@ const Draft* IfSplit(const Draft* tree) { return tree && tree->rule ? tree : nul
 
 }  // namespace
 
-Graph::Graph(const Table& table, Drafts& drafts, Judge& judge, Directions& directions, const Draft* top,
+Graph::Graph(const SearchTable& table, Drafts& drafts, Judge& judge, Directions& directions, const Draft* top,
              Objective objective, double rate)
     : table_(table),
       drafts_(drafts),
@@ -97,7 +97,8 @@ bool Graph::Combine(Branch& branch) {
         continue;
       }
       std::vector<Scored> others[2] = {Contenders(&branch.sides[0], on_left), Contenders(&branch.sides[1], on_right)};
-      for (int side = 0; side < 2; ++side) others[side].resize(std::clamp<size_t>(others[side].size(), 1, kRunnersUp), side ? right : left);
+      for (int side = 0; side < 2; ++side)
+        others[side].resize(std::clamp<size_t>(others[side].size(), 1, kRunnersUp), side ? right : left);
       for (const Scored& first : others[0])
         for (const Scored& second : others[1]) improves |= Offer(branch, WithTree(branch, first, second));
     }
@@ -165,8 +166,12 @@ const Draft* Graph::WithoutIdleSplits(Node* node, const Draft* tree) {
   if (!tree->rule) return tree;
   const Draft* sides[2] = {};
   for (int side = 0; side < 2; ++side)
-    if (Node* own = Side(node, tree->rule, side); own->best.end() > 1) sides[side] = WithoutIdleSplits(own, tree->sides[side]);
-  return sides[0] && sides[1] ? drafts_.Join(tree->rule, sides[0], sides[1]) : sides[0] ? sides[0] : sides[1] ? sides[1] : drafts_.leaf();
+    if (Node* own = Side(node, tree->rule, side); own->best.end() > 1)
+      sides[side] = WithoutIdleSplits(own, tree->sides[side]);
+  return sides[0] && sides[1] ? drafts_.Join(tree->rule, sides[0], sides[1])
+         : sides[0]           ? sides[0]
+         : sides[1]           ? sides[1]
+                              : drafts_.leaf();
 }
 
 }  // namespace bcart::short_tree

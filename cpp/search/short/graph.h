@@ -21,7 +21,8 @@ struct Objective {
   double Residual(double gain) const { return std::max(base - gain, base * 1e-14); }
   double Rate(double gain) const { return shape ? shape / Residual(gain) : error_rate; }
   double Weight(int n_leaves, Terms terms) const {
-    return by_leaves[n_leaves] + terms.score + (shape ? -shape * std::log(Residual(terms.gain) / base) : error_rate * terms.gain);
+    return by_leaves[n_leaves] + terms.score +
+           (shape ? -shape * std::log(Residual(terms.gain) / base) : error_rate * terms.gain);
   }
 };
 
@@ -69,8 +70,8 @@ struct Branch {
 
 class Graph {
  public:
-  Graph(const Table& table, Drafts& drafts, Judge& judge, Directions& directions, const Draft* top, Objective objective,
-        double rate);
+  Graph(const SearchTable& table, Drafts& drafts, Judge& judge, Directions& directions, const Draft* top,
+        Objective objective, double rate);
   Graph(const Graph&) = delete;
 
   Node* root() { return &root_; }
@@ -102,7 +103,7 @@ class Graph {
   bool Keep(Node* node, BySize& kind, const Scored& found);
   void Consider(const Scored& found);
 
-  const Table& table_;
+  const SearchTable& table_;
   Drafts& drafts_;
   Judge& judge_;
   Directions& directions_;

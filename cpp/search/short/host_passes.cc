@@ -9,9 +9,9 @@ constexpr int64_t kRowsToRemember = 2048;  // With fewer, looking for a like set
 constexpr int64_t kRowsPastCache = 4'000'000;
 constexpr int kSums = -2;  // a kind of recent entry, beside a column and every column
 
-int64_t CacheBytes(const Table& table) { return std::max<int64_t>(96 << 20, 8 * table.n_rows); }
+int64_t CacheBytes(const SearchTable& table) { return std::max<int64_t>(96 << 20, 8 * table.n_rows); }
 
-size_t Capacity(const Table& table, int64_t n_cells, int64_t most) {
+size_t Capacity(const SearchTable& table, int64_t n_cells, int64_t most) {
   return table.n_rows < kRowsToRemember ? 0 : std::min(most, CacheBytes(table) / (table.n_rows / 8 + 8 * n_cells));
 }
 
@@ -28,7 +28,7 @@ void EachChange(Ops ops, const RowSet& rows, const RecentSums::Entry* from, Use 
 
 }  // namespace
 
-HostPasses::HostPasses(const Table& table, const Sample& sample, const Deadline& deadline)
+HostPasses::HostPasses(const SearchTable& table, const Sample& sample, const Deadline& deadline)
     : table_(table),
       sample_(sample),
       deadline_(deadline),
@@ -135,7 +135,8 @@ Notes HostPasses::Note(const RowSet& rows, const Rule& rule, bool exactly, Level
     return notes.n_seen < missing + column.has_missing;
   };
   const auto note_values = [&](const auto* codes, const uint32_t* block, int n) {
-    int own[kBlockRoom], least = notes.low[0], below = notes.high[0], above = notes.low[1], most = notes.high[1], gaps = 0;
+    int own[kBlockRoom], least = notes.low[0], below = notes.high[0], above = notes.low[1], most = notes.high[1],
+                         gaps = 0;
     for (int i = 0; i < n; ++i) own[i] = codes[block[i]];
     for (int i = 0; i < n; ++i) {
       const int code = own[i], left = -(code <= cut), absent = -(code == missing);
@@ -148,9 +149,11 @@ Notes HostPasses::Note(const RowSet& rows, const Rule& rule, bool exactly, Level
   };
   Vectorised([&](auto ops) {
     column.WithCodes([&](const auto* codes) {
-      EachBlock(ops, n_words_, [words = rows.data()](int64_t word) { return words[word]; }, [&](const uint32_t* block, int n) {
-        return column.categorical ? note_levels(codes, block, n) : note_values(codes, block, n);
-      });
+      EachBlock(
+          ops, n_words_, [words = rows.data()](int64_t word) { return words[word]; },
+          [&](const uint32_t* block, int n) {
+            return column.categorical ? note_levels(codes, block, n) : note_values(codes, block, n);
+          });
     });
   });
   return notes;
@@ -237,7 +240,9 @@ void HostPasses::Zoom(const Regions& regions, int at, Window window, int64_t* ce
         });
         return true;
       };
-      const auto word_at = [rows = rows_.data(), inside = side_.data()](int64_t word) { return rows[word] & inside[word]; };
+      const auto word_at = [rows = rows_.data(), inside = side_.data()](int64_t word) {
+        return rows[word] & inside[word];
+      };
       Vectorised([&](auto ops) { EachBlock(ops, n_words_, word_at, add); });
       cells += n_cells;
     }
@@ -271,14 +276,16 @@ const ClusterSums& HostPasses::ByCluster(const Region* region, const Rule& rule)
     }
     return true;
   };
-  Vectorised([&](auto ops) { EachBlock(ops, n_words_, [rows = rows_.data()](int64_t word) { return rows[word]; }, add); });
+  Vectorised(
+      [&](auto ops) { EachBlock(ops, n_words_, [rows = rows_.data()](int64_t word) { return rows[word]; }, add); });
   return by_cluster_;
 }
 
 namespace {
 
 // In preorder, the rows at a node are those whose leaf so far is its first.
-void RouteBlock(const Table& table, const Draft* tree, uint8_t first, int64_t start, int n, uint8_t* leaves, uint32_t* gaps) {
+void RouteBlock(const SearchTable& table, const Draft* tree, uint8_t first, int64_t start, int n, uint8_t* leaves,
+                uint32_t* gaps) {
   if (!tree->rule) return;
   const Column& column = table.columns[tree->rule->column];
   if (gaps && !column.categorical)
@@ -306,7 +313,7 @@ void RouteBlock(const Table& table, const Draft* tree, uint8_t first, int64_t st
 
 }  // namespace
 
-void Route(const Table& table, const Draft* tree, uint8_t* leaves, uint32_t* gaps) {
+void Route(const SearchTable& table, const Draft* tree, uint8_t* leaves, uint32_t* gaps) {
   constexpr int64_t kAtOnce = 8192;
   std::fill_n(leaves, table.n_rows, 0);
   for (int64_t start = 0; start < table.n_rows; start += kAtOnce)

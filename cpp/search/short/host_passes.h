@@ -14,7 +14,7 @@ struct ClusterSums {
 
 class HostPasses : public Passes {
  public:
-  HostPasses(const Table& table, const Sample& sample, const Deadline& deadline);
+  HostPasses(const SearchTable& table, const Sample& sample, const Deadline& deadline);
 
   void Divide(std::vector<Division>& divisions) override;
   void Histograms(const Regions& regions, int column, int64_t* cells) override;
@@ -34,7 +34,7 @@ class HostPasses : public Passes {
   void Histogram(RowSet& rows, int column, int64_t* cells);
   Notes Note(const RowSet& rows, const Rule& rule, bool exactly, Levels& seen);
 
-  const Table& table_;
+  const SearchTable& table_;
   const Sample& sample_;
   const Deadline& deadline_;
   const int64_t n_words_;
@@ -53,6 +53,6 @@ class HostPasses : public Passes {
 
 // Each row's leaf, counted from the left. Unless it is null, `gaps` gets two codes for each ordered split,
 // in preorder: one past the greatest on its left, and the least on its right. They must start at 0 and `n_codes`.
-void Route(const Table& table, const Draft* tree, uint8_t* leaves, uint32_t* gaps);
+void Route(const SearchTable& table, const Draft* tree, uint8_t* leaves, uint32_t* gaps);
 
 }  // namespace bcart::short_tree

@@ -17,13 +17,13 @@ inline double LogCuts(const Column& column, int gap) {
 }
 
 // The least of the first statistic that a leaf may hold.
-inline int64_t LeastSize(const Table& table, const Sample& sample) {
+inline int64_t LeastSize(const SearchTable& table, const Sample& sample) {
   return std::clamp(std::ceil(table.least_size / sample.grain * (1 - 1e-9)), 1.0, 0x1p62);
 }
 
 // A value that orders leaves, from the sums that `sum(statistic)` gives.
 template <class Sum>
-double Prediction(const Table& table, const Sample& sample, Sum sum) {
+double Prediction(const SearchTable& table, const Sample& sample, Sum sum) {
   const auto read = [&](int k) { return sum(table.ratio.at[k]) * table.ratio.units[k] * sample.grain; };
   return (read(1) + table.prior_numerator) / (read(0) + table.prior_denominator);
 }
@@ -39,7 +39,7 @@ struct Below {
 
 class Judge {
  public:
-  Judge(const Table& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts, Passes& passes,
+  Judge(const SearchTable& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts, Passes& passes,
         HostPasses& host)
       : table_(table),
         drafts_(drafts),
@@ -90,16 +90,22 @@ class Judge {
 
   // A split that falls short may open the way to the next ones, if it adds enough to the evidence that they have
   // without it. If not, the subtree is worth less than a leaf, whatever the prior gives for its size.
-  Worth Joined(Region* region, const Rule* rule, const Worth& split, const Below& left, const Below& right, double rate) {
-    const Terms terms{split.score + left.worth.score + right.worth.score, split.gain + left.worth.gain + right.worth.gain};
+  Worth Joined(Region* region, const Rule* rule, const Worth& split, const Below& left, const Below& right,
+               double rate) {
+    const Terms terms{split.score + left.worth.score + right.worth.score,
+                      split.gain + left.worth.gain + right.worth.gain};
     if (terms.score == kNever) return {terms, split.margin};
-    const double own = split.margin > 0 ? std::min(split.margin, BetweenNeighbours(region, rule, left.rule, right.rule, rate)) : split.margin;
+    const double own = split.margin > 0
+                           ? std::min(split.margin, BetweenNeighbours(region, rule, left.rule, right.rule, rate))
+                           : split.margin;
     if (own >= 0) return {terms, own};
     double margin = own + std::max(left.worth.margin, 0.0) + std::max(right.worth.margin, 0.0);
     for (const Below* side : {&left, &right})
       if (margin >= 0 && side->worth.margin > 0) {
-        const bool is_alike = side->rule->column == rule->column && !rule->subset.empty();  // One subset could do as much.
-        margin -= is_alike ? side->worth.margin : std::clamp(MarginIn(region, side->rule, rate), 0.0, side->worth.margin);
+        const bool is_alike =
+            side->rule->column == rule->column && !rule->subset.empty();  // One subset could do as much.
+        margin -=
+            is_alike ? side->worth.margin : std::clamp(MarginIn(region, side->rule, rate), 0.0, side->worth.margin);
       }
     if (margin >= 0) return {terms, margin};
     return {{std::min(terms.At(rate), margin) - size_bonus_, 0}, margin};
@@ -158,7 +164,8 @@ class Judge {
   void Collect(Region* region, const Draft* tree) {
     if (!tree->rule) return;
     Region* sides[2] = {drafts_.Side(region, tree->rule, 0), drafts_.Side(region, tree->rule, 1)};
-    if (!split_at_.Find(KeyOf(region, tree->rule))) divisions_.push_back({region, tree->rule, {sides[0], sides[1]}, {}});
+    if (!split_at_.Find(KeyOf(region, tree->rule)))
+      divisions_.push_back({region, tree->rule, {sides[0], sides[1]}, {}});
     Collect(sides[0], tree->sides[0]), Collect(sides[1], tree->sides[1]);
   }
 
@@ -168,20 +175,23 @@ class Judge {
     const Column& column = table_.columns[division.rule->column];
     const auto& [low, high, n_seen] = division.notes;
     const double unseen = kLogTwo * (column.categorical * column.n_codes + column.has_missing - n_seen);
-    const int gap = high[0] >= 0 && high[1] >= 0 ? low[1] - high[0]
-                                                 : column.n_codes - std::max(high[0], high[1]) + std::min(low[0], low[1]);
+    const int gap = high[0] >= 0 && high[1] >= 0
+                        ? low[1] - high[0]
+                        : column.n_codes - std::max(high[0], high[1]) + std::min(low[0], low[1]);
     const double prior = column.log_prior + unseen + (column.categorical ? 0 : LogCuts(column, gap));
-    return {{prior + left.score + right.score - whole.score, left.gain + right.gain - whole.gain}, column.hurdle - unseen};
+    return {{prior + left.score + right.score - whole.score, left.gain + right.gain - whole.gain},
+            column.hurdle - unseen};
   }
 
   Worth Of(Region* region, const Draft* tree, double rate) {
     if (!tree->rule) return {{0, 0}, 0};
     const Worth left = Of(drafts_.Side(region, tree->rule, 0), tree->sides[0], rate);
     const Worth right = Of(drafts_.Side(region, tree->rule, 1), tree->sides[1], rate);
-    return Joined(region, tree->rule, OfSplit(region, tree->rule, rate, true), {left, tree->sides[0]->rule}, {right, tree->sides[1]->rule}, rate);
+    return Joined(region, tree->rule, OfSplit(region, tree->rule, rate, true), {left, tree->sides[0]->rule},
+                  {right, tree->sides[1]->rule}, rate);
   }
 
-  const Table& table_;
+  const SearchTable& table_;
   Drafts& drafts_;
   Passes& passes_;
   Evidence evidence_;

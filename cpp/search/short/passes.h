@@ -30,7 +30,7 @@ struct Window {
 };
 
 // Where each column's bins begin in the histograms of every column. The last entry is their end.
-inline std::vector<int> BinStarts(const Table& table) {
+inline std::vector<int> BinStarts(const SearchTable& table) {
   std::vector<int> starts{0};
   for (const Column* column = table.columns; column != table.columns + table.n_columns; ++column)
     starts.push_back(starts.back() + (column->log_prior > kNever ? column->n_bins + 1 : 0));

@@ -58,7 +58,8 @@ void WithTest(const Column& column, const Rule& rule, Use use) {
       if (!rule.missing_left) return use(codes, [end](Code code) -> bool { return code < end; });
       return use(codes, [end, missing](Code code) -> bool { return (code < end) | (code == missing); });
     }
-    if (column.n_codes < 32) return use(codes, [word = rule.subset[0]](uint32_t code) -> bool { return word >> code & 1; });
+    if (column.n_codes < 32)
+      return use(codes, [word = rule.subset[0]](uint32_t code) -> bool { return word >> code & 1; });
     use(codes, [words = rule.subset.data()](uint32_t code) -> bool { return words[code / 32] >> code % 32 & 1; });
   });
 }
@@ -122,7 +123,7 @@ inline int64_t InRegister(int64_t value) {
 
 // A block's statistics, times their rows' counts and a sign.
 template <class Pairs>
-void Weigh(const Table& table, Pairs pairs, const int32_t* counts, int sign, const uint32_t* rows, int n,
+void Weigh(const SearchTable& table, Pairs pairs, const int32_t* counts, int sign, const uint32_t* rows, int n,
            int64_t* __restrict weighed) {
   const int64_t *statistics = table.statistics, stride = table.n_statistics;
   for (int i = 0; i < n; ++i) {

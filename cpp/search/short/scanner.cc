@@ -18,7 +18,8 @@ Value* Room(std::vector<Value>& values, size_t size) {
 
 }  // namespace
 
-Scanner::Scanner(const Table& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts, Passes& passes)
+Scanner::Scanner(const SearchTable& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts,
+                 Passes& passes)
     : table_(table),
       sample_(sample),
       drafts_(drafts),
@@ -53,7 +54,8 @@ std::vector<Candidate>& Scanner::Scan(Region* region, const Draft* const sides[2
     if (own.log_prior == kNever) continue;
     const size_t stride = is_whole ? all_cells : (own.n_bins + 1) * width_;
     if (!is_whole) passes_.Histograms(regions_, at, Room(cells_, stride * regions_.size()));
-    const Cells cells{&cells_[is_whole ? size_t(starts_[at]) * width_ : 0], stride, at, {0, int(own.shift), int(own.n_bins)}};
+    const Cells cells{
+        &cells_[is_whole ? size_t(starts_[at]) * width_ : 0], stride, at, {0, int(own.shift), int(own.n_bins)}};
     Plan(cells, present && present->column == at ? present : nullptr);
     if (scores_.size() >= scores_.batch()) Flush();
   }
@@ -141,7 +143,8 @@ void Scanner::Plan(const Cells& cells, const Rule* present) {
   const int order = order_.size();
   order_.resize(order + n_bins + 1);
   int *held = &order_[order], n_held = 0;
-  for (int bin = 0, end = n_bins + column.categorical; bin < end; ++bin) held[n_held] = bin, n_held += sizes[bin * step] != 0;
+  for (int bin = 0, end = n_bins + column.categorical; bin < end; ++bin)
+    held[n_held] = bin, n_held += sizes[bin * step] != 0;
   order_.resize(order + n_held);
   const bool meets_missing = !column.categorical && sizes[n_bins * step];
   if (n_held + meets_missing < 2) return;
@@ -149,10 +152,12 @@ void Scanner::Plan(const Cells& cells, const Rule* present) {
   if (column.categorical) {
     keys_.resize(n_bins + 1);
     if (!present || !OrderByFlipping(cells, held, n_held, *present)) OrderByMeans(cells, held, n_held);
-    std::sort(held, held + n_held, [&](int a, int b) { return keys_[a] < keys_[b] || (keys_[a] == keys_[b] && a < b); });
+    std::sort(held, held + n_held,
+              [&](int a, int b) { return keys_[a] < keys_[b] || (keys_[a] == keys_[b] && a < b); });
   }
   const int unseen = column.categorical ? n_bins + column.has_missing - n_held : column.has_missing - meets_missing;
-  for (int side = 0; side <= meets_missing; ++side) PlanRun(cells, order, n_held, side, column.log_prior + kLogTwo * unseen);
+  for (int side = 0; side <= meets_missing; ++side)
+    PlanRun(cells, order, n_held, side, column.log_prior + kLogTwo * unseen);
 }
 
 // Each level's means, projected on those of the level that stands out most.
@@ -193,7 +198,8 @@ bool Scanner::OrderByFlipping(const Cells& cells, const int* levels, int n, cons
     const bool is_left = leaf < n_left_;
     std::fill_n(sums.begin(), width_, 0);
     for (int i = 0; i < n; ++i)
-      for (int k = 0; k < width_ && Holds(present.subset, levels[i]) == is_left; ++k) sums[k] += own[levels[i] * width_ + k];
+      for (int k = 0; k < width_ && Holds(present.subset, levels[i]) == is_left; ++k)
+        sums[k] += own[levels[i] * width_ + k];
     if (sums[0] < least_size_) return scores_.Clear(), values_.clear(), false;
     for (int i = -1; i < n; ++i) {
       const int sign = i < 0 ? 0 : Holds(present.subset, levels[i]) == is_left ? -1 : 1;
@@ -205,7 +211,8 @@ bool Scanner::OrderByFlipping(const Cells& cells, const int* levels, int n, cons
   scores_.Score();
   const auto value = [&](int flip) {
     double total = 0;
-    for (int at = flip + 1; at < scores_.size(); at += n + 1) total += values_[at] + scores_.scores()[at] + rate_ * scores_.gains()[at];
+    for (int at = flip + 1; at < scores_.size(); at += n + 1)
+      total += values_[at] + scores_.scores()[at] + rate_ * scores_.gains()[at];
     return total;
   };
   const double now = value(-1);
@@ -265,7 +272,8 @@ void Scanner::PlanRun(const Cells& cells, int order, int n_held, bool missing_le
   values_.resize(run.cuts + n);
   if (!column.categorical && !column.shift && n_held < cells.window.n_bins)
     for (int at = first; at < last; ++at)
-      values_[run.cuts + at - first] = LogCuts(column, (at + 1 < n_held ? held[at + 1] : column.n_codes + held[0]) - held[at]);
+      values_[run.cuts + at - first] =
+          LogCuts(column, (at + 1 < n_held ? held[at + 1] : column.n_codes + held[0]) - held[at]);
   if (column.direction) ForbidWrongOrder(cells, run);
   if (!by_evenness_) return tier_ends_.push_back(n);
   int64_t size = missing_left ? cells.first[missing] : 0;
@@ -304,7 +312,8 @@ void Scanner::Flush() {
     double* __restrict values = &values_[run.cuts];
     Vectorised([&, n = run.n, rate = rate_](auto) {
       for (int leaf = 0; leaf < n_leaves_; ++leaf) {
-        const double *scores = scores_.scores() + run.scores + leaf * n, *gains = scores_.gains() + run.scores + leaf * n;
+        const double *scores = scores_.scores() + run.scores + leaf * n,
+                     *gains = scores_.gains() + run.scores + leaf * n;
         for (int i = 0; i < n; ++i) values[i] += scores[i] + rate * gains[i];
       }
     });
@@ -320,7 +329,8 @@ void Scanner::Flush() {
         continue;
       }
       const int top = run.window.low + ((order_[run.order + at] + 1) << run.window.shift) - 1;
-      candidates_.push_back({value, run.column, at + 1 < run.n_held ? top : int(column.n_codes) - 1, run.missing_left, -1});
+      candidates_.push_back(
+          {value, run.column, at + 1 < run.n_held ? top : int(column.n_codes) - 1, run.missing_left, -1});
     }
   }
   runs_.clear(), values_.clear(), tier_ends_.clear(), scores_.Clear(), unsplit_at_ = -1;

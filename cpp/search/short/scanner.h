@@ -15,12 +15,12 @@ struct Candidate {
 
 class Scanner {
  public:
-  Scanner(const Table& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts, Passes& passes);
+  Scanner(const SearchTable& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts, Passes& passes);
 
   // The best cut of each column. With `by_evenness`, its best among the cuts of each order of evenness.
   // A `present` subset guides the order of its column's levels. Candidates hold until the next scan.
-  std::vector<Candidate>& Scan(Region* region, const Draft* const sides[2], double rate, int column, const Rule* present,
-                               bool by_evenness);
+  std::vector<Candidate>& Scan(Region* region, const Draft* const sides[2], double rate, int column,
+                               const Rule* present, bool by_evenness);
   // The best cut near a rule's, to the code. With `densely`, it first looks closer at the whole column.
   std::vector<Candidate>& Zoom(Region* region, const Draft* tree, double rate, bool densely);
 
@@ -46,7 +46,9 @@ class Scanner {
 
   void Begin(Region* region, const Draft* const sides[2], double rate, bool by_evenness);
   void CollectLeaves(const Region* region, const Draft* tree);
-  const int64_t* Leaf(const Cells& cells, int leaf) const { return cells.first + (n_leaves_ == 2 ? 0 : leaf) * cells.stride; }
+  const int64_t* Leaf(const Cells& cells, int leaf) const {
+    return cells.first + (n_leaves_ == 2 ? 0 : leaf) * cells.stride;
+  }
   void Plan(const Cells& cells, const Rule* present);
   void OrderByMeans(const Cells& cells, const int* levels, int n);
   bool OrderByFlipping(const Cells& cells, const int* levels, int n, const Rule& present);
@@ -54,7 +56,7 @@ class Scanner {
   void ForbidWrongOrder(const Cells& cells, const Run& run);
   void Flush();
 
-  const Table& table_;
+  const SearchTable& table_;
   const Sample& sample_;
   Drafts& drafts_;
   Passes& passes_;

@@ -5,7 +5,7 @@
 
 namespace bcart::short_tree {
 
-Scores::Scores(const Table& table, const Family& family, const Sample& sample, const Callbacks& callbacks,
+Scores::Scores(const SearchTable& table, const Family& family, const Sample& sample, const Callbacks& callbacks,
                double most_weight)
     : table_(table),
       family_(family),

@@ -10,7 +10,8 @@ namespace bcart::short_tree {
 class Scores {
  public:
   // No leaf's first sum passes `most_weight`.
-  Scores(const Table& table, const Family& family, const Sample& sample, const Callbacks& callbacks, double most_weight);
+  Scores(const SearchTable& table, const Family& family, const Sample& sample, const Callbacks& callbacks,
+         double most_weight);
 
   // Leaves are best scored a few at a time in C++, where they stay in the cache, and many at a time in JAX.
   int batch() const { return family_.kind == kInJax ? 1 << 14 : 1; }
@@ -30,7 +31,7 @@ class Scores {
   const double* gains() const { return gains_.data(); }
 
  private:
-  const Table& table_;
+  const SearchTable& table_;
   const Family& family_;
   const Callbacks& callbacks_;
   const double grain_;

@@ -19,7 +19,7 @@ constexpr double kOdds[kChanges] = {2, 2, 3, 1, 2, 3, 3, 2, 2};
 
 }  // namespace
 
-Search::Search(const Table& table, const Sample& sample, const Callbacks& callbacks, const Settings& settings)
+Search::Search(const SearchTable& table, const Sample& sample, const Callbacks& callbacks, const Settings& settings)
     : table_(table),
       sample_(sample),
       callbacks_(callbacks),
@@ -55,7 +55,8 @@ const Scored& Search::Modal() const {
   for (int size = 2; size < all.end(); ++size) {
     if (!all[size].tree) continue;
     const double gain = all[modal].worth.gain;
-    if (!all[modal].tree || (by_error() ? all[size].worth.gain > gain + Rounding(gain) : all[size].value > all[modal].value))
+    if (!all[modal].tree ||
+        (by_error() ? all[size].worth.gain > gain + Rounding(gain) : all[size].value > all[modal].value))
       modal = size;
   }
   return all[modal];
@@ -125,7 +126,8 @@ void Search::FinishSize(int size) {
       Mend(root(), graph_->BestUnder(root(), tree->rule, leaves).tree);
     finished_.Add(found.tree->key), finished_outlines_.Add(found.tree->outline);
     const Scored& now = best()[size];
-    if (now.tree->outline == found.tree->outline && now.value - found.value < negligible_ * now.worth.At(graph_->rate()))
+    if (now.tree->outline == found.tree->outline &&
+        now.value - found.value < negligible_ * now.worth.At(graph_->rate()))
       finished_.Add(now.tree->key);
   }
 }
@@ -148,7 +150,8 @@ std::pair<Node*, const Draft*> Search::ChooseSubtree(int size) {
     const Draft* tree = contenders[rank % contenders.size()].tree;
     if (rank && polished_.Add(Hash(node->key, tree->key))) Polish(node, tree);
     const auto odds_of = [](const Draft* side) { return side->n_leaves == 2 ? kTwig : side->n_leaves - 1; };
-    const double odds[] = {odds_of(tree->sides[0]), odds_of(tree->sides[1]), node->fixed ? kStayIfFixed : kStay / (1 + !!rank)};
+    const double odds[] = {odds_of(tree->sides[0]), odds_of(tree->sides[1]),
+                           node->fixed ? kStayIfFixed : kStay / (1 + !!rank)};
     const int side = random_.ByOdds(odds, 3);
     if (side == 2) return {node, tree};
     size = tree->sides[side]->n_leaves, node = graph_->Side(node, tree->rule, side);
@@ -197,7 +200,8 @@ const Draft* Search::ChangeRoot(Node* node, const Draft* old, double guide) {
     case kGoodColumn: {
       const auto ranked = editor_.Stump(node, guide).columns;
       const int n_ranked = std::find(ranked.begin(), ranked.end(), -1) - ranked.begin();
-      const Rule* rule = editor_.Stump(node, guide, n_ranked ? ranked[random_.Below(n_ranked)] : old->rule->column).rule;
+      const Rule* rule =
+          editor_.Stump(node, guide, n_ranked ? ranked[random_.Below(n_ranked)] : old->rule->column).rule;
       return rule ? drafts_.Stump(rule) : leaf;
     }
     case kUsedColumn:
@@ -256,7 +260,9 @@ std::vector<const Draft*> Search::Repairs(Node* node, const Draft* tree, LeafPai
     for (const Placed& split : splits) {
       if (!split.Holds(leaf)) continue;
       const Draft* own = split.tree;
-      const auto offer = [&](const Draft* subtree) { found.push_back(drafts_.Grafted(tree, split.first, own->n_leaves, subtree)); };
+      const auto offer = [&](const Draft* subtree) {
+        found.push_back(drafts_.Grafted(tree, split.first, own->n_leaves, subtree));
+      };
       const auto offer_rule = [&](const Rule* rule) {
         if (rule) offer(drafts_.WithRule(rule, own));
       };
@@ -267,10 +273,12 @@ std::vector<const Draft*> Search::Repairs(Node* node, const Draft* tree, LeafPai
       const Column& column = table_.columns[own->rule->column];
       offer_rule(changes_.Nearby(own->rule, -1));
       if (!column.categorical) offer_rule(changes_.Nearby(own->rule, 1));
-      if (!column.categorical && column.has_missing) offer_rule(drafts_.Cut(own->rule->column, own->rule->cut, !own->rule->missing_left));
+      if (!column.categorical && column.has_missing)
+        offer_rule(drafts_.Cut(own->rule->column, own->rule->cut, !own->rule->missing_left));
       if (own->n_leaves > 2) continue;
       const auto ranked = editor_.Stump(split.node, graph_->rate()).columns;
-      for (int i = 0; i <= kOtherColumns && ranked[i] >= 0; ++i) offer_rule(editor_.Stump(split.node, graph_->rate(), ranked[i]).rule);
+      for (int i = 0; i <= kOtherColumns && ranked[i] >= 0; ++i)
+        offer_rule(editor_.Stump(split.node, graph_->rate(), ranked[i]).rule);
     }
   return found;
 }
@@ -282,7 +290,8 @@ std::vector<Scored> Search::RunnersUp(size_t most) {
   std::vector<std::pair<double, const Draft*>> others;
   for (const auto& [node, own, first] : splits)
     for (const Scored& other : graph_->Contenders(node, own->n_leaves))
-      others.emplace_back(node->best[own->n_leaves].value - other.value, drafts_.Grafted(modal, first, own->n_leaves, other.tree));
+      others.emplace_back(node->best[own->n_leaves].value - other.value,
+                          drafts_.Grafted(modal, first, own->n_leaves, other.tree));
   std::stable_sort(others.begin(), others.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   std::vector<Scored> found;
   Marks outlines;

@@ -17,7 +17,7 @@ struct Settings {
 
 class Search {
  public:
-  Search(const Table& table, const Sample& sample, const Callbacks& callbacks, const Settings& settings);
+  Search(const SearchTable& table, const Sample& sample, const Callbacks& callbacks, const Settings& settings);
 
   Deadline& deadline() { return deadline_; }
   Drafts& drafts() { return drafts_; }
@@ -66,7 +66,7 @@ class Search {
   void Place(Node* node, const Draft* tree, int first, std::vector<Placed>& splits);
   std::vector<const Draft*> Repairs(Node* node, const Draft* tree, LeafPair pair);
 
-  const Table table_;
+  const SearchTable table_;
   const Sample sample_;
   const Callbacks callbacks_;
   const bool every_size_;

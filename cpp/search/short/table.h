@@ -19,7 +19,7 @@ struct Column {
   const void* codes;  // by row, in 16 bits unless `is_wide`
   int64_t is_wide, n_codes, categorical, has_missing;
   int64_t shift, n_bins;  // A bin holds `2 ** shift` codes. One more bin holds the missing values.
-  int64_t byte;           // its place in a row of `Table::bins`, or -1
+  int64_t byte;           // its place in a row of `SearchTable::bins`, or -1
   int64_t direction, stand_in;
   double log_prior;    // of one rule; minus infinity if it is never split on
   double log_density;  // of the model's cuts among the codes
@@ -49,7 +49,7 @@ struct Family {
   const double* tabulated;  // by whole weight: the parts of a score that need a logarithm
 };
 
-struct Table {
+struct SearchTable {
   int64_t n_rows, n_columns, n_bytes, words, zoom_bits;
   const Column* columns;
   const uint8_t* bins;  // [row][byte]

@@ -7,7 +7,7 @@
 namespace bcart::short_tree {
 
 struct Tidying {
-  const Table& table;
+  const SearchTable& table;
   Drafts& drafts;
   Judge& judge;
   HostPasses& passes;
@@ -20,13 +20,15 @@ struct Tidying {
     Levels seen;
     Notes notes = passes.NotesOf(region, *tree->rule, seen);
     if (may_move && may_reorder && !column.categorical && !notes.n_seen)
-      if (const Draft* even = MostEvenFirst(region, tree); even != tree) notes = passes.NotesOf(region, *(tree = even)->rule, seen);
+      if (const Draft* even = MostEvenFirst(region, tree); even != tree)
+        notes = passes.NotesOf(region, *(tree = even)->rule, seen);
     const bool left_is_larger = 2 * WeightOnLeft(region, tree->rule) >= region->sums[table.weight_at];
     const auto [rule, turns] = column.categorical ? Subset(*tree->rule, seen, left_is_larger, may_move)
                                                   : Cut(*tree->rule, notes, left_is_larger, may_move);
     const Draft* sides[2];
     for (int side = 0; side < 2; ++side)
-      sides[side ^ turns] = Of(drafts.Side(region, tree->rule, side), tree->sides[side], is_fixed ? fixed->sides[side] : nullptr);
+      sides[side ^ turns] =
+          Of(drafts.Side(region, tree->rule, side), tree->sides[side], is_fixed ? fixed->sides[side] : nullptr);
     return drafts.Join(rule, sides[0], sides[1]);
   }
 
@@ -62,7 +64,8 @@ struct Tidying {
     const bool turns = may_move ? notes.high[0] < 0 : rule.cut < 0;
     int cut = turns ? last : rule.cut;
     if (may_move) cut = turns || notes.high[1] < 0 ? last : (notes.high[0] + notes.low[1] - 1) / 2;
-    bool missing_left = (!column.has_missing || (may_move && !notes.n_seen) ? left_is_larger : rule.missing_left) != turns;
+    bool missing_left =
+        (!column.has_missing || (may_move && !notes.n_seen) ? left_is_larger : rule.missing_left) != turns;
     if (is_monotone && !column.has_missing) missing_left = column.stand_in <= cut;
     return {drafts.Cut(rule.column, cut, missing_left), turns};
   }
@@ -83,7 +86,9 @@ struct Tidying {
     std::vector<const Draft*> parts;
     InOrder(tree, tree->rule->column, parts);
     if (parts.size() == 3) return tree;
-    const auto excess = [&](size_t at) { return std::abs(2 * WeightOnLeft(region, parts[at]->rule) - region->sums[table.weight_at]); };
+    const auto excess = [&](size_t at) {
+      return std::abs(2 * WeightOnLeft(region, parts[at]->rule) - region->sums[table.weight_at]);
+    };
     size_t top = 1;
     for (size_t at = 3; at < parts.size(); at += 2)
       if (excess(at) < excess(top)) top = at;

@@ -31,7 +31,8 @@ void Gather(int n_searches) {
       for (int turn = 0; turn <= search; ++turn) {
         std::vector<int64_t> found(1 + 300 * search);
         std::vector<CardJob> jobs;
-        for (int64_t& own : found) jobs.push_back({std::vector<int32_t>(1 + 20 * turn, jobs.size() * n_searches + search), &own, 1, nullptr});
+        for (int64_t& own : found)
+          jobs.push_back({std::vector<int32_t>(1 + 20 * turn, jobs.size() * n_searches + search), &own, 1, nullptr});
         card.Answer(jobs, search % 2 ? 10 : 300);
         for (const CardJob& job : jobs)
           if (*job.cells != job.words[0]) std::abort();
