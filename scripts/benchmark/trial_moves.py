@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from bcart_jax._model.problem import Model, in_units
 from bcart_jax._model.rule_prior import cut_rule, draw_column, lookup
-from bcart_jax._native import Rows
+from bcart_jax._native import PackedRows
 from bcart_jax._sampler.kernels.base import Target
 from bcart_jax._sampler.kernels.local_moves import MIX, LocalMoves
 from bcart_jax._sampler.kernels.metropolis import Chain, StepInfo, accept_or_reject
@@ -33,7 +33,7 @@ _LAST = jnp.iinfo(jnp.uint32).max
 
 
 def refit(
-    most_splits: int, model: Model, rows: Rows, chain: Chain, beta: Array, randoms: Randoms
+    most_splits: int, model: Model, rows: PackedRows, chain: Chain, beta: Array, randoms: Randoms
 ) -> Proposal:
     """Gives each split of a small subtree, from the top down, a new column and a cut by weight."""
     space, old = model.rules, chain.tree
@@ -59,7 +59,7 @@ def refit(
 
 def _cut_chances(
     model: Model,
-    rows: Rows,
+    rows: PackedRows,
     chain: Chain,
     tree: Tree,
     top: Array,

@@ -56,6 +56,7 @@ def test_help_imports_nothing_slow():
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_json_is_one_object_with_the_keys_of_a_reference_answer():
     model = REFERENCE_FOLDER / "kyphosis.model.json"
     result = bcart("fit", "example:kyphosis", "--model", model, "--json", *SHORT_FLAGS[:-1])
@@ -69,6 +70,7 @@ def test_json_is_one_object_with_the_keys_of_a_reference_answer():
     assert "Warning: " in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["table.csv", "semicolons.csv", "table.parquet"])
 def test_a_file_gives_the_fit_of_the_dataframe(name):
@@ -93,6 +95,7 @@ def test_a_column_of_weights_is_no_predictor():
     assert (fitted.n_features_in_, sum(fitted.modal_tree_.leaf_sizes)) == (3, 90)
 
 
+@pytest.mark.slow
 def test_the_task_is_printed_with_the_flag_that_changes_it():
     table, labels = kyphosis()
     table.assign(y=(labels == "present") * 1).to_csv("table.csv", index=False)
@@ -141,6 +144,7 @@ def test_a_mistake_gets_one_message_before_any_sampling(arguments, model, messag
     assert not result.stdout
 
 
+@pytest.mark.slow
 def test_predict_matches_columns_by_name():
     fit("--target", "y")
     fitted, gapped = load("fit.npz"), X.assign(x=np.nan)
@@ -163,6 +167,7 @@ def test_predicted_labels_stay_text_in_a_spreadsheet():
     assert found["probability_=1+1"].between(found["lower_=1+1"], found["upper_=1+1"]).all()
 
 
+@pytest.mark.slow
 def test_an_exposure_scales_the_prediction_and_is_never_split_on():
     years = np.resize([1, 2, 5, 10], len(X))
     X.assign(years=years, y=years * np.where(X["x"] < 30, 2, 8)).to_csv("table.csv", index=False)
@@ -173,6 +178,7 @@ def test_an_exposure_scales_the_prediction_and_is_never_split_on():
     np.testing.assert_allclose(found["prediction"], [2, 200, 8], rtol=0.1)
 
 
+@pytest.mark.slow
 def test_an_event_column_is_needed_only_in_training():
     times = np.where(X["x"] < 30, 1, 20) * np.resize([0.5, 1, 1.5], len(X))
     X.assign(died=X.index % 4 > 0, y=times).to_csv("table.csv", index=False)
@@ -183,6 +189,7 @@ def test_an_event_column_is_needed_only_in_training():
     assert 3 * early < late
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", ["fit.npz", "run.npz"])
 def test_a_saved_model_or_a_checkpoint_is_run_longer(earlier):
     fit("--target", "y")
@@ -193,6 +200,7 @@ def test_a_saved_model_or_a_checkpoint_is_run_longer(earlier):
     assert "seed 0" in fit("--target", "y", "--resume", earlier, "--seed", 1, fails=True).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", ["fit.npz", "run.npz"])
 def test_resume_needs_no_flag_of_the_first_run(earlier):
     X.assign(y=y, w=np.resize([1, 2], len(X)), spare=0).to_csv("table.csv", index=False)

@@ -23,6 +23,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
     TABLE.to_csv("table.csv", index=False)
 
 
+@pytest.mark.slow
 def test_groups_give_the_short_tree_alone_and_are_held_out_whole():
     flags = "--weights w --weight-kind sampling --groups school --strata region --drop day"
     result = bcart(*f"{FIT} {flags} --holdout 0.25 --json".split())
@@ -34,6 +35,7 @@ def test_groups_give_the_short_tree_alone_and_are_held_out_whole():
     assert list(load("fit.npz").feature_names_in_) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_the_latest_rows_are_held_out():
     result = bcart(*f"{FIT} --method short --holdout-latest day".split())
     assert "Holding out 160 of 800 rows, the latest by 'day'" in result.stderr

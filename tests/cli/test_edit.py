@@ -26,6 +26,7 @@ def files(tmp_path, monkeypatch):
     bcart("fit", "old.csv", "--target", "y", "--method", "short", *design, "--out", "fit.npz")
 
 
+@pytest.mark.slow
 def test_steps_are_made_in_order_on_the_rows_of_the_fit_and_replayed_on_others():
     steps = "--split", "6: noise <= 0.5", "--prune", "1", "--competitors", "1", "--split", "1"
     text = bcart("edit", "fit.npz", "old.csv", *steps, "--undo", "--out", "edited.npz")

@@ -98,6 +98,7 @@ def bcart(*arguments, **environment):
     return done.stdout, set(done.stderr.split())
 
 
+@pytest.mark.slow
 def test_the_command_loads_only_what_it_uses_and_gives_the_librarys_results(tmp_path):
     fit, saved = (*FIT, "--steps", "512", "--json"), tmp_path / "model"
     printed, loaded = bcart(*fit, "--out", saved, BCART_CACHE_DIR=str(tmp_path / "on"))

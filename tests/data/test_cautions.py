@@ -88,6 +88,7 @@ def test_a_long_list_loses_whole_levels(room):
     assert set(shown.removeprefix("site in {").removesuffix("}").split(", ")) - set(levels) == {"…"}
 
 
+@pytest.mark.slow
 def test_each_leaf_model_has_a_score_that_suits_it(tmp_path):
     table, weights = X[["x"]].assign(died=X.index % 4 > 0), X.index % 3 + 1.0
     counts = np.where(X["x"] < 30, 1, 4) + X.index % 2

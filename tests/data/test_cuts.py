@@ -57,6 +57,7 @@ COLUMNS = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(COLUMNS, COLUMNS)
 def test_codes_agree_with_the_printed_cuts_in_any_dtype(trained, new):

@@ -65,6 +65,7 @@ def test_an_unseen_level_is_predicted_as_missing(model):
     np.testing.assert_array_equal(unseen, model.predict(X.assign(group=None)))
 
 
+@pytest.mark.slow
 def test_levels_past_every_word_boundary_are_told_apart():
     level = np.arange(2000) % 1000
     table = pd.DataFrame({"town": [f"t{number:03}" for number in level]})
@@ -130,6 +131,7 @@ def test_each_missing_strategy_routes_a_gap_that_training_never_had():
         assert fitted.predict(row) == pytest.approx(value, abs=1.5)
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows():
     table = np.random.default_rng(0).normal(size=(20, 48))
     target = 10.0 * (table[:, 41] > np.median(table[:, 41]))
@@ -182,6 +184,7 @@ def test_labels_come_back_as_given(labels):
     assert (fitted.classes_[fitted.predict_proba(table).argmax(axis=1)] == target).all()
 
 
+@pytest.mark.slow
 def test_26_classes_and_one_with_a_single_row():
     index = np.r_[np.arange(125) // 5, 25]
     table, target = index[:, None], np.array(list("abcdefghijklmnopqrstuvwxyz"))[index]

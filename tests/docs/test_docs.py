@@ -34,6 +34,7 @@ def run_bcart_lines(block):
                 Path(words[end + 1]).write_bytes(result.stdout_bytes)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):

@@ -186,7 +186,11 @@ def test_a_budget_is_kept_and_its_gain_is_drawn():
     treated = model.predict_arm(X) == "drug"
     assert 0.29 < treated.mean() <= 0.3 and effect[treated].min() == 2.5
     curve = model.gain_curve_
-    np.testing.assert_allclose(curve.loc[[0, 0.3, 1], "gain"], [0, 0.75, effect.mean()], atol=0.12)
+    off = curve.loc[[0.3, 1], "gain"] - [0.75, effect.mean()]
+    assert (
+        curve.loc[0, "gain"] == 0
+        and (off.abs() < (curve["upper"] - curve["lower"])[off.index]).all()
+    )
     ax = plots.gains(model)
     np.testing.assert_allclose(ax.lines[0].get_ydata(), curve["gain"])
     plt.close(ax.figure)

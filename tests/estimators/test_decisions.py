@@ -151,6 +151,7 @@ def test_a_class_weight_is_a_sample_weight_that_does_not_count_as_repeats():
     assert ((table["upper"] - table["lower"]) / binomial).between(0.8, 1.8).all()
 
 
+@pytest.mark.slow
 def test_a_bayesian_model_hands_them_to_its_trees_its_file_and_its_resumed_run(tmp_path):
     X, y = kyphosis()
     settings = {"event": "absent", "costs": {"present": 9}, "class_weight": {"present": 2}}

@@ -38,6 +38,7 @@ def class_model():
     return classifier().fit(*kyphosis())
 
 
+@pytest.mark.slow
 @parametrize_with_checks([regressor(restarts=4, steps=256), classifier(restarts=4, steps=256)])
 def test_scikit_learns_checks(estimator, check, monkeypatch):
     # One roomy shape for all of their tables spares many compilations, and changes no draw.
@@ -51,6 +52,7 @@ def test_a_pipeline_that_scales_changes_no_draw(class_model):
     assert_same_draws(pipeline[-1], class_model)
 
 
+@pytest.mark.slow
 def test_a_grid_search_in_two_processes_finds_the_needed_depth():
     folds = KFold(2, shuffle=True, random_state=0)
     search = GridSearchCV(regressor(), {"max_depth": [1, 2]}, cv=folds, n_jobs=2).fit(X, y)
@@ -128,6 +130,7 @@ def test_bad_settings_are_named(params, message):
         regressor(**params).fit(X, y)
 
 
+@pytest.mark.slow
 def test_importing_changes_no_jax_setting():
     script = (
         "import jax; before = dict(jax.config.values); from bcart_jax import *; "

@@ -76,6 +76,7 @@ def test_a_rows_results_do_not_depend_on_the_other_rows():
             np.testing.assert_array_equal(result(many.iloc[[row]])[0], together[row])
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_draws_times_rows():
     rng = np.random.default_rng(4)
     X = rng.random((100_000, 2))

@@ -134,6 +134,7 @@ for path in 10 * sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_killed_at_20_random_moments_the_last_good_file_opens_whole(saved):
     checkpoint = saved.with_name("run.npz")
     regressor(checkpoint=checkpoint).fit(X, y)
@@ -141,6 +142,7 @@ def test_killed_at_20_random_moments_the_last_good_file_opens_whole(saved):
     assert len(list(saved.parent.glob(".*.part"))) >= 5, "too few kills came during a write"
 
 
+@pytest.mark.slow
 def test_a_crashed_run_continues_to_the_draws_of_an_unbroken_one(model, interrupt, tmp_path):
     interrupt(sys.exit)
     with pytest.raises(SystemExit):
@@ -189,6 +191,7 @@ def test_a_run_of_other_data_or_settings_is_refused(saved, target, params, named
         regressor(**params).fit(X, target, resume=saved)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", ["model", "run"])
 def test_resuming_takes_the_seed_and_the_settings_from_the_file(earlier, tmp_path):
     settings = {"prior": "depth", "leaf": {"shape": 2}, "cuts": {"x": [9, 29.5]}, "max_depth": 5}

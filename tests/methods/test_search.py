@@ -15,6 +15,7 @@ from scripts.benchmark.cases import REFERENCE_FOLDER
 from tests import listing, problems
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["kyphosis", "ozone"])
 def test_the_search_finds_the_best_tree_of_each_size(table, tmp_path):
     settings = REFERENCE_FOLDER / f"{table}_1998.model.json"

@@ -43,6 +43,7 @@ def model():
     return SoftTreeRegressor(**ONE_GATE).fit(*mixture_table(400, 0)[:2])
 
 
+@pytest.mark.slow
 def test_a_known_mixture_is_recovered_in_the_users_units(model):
     X, _, truth = mixture_table(1000, 1)
     assert np.sqrt(np.mean((model.predict(X) - truth) ** 2)) < 0.35
@@ -100,6 +101,7 @@ def test_ordered_columns_without_units_become_steps_and_idle_columns_nothing():
     assert np.sign(design.read(X)[-1]).tolist() == [-1, 1, 0]
 
 
+@pytest.mark.slow
 def test_one_leaf_on_batches_of_weighted_rows_is_weighted_least_squares():
     rng = np.random.default_rng(0)
     X = rng.random((3000, 2))
@@ -109,6 +111,7 @@ def test_one_leaf_on_batches_of_weighted_rows_is_weighted_least_squares():
     np.testing.assert_allclose(fitted.predict(X), expected, atol=0.05)
 
 
+@pytest.mark.slow
 def test_class_probabilities_approach_the_truth_and_survive_saving(tmp_path):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 3))
@@ -123,6 +126,7 @@ def test_class_probabilities_approach_the_truth_and_survive_saving(tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
 
 
+@pytest.mark.slow
 def test_the_command_line_fits_on_the_modal_shape_and_predicts(tmp_path):
     X, y = steps_table()
     table, saved = str(tmp_path / "table.csv"), str(tmp_path / "soft.npz")

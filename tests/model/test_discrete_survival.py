@@ -100,6 +100,7 @@ def test_evidence_and_predictions_match_the_integrals(n_rows, error, x64):
     assert np.exp(densities).sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("discrete", [True, False])
 def test_bands_cover_the_true_curve(discrete):
     rng, group, times = np.random.default_rng(1), np.arange(400) % 2, np.array([1.0, 2, 4])

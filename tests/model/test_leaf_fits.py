@@ -75,6 +75,7 @@ def outputs(source, X):
     return source.predict(X) if is_regression else source.predict_proba(X)[:, 1]
 
 
+@pytest.mark.slow
 @every_leaf
 def test_the_sampler_matches_a_listing_of_all_trees(fit, name):
     posterior = fit(name).model.posterior_
@@ -207,6 +208,7 @@ def test_a_mean_count_is_proportional_to_the_exposure(fit, name):
         model.predict(X.assign(years=np.nan))
 
 
+@pytest.mark.slow
 def test_survival_curves_need_no_event_column_and_integrate_to_the_prediction(fit):
     model, X, _, _ = fitted = fit("survival")
     new, times = X.drop(columns="died"), np.linspace(0, FRAME["time"].max(), 201)

@@ -93,6 +93,7 @@ def test_every_form_of_the_check_agrees_with_trying_all_rows(x64):
         assert any(order.violations(splits, values)) != allowed[index]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("top", [None, "colour in {green, red}"])
 def test_the_sampler_draws_the_listed_posterior(top):
     _, trees, allowed, log_weights = listed()
@@ -161,6 +162,7 @@ def predictors():
     return [*found, lambda X: two.predict_proba(X)[:, 1]]
 
 
+@pytest.mark.slow
 @settings(max_examples=6, phases=[Phase.generate])
 @given(st.integers(0, 2**32), st.sampled_from(list(DIRECTIONS)))
 @pytest.mark.filterwarnings("ignore:Column .* has levels not seen")

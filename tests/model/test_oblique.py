@@ -146,10 +146,11 @@ def test_an_exposure_is_in_no_rule():
     assert {name for column in combinations(problem) for name, _ in column.terms} == {"x0", "x1"}
 
 
+@pytest.mark.slow
 def test_a_slanted_edge_takes_one_rule_and_is_reported_on_the_tables_own_columns(model):
     X, truth = slanted_table(2000, 1)
     assert np.mean((model.predict(X) - truth) ** 2) < 0.06
-    assert str(model.modal_tree_).startswith("grams - ")
+    assert str(model.modal_tree_).startswith("1) grams - ")
     assert list(model.posterior_.inclusion.index) == list(model.feature_names_in_) == list(X)
     assert model.posterior_.root["probability"].iloc[:2].sum() > 0.9
     assert model.feature_importances_ == pytest.approx([0.5, 0.5, 0], abs=0.1)
@@ -161,7 +162,7 @@ def test_the_printed_rule_predict_and_sql_send_every_row_the_same_way(model):
     X = slanted_table(500, 1)[0]
     # These rows lie on the cut, or within rounding of it.
     X.loc[:200, "grams"] = rule["at_most"] - rule["terms"]['bill "a-b"'] * X['bill "a-b"']
-    printed = str(tree).splitlines()[0].partition(":")[0].removesuffix(" or missing")
+    printed = str(tree).removeprefix("1) ").partition(":")[0].removesuffix(" or missing")
     left = X.eval(printed, engine="python") | (X["grams"].isna() & rule["missing"])
     np.testing.assert_array_equal(tree.decision_path(X)[:, 1].toarray().ravel(), left)
 

@@ -67,6 +67,7 @@ def emulated(emulated_library, monkeypatch):
     )
 
 
+@pytest.mark.slow
 # These tables have the shapes of those in test_row_pass.py, with subsets and missing values.
 def test_sums_are_exact_on_ragged_tables_and_any_statistics(emulated, x64):
     for n_rows in (7, 33, 127, 128, 1023, 1024):
@@ -81,6 +82,7 @@ def test_sums_are_exact_on_ragged_tables_and_any_statistics(emulated, x64):
         check_back_ends(problem, [row_pass.load_rows(problem, back_end="kernel")])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:The CUDA")
 @pytest.mark.parametrize("whole_sweeps", [True, False])
 def test_a_fit_has_the_draws_of_the_cpu(whole_sweeps, emulated, monkeypatch):
@@ -95,6 +97,7 @@ def test_a_fit_has_the_draws_of_the_cpu(whole_sweeps, emulated, monkeypatch):
     jax.tree.map(np.testing.assert_array_equal, found.draws.trees, expected.draws.trees)
 
 
+@pytest.mark.slow
 def test_sweeps_over_several_blocks_pass_their_check_and_wrong_ones_step_aside(emulated):
     problem = mixed(1024, seed=1024, min_samples_leaf=6)
     rows = row_pass.load_rows(problem, back_end="kernel")
@@ -104,6 +107,7 @@ def test_sweeps_over_several_blocks_pass_their_check_and_wrong_ones_step_aside(e
         assert not with_checked_sweeps(problem, wrong, "cpu").whole_sweeps
 
 
+@pytest.mark.slow
 def test_the_self_check_passes_with_real_blocks_and_sees_wrong_sums(emulated_library, monkeypatch):
     assert self_check.cuda_matches_xla(jax.devices()[0], {})
     with_bands = cuda.with_bands
@@ -156,6 +160,7 @@ def check_under_sanitizers(programs, call, arrays, index, expected, attribute=0)
         assert any(goes_wrong(barrier) for _ in range(20)), barrier
 
 
+@pytest.mark.slow
 def test_the_row_pass_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64):
     rows, (first, proposals, nodes) = self_check.random_rows(1024), self_check.edits()
     sums = jax.jit(jax.vmap(row_pass.xla.propose, (None, 0, None)))
@@ -166,6 +171,7 @@ def test_the_row_pass_is_clean_under_sanitizers_and_needs_each_barrier(sanitized
     check_under_sanitizers(sanitized, "sums", arrays, -2, new)
 
 
+@pytest.mark.slow
 def test_the_sweep_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64, monkeypatch):
     problem, calls = PROBLEMS["normal"](), []
     _, kernel, ladders = warmed_up(problem)
@@ -264,6 +270,7 @@ def fit_on_the_card(monkeypatch):
     return model.fit(X, y, weights).summary()["short_tree"], expected
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:The CUDA")
 def test_a_fit_on_the_card_is_the_hosts_and_its_searches_share_round_trips(sent, monkeypatch):
     found, expected = fit_on_the_card(monkeypatch)

@@ -52,6 +52,7 @@ def timed(name, before=int, in_turn=int):
     return {"name": name, "turn": (started, time.monotonic())}
 
 
+@pytest.mark.slow
 def test_a_job_that_dies_or_hangs_is_named_and_the_others_are_timed_alone():
     die, nap = partial(os._exit, 7), partial(time.sleep, 0.05)
     work = [

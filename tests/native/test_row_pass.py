@@ -108,6 +108,7 @@ def check_back_ends(problem, forms=None):
             np.testing.assert_array_equal(found, right, f"{rows.form} {rows.instruction_set}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", ROW_COUNTS)
 def test_back_ends_agree_at_each_boundary(n_rows):
     check_back_ends(mixed(n_rows, seed=n_rows, min_samples_leaf=1 + n_rows // 200))

@@ -101,6 +101,7 @@ def test_leaves_with_models_show_them(name):
     assert_readable(ax)
 
 
+@pytest.mark.slow
 def test_rivals_mark_what_the_first_tree_lacks():
     problem = sampled().posterior_.problem
     small = {1: grown.cut(0, 29)}

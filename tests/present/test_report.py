@@ -116,6 +116,7 @@ def page(browser):
     assert not faults
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REPORTS)
 def test_every_kind_of_result_reads_in_a_browser(name, page, tmp_path):
     make, words, pictures = REPORTS[name]
@@ -138,6 +139,7 @@ def assert_nothing_is_clipped(page):
         assert page.evaluate(CLIPPED) == []
 
 
+@pytest.mark.slow
 def test_the_short_tree_leads_and_the_verdict_comes_before_the_modal_tree(page, tmp_path):
     model = sampled()
     page.goto(written(model, tmp_path).as_uri())
@@ -167,6 +169,7 @@ def for_a_client():
     return model
 
 
+@pytest.mark.slow
 def test_a_clients_report_is_in_their_words_and_prints(for_a_client, page, tmp_path):
     for_a_client.save(tmp_path / "model")
     flags = "--unit", "pay=$", "--unit", "price=<i>€", "--format", "pay=,.0f", "--title", SCRIPT
@@ -234,6 +237,7 @@ def test_advice_to_run_longer_gives_the_time_unless_that_is_hopeless():
     assert "64 steps in each of 8 restarts" in str(posterior)
 
 
+@pytest.mark.slow
 def test_one_model_gives_one_file(tmp_path):
     first = written(exact_classes(), tmp_path).read_bytes()
     assert written(exact_classes(), tmp_path).read_bytes() == first

@@ -20,6 +20,7 @@ def posterior():
     return fit_posterior(tiny(), Settings(restarts=RESTARTS, steps=8192))
 
 
+@pytest.mark.slow
 def test_each_restart_is_a_chain(posterior):
     found, draws = posterior.to_arviz(log_likelihood=False), posterior.draws
     np.testing.assert_array_equal(found.posterior["n_leaves"], draws.trees.n_leaves)
@@ -37,6 +38,7 @@ def test_the_trace_plot_runs(posterior):
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_loo_is_the_exact_leave_one_out_density(posterior):
     """A row's density given the rest is the evidence over the evidence without its likelihood."""
     problem = posterior.problem

@@ -91,6 +91,7 @@ def assert_same(found, expected):
             np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_sweeps_make_the_draws_of_the_moves_in_jax(name):
     problem = PROBLEMS[name]()
@@ -127,6 +128,7 @@ def test_each_family_has_the_likelihood_of_its_leaf_model(name):
         assert_same(chains, swept(Kernel.steps, kernel, target, ladders, 100)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["normal", "correlated columns"])
 def test_trees_are_grown_and_followed_as_in_jax(name):
     problem = PROBLEMS[name]()

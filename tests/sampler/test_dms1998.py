@@ -65,6 +65,7 @@ def chains(problem, settings):
     return concatenate([group.trees for group in run.groups])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("steps", "power"), [(8, 8), (256, 256), (2048, 1 << 20)])
 def test_chains_follow_the_printed_law_to_a_limit_that_is_not_the_posterior(steps, power):
     limits, restarts = {"max_leaves": 5, "min_samples_leaf": 4}, 2048
@@ -99,6 +100,7 @@ def searched(name):
     return fit_posterior(reference(name)[0], settings, on_progress=note), largest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "peak", "distance"), [("kyphosis_1998", 6, 0.02), ("ozone_1998", 7, 0.05)]
 )

@@ -15,6 +15,7 @@ def exact(name):
     return fit_posterior(reference(name)[0], Settings("exact"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in REFERENCES if name != "biopsy"])
 def test_reference_answers_to_their_printed_precision(name):
     found, answer = json.loads(json.dumps(exact(name).summary())), reference(name)[1]

@@ -13,6 +13,7 @@ def target():
     return functional.make_target(X, X.pop("Kyphosis"), "classification", max_depth=10)
 
 
+@pytest.mark.slow
 def test_mapped_chains_reach_the_reference_answer(target, x64):
     def one_chain(key):
         return functional.run(target, functional.init(target), key, n_sweeps=1000)
@@ -26,6 +27,7 @@ def test_mapped_chains_reach_the_reference_answer(target, x64):
     assert last.n_leaves == sizes[0, -1]
 
 
+@pytest.mark.slow
 def test_the_estimators_kernels_compose_into_a_sampler_that_reaches_it_too(target, x64):
     kernels, ladder = functional.warm_up(target, 1024)
     kernels.append(functional.independence_move(target, ladder.trees))

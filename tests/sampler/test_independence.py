@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import chi2_contingency, chisquare
 
 from bcart_jax._native import kernel, load_rows
+from bcart_jax._present.posterior import ToldPosterior
 from bcart_jax._sampler.adaptation.trees import TreeAdaptation
 from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.kernels import independence
@@ -59,6 +60,7 @@ def lopsided_proposal(most_leaves=5):
     return learn_tree_proposal(problem, take(trees, chosen.repeat(rng.integers(1, 9, 12))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cramped", [False, True])
 def test_trees_grow_with_the_chances_that_the_proposal_gives_them(cramped, monkeypatch, x64):
     if cramped:
@@ -91,6 +93,7 @@ def test_growing_and_following_agree_on_wide_subsets_and_missing_values(x64):
     np.testing.assert_allclose(log_chances(problem, proposal, fresh)[whole], logs[whole])
 
 
+@pytest.mark.slow
 def test_sampled_rows_go_where_the_tables_rows_do(x64):
     problem = mixed(120)
     space = problem.model.rules
@@ -129,6 +132,7 @@ def p_values(trees):
     return [p_value(listed, exact, take(trees, np.s_[:, rung])) for rung, exact in by_rung]
 
 
+@pytest.mark.slow
 def test_the_move_leaves_each_rung_exact_and_the_rungs_independent(x64):
     before, after = resample_exact_draws()
     assert min(p_values(after)) > RIGHT
@@ -140,6 +144,7 @@ def test_the_move_leaves_each_rung_exact_and_the_rungs_independent(x64):
     assert chi2_contingency(np.bincount(sizes @ [9, 3, 1]).reshape(3, 3, 3)).pvalue > RIGHT
 
 
+@pytest.mark.slow
 def test_a_move_that_misstates_the_proposals_chances_is_caught(monkeypatch, x64):
     def misstating(*arguments):
         tree, log_chance = grow_or_follow_in_kernel(*arguments)
@@ -149,6 +154,7 @@ def test_a_move_that_misstates_the_proposals_chances_is_caught(monkeypatch, x64)
     assert p_values(resample_exact_draws()[1])[0] < WRONG
 
 
+@pytest.mark.slow
 def test_every_form_of_the_row_pass_moves_alike(monkeypatch, x64):
     by_bitsets = fingerprint(resample_exact_draws(50)[1])
     np.testing.assert_array_equal(fingerprint(resample_exact_draws(50, "xla")[1]), by_bitsets)
@@ -161,10 +167,11 @@ def early_fit():
     return fit_with_early_independence(reference("ozone")[0], Settings(restarts=16), 4096)
 
 
+@pytest.mark.slow
 def test_a_run_with_the_move_converges_to_the_exact_answer():
     posterior, answer = early_fit(), reference("ozone")[1]
     assert posterior.verdict.converged
-    assert distance(posterior.summary(), answer) < posterior.verdict.bound
+    assert distance(ToldPosterior.of(posterior).summary(), answer) < posterior.verdict.bound
     assert posterior.log_evidence == pytest.approx(answer["log_evidence"], abs=0.1)
 
 

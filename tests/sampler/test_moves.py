@@ -179,6 +179,7 @@ def test_a_weakened_hastings_factor_is_caught(move, power):
     assert move_exact_draws(move, power=power)[0] < WRONG
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", ["birth_death", "variable", "insert_remove", "surrogate"])
 def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
     p, n_accepted = move_exact_draws(move, informed=True)
@@ -208,6 +209,7 @@ def test_a_tree_at_its_cap_moves_a_split_in_one_step_and_stays_exact(move):
     assert p_value(trees, exact, moved(12, power=0.5).tree) < WRONG
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", trial_moves.TRIAL_MOVES)
 def test_the_benchmarks_trial_moves_are_right_too(move):
     p, n_accepted = move_exact_draws(move, informed=True)
@@ -216,6 +218,7 @@ def test_the_benchmarks_trial_moves_are_right_too(move):
     assert move_exact_draws(move, informed=True, power=0.0)[0] < WRONG
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", PRIORS)
 def test_without_the_likelihood_chains_from_one_leaf_reach_the_prior(prior):
     problem, trees, exact = listed(prior, 0.0)
@@ -232,6 +235,7 @@ def wandering():
     return problem, listing.pack(problem, [{}] * 100, padding=16)
 
 
+@pytest.mark.slow
 def test_any_sequence_of_moves_keeps_trees_valid_and_their_scores_right(wandering):
     problem, trees = wandering
     for seed in range(4):
@@ -247,6 +251,7 @@ def test_any_sequence_of_moves_keeps_trees_valid_and_their_scores_right(wanderin
     assert trees.rules.subset[..., 1].any()
 
 
+@pytest.mark.slow
 def test_no_draw_depends_on_the_padding(wandering):
     problem, stumps = wandering
     narrow, _ = run_chains(problem, stumps, ALL_MOVES, 1_000, beta=0.0)

@@ -57,6 +57,7 @@ def test_the_tree_shown_divides_the_rows_as_the_tree_drawn(listed):
         np.testing.assert_array_equal(identify(problem, tidied).tree_key, found.tree_key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("back_end", ["auto", "xla"])
 def test_pooled_probabilities_match_the_listing(listed, back_end):
     problem, trees, table = listed

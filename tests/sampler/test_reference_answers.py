@@ -12,6 +12,7 @@ from tests.problems import fit_posterior, reference
 EXACT = [name for name in REFERENCES if name != "biopsy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCES)
 def test_a_default_fit_converges_to_the_reference_answer(name):
     problem, answer = reference(name)
@@ -50,6 +51,7 @@ def check_modal_trees(posterior, answer):
         assert abs(tree.probability - expected["probability"]) < 4 * tree.error + 1e-5
 
 
+@pytest.mark.slow
 def test_single_annealed_chains_reach_the_answer():
     problem, answer = reference("kyphosis")
     posterior = fit_posterior(problem, Settings(sampler="restarts"))

@@ -31,6 +31,7 @@ def expected():
     return fingerprint(seeded_fit())
 
 
+@pytest.mark.slow
 def test_draws_do_not_depend_on_threads_memory_or_chunks(expected, monkeypatch):
     monkeypatch.setattr(engine, "host_threads", lambda devices: 3)
     monkeypatch.setattr(engine, "device_memory", lambda devices: 400_000)
@@ -38,6 +39,7 @@ def test_draws_do_not_depend_on_threads_memory_or_chunks(expected, monkeypatch):
     assert fingerprint(seeded_fit()) == expected
 
 
+@pytest.mark.slow
 def test_padding_grows_when_a_tree_lacks_room_and_no_draw_changes(expected, monkeypatch):
     monkeypatch.setattr(plan, "first_padding", lambda problem: 8)
     posterior = seeded_fit()
@@ -105,10 +107,12 @@ def last_line(process):
     return process.communicate(timeout=600)[0].splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_draws_of_one(expected):
     assert last_line(launch("3")) == f"3 {expected}"
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_draws_of_one(expected):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -9,6 +9,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
+from bcart_jax._present.posterior import ToldPosterior
 from bcart_jax._sampler.diagnostics.errors import distance_bound, standard_error
 from bcart_jax._sampler.diagnostics.evidence import Estimate, contradiction
 from bcart_jax._sampler.diagnostics.mixing import r_hat_and_effective_draws
@@ -106,19 +107,20 @@ def test_estimates_of_the_evidence_must_agree_with_each_other_and_with_what_was_
     assert "more than" in contradiction(None, ladder, -180.0)
 
 
+@pytest.mark.slow
 def test_a_contradiction_overrules_groups_that_agree(monkeypatch):
+    run = fitted(16_384).run  # Other tests share this fit, so it must not see the patch.
     monkeypatch.setattr(assessment, "allowed_mass", lambda *_: Estimate(0.0, 0.0))
-    posterior = fit_posterior(
-        reference("ozone")[0], Settings(steps=16_384), resume=fitted(16_384).run
-    )
+    posterior = fit_posterior(reference("ozone")[0], Settings(steps=16_384), resume=run)
     assert not posterior.verdict.converged
     assert "log evidence disagree" in posterior.warnings[0]
     assert posterior.log_evidence is None
 
 
+@pytest.mark.slow
 def test_the_papers_four_moves_as_plain_chains_are_flagged():
     problem, answer = reference("five_leaf")
-    posterior = fit_with_the_papers_moves(problem, 4000)
+    posterior = ToldPosterior.of(fit_with_the_papers_moves(problem, 4000))
     assert distance(posterior.summary(), answer) > 0.5
     assert not posterior.verdict.converged
     assert "disagree" in posterior.warnings[0]

@@ -18,6 +18,7 @@ def leaves_of_noise(name, loss, trials):
     return np.array([model.fit(*simulated(name, seed, 0)).tree_.n_leaves for seed in range(trials)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["mostly zero", "overdispersed counts", "wild values", "rare events"]
 )
@@ -48,6 +49,7 @@ def test_a_split_may_only_open_the_way(rows):
     assert found.tree_.n_leaves == 4 and set(found.splits_["column"]) == {"b", "d"}
 
 
+@pytest.mark.slow
 def test_an_odd_group_is_not_set_aside_above_true_splits():
     false = 0
     for seed in range(15):

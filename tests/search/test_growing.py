@@ -87,6 +87,7 @@ def test_the_root_is_the_best_of_all_rules(n_classes):
         assert found == pytest.approx(best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "rss"), (10, "deviance")])
 def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion, monkeypatch):
     plainly = jax.jit(lambda *given: grow.__wrapped__(*given))

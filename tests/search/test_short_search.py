@@ -118,35 +118,30 @@ def test_the_default_tree_is_the_best_of_those_whose_splits_are_clear(seed):
     y = rng.logistic(X @ [2.5, -2, 0, 0, 0] + 3 * X[:, 0] * X[:, 2] - 1) > 0
     model = ShortTreeClassifier(resamples=0, random_state=0, weight_kind="repeats").fit(X, y)
     space = space_of(X, y, "classification", weight_kind="repeats")
-    shape, rules, hurdle = (
-        space.problem.model.shape,
-        space.problem.model.rules,
-        space.table.hurdles[0],
-    )
+    model_of, hurdle, prior = space.problem.model, space.table.hurdles[0], space.leaf.concentration
 
     def fit(rows):
         counts = np.bincount(y[rows], minlength=2)
-        prior = space.leaf.concentration
-        return xlogy(counts, counts / counts.sum()).sum(), betaln(*counts + prior) - betaln(
-            prior, prior
-        )
+        score = betaln(*counts + prior) - betaln(prior, prior)
+        return np.array([xlogy(counts, counts / counts.sum()).sum(), score])
 
     def best(rows):
-        """By size: the score, and the leaves' sizes."""
-        found = {1: (fit(rows)[1], [len(rows)])}
+        """By size: what the splits are worth, and the leaves' sizes."""
+        found = {1: (0, [len(rows)])}
         for column in X[rows].T:
             sides = rows[column == 0], rows[column == 1]
-            if (
-                min(map(len, sides)) < 5
-                or sum(fit(own)[0] for own in sides) - fit(rows)[0] < hurdle
-            ):
+            if min(map(len, sides)) < 5:
                 continue
+            evidence, value = sum(map(fit, sides)) - fit(rows) + [0, model_of.rules.log_prior[0]]
+            if (margin := evidence - hurdle) < 0:
+                continue
+            if (dispersion := (value + hurdle + 2) / (evidence + 2)) > 1:
+                value = min(value, margin * max(dispersion, value / 3))
             for left, right in itertools.product(*(best(own).values() for own in sides)):
-                own = rules.log_prior[0] + left[0] + right[0], left[1] + right[1]
+                own = value + left[0] + right[0], left[1] + right[1]
                 found[len(own[1])] = max(found.get(len(own[1]), own), own)
         return found
 
-    trees = [
-        (own[0] + shape.by_leaves[k], own[1]) for k, own in best(np.arange(500)).items() if k <= 8
-    ]
+    by_leaves = model_of.shape.by_leaves
+    trees = [(own + by_leaves[k], sizes) for k, (own, sizes) in best(np.arange(500)).items()]
     assert sorted(model.tree_.leaf_sizes) == sorted(max(trees)[1]) and model.tree_.n_leaves > 3

@@ -13,6 +13,7 @@ from tests.problems import tiny, tiny_table
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "calibration.py"))
 
 
+@pytest.mark.slow
 def test_the_simulator_draws_from_the_prior_of_the_allowed_trees():
     problem = tiny(
         prior={"rate": SCRIPT["RATE"]},
@@ -30,6 +31,7 @@ def test_the_simulator_draws_from_the_prior_of_the_allowed_trees():
     assert stats.chisquare(sizes[1:], 60 * exact[1:]).pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_ranks_are_uniform():
     found = SCRIPT["simulate"]("shared", replicates=200, restarts=4, steps=512)
     for kind in ("credible", "predictive"):

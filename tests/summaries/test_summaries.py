@@ -110,6 +110,7 @@ def exact_partitions(posterior):
     return found
 
 
+@pytest.mark.slow
 def test_partitions_have_their_exact_probabilities(posterior, exact_partitions):
     X, found = tiny_table()[0], posterior.partitions(top=8)
     for row in found.itertuples():

@@ -121,6 +121,7 @@ def test_calibrated_intervals_cover_exactly_on_average(leaf):
         short.predict_interval(X, 0.99, "calibrated")
 
 
+@pytest.mark.slow
 def test_calibrated_intervals_need_no_held_out_rows(tmp_path):
     """The two errors of a coverage, from 400 rows and from 2,000 new ones, come to 0.027."""
     (X, y), (new, outcomes) = prices(400), prices(2000, seed=1)
@@ -155,6 +156,7 @@ def test_a_calibration_is_saved_counts_repeats_and_lapses_with_its_trees(tmp_pat
     assert model.run_longer(2100)._calibration_ is None
 
 
+@pytest.mark.slow
 def test_a_log_scale_is_the_model_of_the_logs_in_the_users_units(x64):
     (X, y), short = prices(120), short_fit("lognormal")
     of_logs = ShortTreeRegressor(**short.get_params() | {"leaf": None}).fit(X, np.log(y))
