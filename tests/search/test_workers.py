@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from bcart_jax import ShortTreeRegressor
-from bcart_jax._search.short import restarts
+from bcart_jax._search.short import restarts, workers
 from bcart_jax._search.short.search import Limits, Search, Stopped
 from tests.search.spaces import mixed_table, space_of
 
@@ -25,8 +25,9 @@ def test_a_seed_gives_one_result_on_any_number_of_threads(rows):
     found = set()
     for threads in 1, 5:
         with joblib.parallel_config(n_jobs=threads):
+            assert workers.n_threads(rows) == threads
             found.add(result(rows))
-    assert len(found) == 1
+    assert len(found) == 1 and workers.n_threads(rows) == joblib.cpu_count()
 
 
 @pytest.mark.slow

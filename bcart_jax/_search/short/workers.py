@@ -21,8 +21,10 @@ def _cores() -> int:
 
 
 def n_threads(n_rows: int) -> int:
-    backend, n_jobs = joblib.parallel.get_active_backend(prefer="threads")
-    wanted = backend.effective_n_jobs(n_jobs) if n_jobs and not is_remote() else _cores()
+    _, n_jobs = joblib.parallel.get_active_backend()  # Preferring threads here would give 1.
+    wanted = _cores()
+    if n_jobs and not is_remote():
+        wanted = n_jobs if n_jobs > 0 else wanted + 1 + n_jobs
     return max(1, min(wanted, _MOST_ROWS_AT_ONCE // max(n_rows, 1)))
 
 
