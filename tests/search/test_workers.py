@@ -12,6 +12,7 @@ import pytest
 from bcart_jax import ShortTreeRegressor
 from bcart_jax._search.short import restarts, workers
 from bcart_jax._search.short.search import Limits, Search, Stopped
+from scripts.benchmark.cases import friedman
 from tests.search.spaces import mixed_table, space_of
 
 
@@ -87,6 +88,16 @@ def test_progress_is_shown_only_if_asked_for(monkeypatch, capsys):
     for verbose in False, True:
         ShortTreeRegressor(resamples=3, verbose=verbose).fit(*mixed_table(100, 0))
         assert ("of 9 samples searched" in capsys.readouterr().err) == verbose
+
+
+@pytest.mark.slow
+def test_a_long_tables_resamples_are_offered_its_settled_tree():
+    """Here the first rounds miss the best tree, which a resample could not find alone."""
+    rng = np.random.default_rng(1)
+    x = rng.random((6, 80_000), np.float32)
+    y = friedman(x) + rng.normal(size=80_000)
+    found = ShortTreeRegressor(resamples=12, random_state=0).fit(x.T, y)
+    assert found.splits_["stability"].min() > 0.5
 
 
 def test_a_part_of_a_table_is_searched_as_those_rows_are():

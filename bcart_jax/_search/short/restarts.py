@@ -155,6 +155,10 @@ def _search_on(
         ]
         piloted = restarts.begin(least_rounds, pilots)
         advance()
+        # Resamples are offered the table's tree, and would seldom find one that came later.
+        was_late = restarts.was_late
+        restarts.settle(most_rounds)
+        restarts.was_late = was_late  # It gets more time below.
         restarts.go_on_until(plan.deadline)
         rivals = restarts.close_trees() if space.table.is_long else filter(None, piloted)
         shared = _distinct([restarts.modal, *rivals])
@@ -163,7 +167,7 @@ def _search_on(
         results = workers.spread(plan, others, advance)
         found = {at: own for at, own in zip(others, results, strict=True) if own and own[1]}
         chosen = {at: found[at][1][0] for at in resamples if at in found}
-        restarts.end(list(chosen.values()), least_rounds, most_rounds)
+        restarts.end(list(chosen.values()), most_rounds)
         [by_size] = workers.run([restarts.tidied])
     folds = [at for at in samples.folds if at in found]
     return Found(
@@ -218,7 +222,7 @@ class _Restarts:
 
         tasks: list[Callable[[], Any]] = [functools.partial(self._pooled.start, always=True)]
         tasks += (functools.partial(self._in_time, begin, search) for search in self._searches)
-        found = self._workers.run([*tasks, *beside])[len(tasks) :]
+        found, self._rounds = self._workers.run([*tasks, *beside])[len(tasks) :], rounds
         self._pool()
         return found
 
@@ -226,7 +230,7 @@ class _Restarts:
         for search in (self._pooled, *self._searches):
             search.limits = search.limits._replace(deadline=deadline)
 
-    def end(self, trees: list[Draft], rounds_done: int, most_rounds: int) -> None:
+    def end(self, trees: list[Draft], most_rounds: int) -> None:
         def polish(search: Search) -> None:
             is_long = self._plan.table.is_long
             search.adopt(
@@ -235,14 +239,18 @@ class _Restarts:
             self._plan.explore(search, _RESTART_JOBS)
 
         self._run(polish, [self._pooled])
-        for done in range(rounds_done, most_rounds):
+        self.settle(most_rounds)
+
+    def settle(self, most_rounds: int) -> None:
+        while self._rounds < most_rounds:
             # Two restarts can share a poor tree by chance, so at first more are asked for.
-            wanted = 2 + (done < most_rounds // 2) * (1 + self._space.by_error)
+            wanted = 2 + (self._rounds < most_rounds // 2) * (1 + self._space.by_error)
             if self.agreeing >= wanted or self.was_late:
                 break
             behind = [search for search in self._searches if not self._agrees(search)]
             self._run(lambda search: self._plan.explore(search, _RESTART_JOBS), behind)
             self._pool()
+            self._rounds += 1
 
     def close_trees(self) -> list[Draft]:
         """Those that a resample could put first, the best first."""
