@@ -161,6 +161,7 @@ def test_the_listing_tells_its_trees_apart_and_reaches_depth_three():
 
 @pytest.mark.parametrize("beta", [1.0, 0.3])
 @pytest.mark.parametrize("move", MOVES)
+@pytest.mark.slow
 def test_each_move_leaves_the_posterior_invariant(move, beta):
     p, n_accepted = move_exact_draws(move, beta)
     assert p > RIGHT
@@ -168,6 +169,7 @@ def test_each_move_leaves_the_posterior_invariant(move, beta):
 
 
 @pytest.mark.parametrize("move", MOVES)
+@pytest.mark.slow
 def test_a_biased_hastings_factor_is_caught(move):
     assert move_exact_draws(move, tilt=0.5)[0] < WRONG
 
@@ -175,6 +177,7 @@ def test_a_biased_hastings_factor_is_caught(move):
 @pytest.mark.parametrize(
     ("move", "power"), [("birth_death", 0.9), ("insert_remove", 0.9), ("variable", 0.0)]
 )
+@pytest.mark.slow
 def test_a_weakened_hastings_factor_is_caught(move, power):
     assert move_exact_draws(move, power=power)[0] < WRONG
 
@@ -189,6 +192,7 @@ def test_each_informed_move_is_right_and_only_with_its_hastings_factor(move):
 
 
 @pytest.mark.parametrize("move", ["birth_death", "insert_remove"])
+@pytest.mark.slow
 def test_a_tree_at_its_cap_moves_a_split_in_one_step_and_stays_exact(move):
     problem, trees, exact = listed_with_hints(max_leaves=4)
     hints, padding = lopsided_moves(problem, trees), listed_with_hints()[1].padding
