@@ -61,8 +61,10 @@ def test_a_resample_that_was_cut_short_counts_for_nothing(monkeypatch):
     assert np.allclose(found.splits_["stability"] * 5 % 1, 0)
 
 
-def test_ctrl_c_ends_every_search(monkeypatch):
-    """Each search would run for ever, unless it were cancelled."""
+def test_ctrl_c_ends_every_search(monkeypatch, request):
+    """Each search would run for long, unless it were cancelled."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     first, stopped = threading.Lock(), []
     explore = Search.explore
 
@@ -70,7 +72,7 @@ def test_ctrl_c_ends_every_search(monkeypatch):
         if first.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         try:
-            while True:
+            for _ in range(200):
                 explore(search, 1000)
         except Stopped:
             stopped.append(search)
