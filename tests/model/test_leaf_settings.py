@@ -14,6 +14,14 @@ from tests.leaf_problems import CASES, arguments, build, table
 FRAME = table()
 
 
+def test_leaf_models_with_the_same_fields_never_share_a_compiled_program():
+    """`jit` looks a program up by the structure of its arguments."""
+    counts, amounts = (build(name, dispersion=3.0).model.leaf for name in ("dispersed", "gamma"))
+    assert vars(counts).keys() == vars(amounts).keys()
+    assert jax.tree.structure(counts) != jax.tree.structure(amounts)
+    assert vars(jax.tree.map(lambda number: number, amounts)) == vars(amounts)
+
+
 @pytest.mark.parametrize(
     ("name", "changes", "columns", "message"),
     [

@@ -15,6 +15,7 @@ from bcart_jax._data.weights import which_rows
 from bcart_jax._model.leaves import measures
 from bcart_jax._model.leaves.families import SearchForm
 from bcart_jax._model.leaves.formula import Formula
+from bcart_jax._model.pytrees import register_with_class, static
 
 # (kind, class) for every leaf model that has been defined.
 LEAF_MODELS: dict[str, type["LeafModel"]] = {}
@@ -23,11 +24,6 @@ _DRAWS_FOR_A_MEAN = 64
 # The compiled likelihoods, as `LeafKind` in cpp/sampler/sweep/likelihood.h.
 CLASSES, SHARED_VARIANCE, LEAF_VARIANCE, RATE, POWER, EFFECT, HAZARDS, TIED_HAZARDS = range(8)
 Compiled = tuple[int, tuple[Any, ...]]  # one of those, and its constants
-
-
-def static(default: Any = dataclasses.MISSING) -> Any:
-    """A field that decides which code is compiled. Other fields are numbers passed to that code."""
-    return dataclasses.field(default=default, metadata={"static": True})
 
 
 def require(holds: np.ndarray, name: str, requirement: str, remedy: str) -> None:
@@ -60,7 +56,7 @@ class LeafModel(ABC):
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
         if cls.traced:
-            jax.tree_util.register_dataclass(cls)
+            register_with_class(cls)
         else:
             jax.tree_util.register_static(cls)
         if "kind" in vars(cls):

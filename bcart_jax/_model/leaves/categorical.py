@@ -10,9 +10,10 @@ from jax import Array
 from scipy.special import gammaln
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves.base import CLASSES, LeafModel, static
+from bcart_jax._model.leaves.base import CLASSES, LeafModel
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.rule_prior import lookup
 from bcart_jax._model.settings import flag, number, with_defaults
 from bcart_jax._tree.padding import power_of_two

@@ -11,9 +11,10 @@ import numpy as np
 from bcart_jax._data import Schema, TrainingData, n_rows
 from bcart_jax._data.schema import column_position
 from bcart_jax._errors import suggest
-from bcart_jax._model.leaves.base import require, static
+from bcart_jax._model.leaves.base import require
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.normal import mean_and_spread
+from bcart_jax._model.pytrees import static
 
 
 def find_column(schema: Schema, key: Any, setting: str) -> int:

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcart_jax._model.leaves.base import static
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.normal import NormalLeaf
 from bcart_jax._model.logarithm import vector_log
+from bcart_jax._model.pytrees import static
 
 # Among the sums, each treatment has four after the rows. The last is that of the scores' squares.
 ROWS = 0

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves.base import require, static
+from bcart_jax._model.leaves.base import require
 from bcart_jax._model.leaves.normal import NormalLeaf, mean_and_spread, normal_log_density
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.settings import flag
 
 _PRIOR_ROWS = 5  # that the spread of the logarithms is worth, in a leaf's own

@@ -11,10 +11,11 @@ from jax import Array
 from scipy.special import ndtri
 
 from bcart_jax._data import TrainingData
-from bcart_jax._model.leaves.base import LEAF_VARIANCE, SHARED_VARIANCE, LeafModel, static
+from bcart_jax._model.leaves.base import LEAF_VARIANCE, SHARED_VARIANCE, LeafModel
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.outliers import warn_of_outliers
 from bcart_jax._model.logarithm import vector_log, vector_log_gamma
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.settings import flag, number, one_of, with_defaults
 
 _DEFAULTS = {

@@ -11,11 +11,12 @@ from jax.scipy import special
 from scipy.special import expit, logit
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._model.leaves.base import EFFECT, Compiled, LeafModel, require, static
+from bcart_jax._model.leaves.base import EFFECT, Compiled, LeafModel, require
 from bcart_jax._model.leaves.columns import Baseline
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.logarithm import vector_log
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.settings import number, with_defaults
 
 # Where each statistic stands among the sums, which are of the second class. The rest are the

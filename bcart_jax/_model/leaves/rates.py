@@ -15,11 +15,12 @@ from scipy.special import gammaln
 
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._formatting import quantity
-from bcart_jax._model.leaves.base import LeafModel, static
+from bcart_jax._model.leaves.base import LeafModel
 from bcart_jax._model.leaves.columns import Exposure
 from bcart_jax._model.leaves.dispersion import estimate_dispersion
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.formula import Formula
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.settings import flag, number
 
 # Where each statistic stands among the sums. EXPECTED is the outcome at the overall rate. The rest

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from bcart_jax._data import Schema, TrainingData
-from bcart_jax._model.leaves.base import static
 from bcart_jax._model.leaves.columns import Baseline
 from bcart_jax._model.leaves.formula import Formula
 from bcart_jax._model.leaves.measures import ratio
 from bcart_jax._model.leaves.normal import NormalLeaf
+from bcart_jax._model.pytrees import static
 
 
 class ShiftLeaf(NormalLeaf):

@@ -11,12 +11,13 @@ from scipy.special import expit, exprel, xlogy
 
 from bcart_jax._data import Schema, TrainingData
 from bcart_jax._formatting import quantity
-from bcart_jax._model.leaves.base import HAZARDS, Compiled, LeafModel, require, static
+from bcart_jax._model.leaves.base import HAZARDS, Compiled, LeafModel, require
 from bcart_jax._model.leaves.columns import find_column
 from bcart_jax._model.leaves.concordance import concordance
 from bcart_jax._model.leaves.families import Ratio, Score, SearchForm
 from bcart_jax._model.leaves.measures import restricted_mean
 from bcart_jax._model.leaves.rates import integrate_rate
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.settings import flag, number, whole_number, with_defaults
 
 MAX_INTERVALS = 50

@@ -9,11 +9,12 @@ from jax import Array
 
 from bcart_jax._data import TrainingData
 from bcart_jax._model.leaves import gamma_law
-from bcart_jax._model.leaves.base import POWER, Compiled, require, static
+from bcart_jax._model.leaves.base import POWER, Compiled, require
 from bcart_jax._model.leaves.families import Score
 from bcart_jax._model.leaves.measures import deviance
 from bcart_jax._model.leaves.rates import DEFAULTS, EXPECTED, ROWS, TOTAL, RateLeaf
 from bcart_jax._model.logarithm import vector_log
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.settings import number, with_defaults
 
 _LEAST_RELATIVE = 1e-4  # variance of the amounts that are not 0

@@ -11,8 +11,8 @@ from jax import Array, lax
 from jaxtyping import Bool, Float64, Int32, Int64, UInt64
 
 from bcart_jax._arrays import AnyArray
-from bcart_jax._model.leaves.base import static
 from bcart_jax._model.problem import Model
+from bcart_jax._model.pytrees import register_with_class, static
 from bcart_jax._native import PackedRows
 from bcart_jax._sampler.kernels.metropolis import Chain, StepInfo, start_chain
 from bcart_jax._tree.arrays import Tree
@@ -63,7 +63,7 @@ class Kernel(ABC):
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
-        jax.tree_util.register_dataclass(cls)
+        register_with_class(cls)
 
     def init(self, target: Target, ladders: Ladders) -> Replicas:
         trees, from_prior, betas, streams, n_rungs = ladders

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from bcart_jax._model.leaves.base import static
+from bcart_jax._model.pytrees import static
 from bcart_jax._model.rule_prior import lookup
 from bcart_jax._sampler.kernels.base import ChainKernel, Replicas, Target
 from bcart_jax._sampler.kernels.compiled_moves import compiled_steps, has_compiled_moves
