@@ -10,7 +10,7 @@ import numpy as np
 from bcart_jax._data import TrainingData
 from bcart_jax._fitted.domain import Domain
 from bcart_jax._fitted.layout import Layout, layout_of
-from bcart_jax._fitted.routing import ROWS_PER_WORD, Router, Surrogates
+from bcart_jax._fitted.routing import Router, Surrogates
 from bcart_jax._fitted.surrogates import fit_surrogates
 from bcart_jax._model.settings import number
 from bcart_jax._tree.arrays import Tree, take
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bcart_jax._fitted.tree import FittedTree
 
 _CHUNK_ROWS = 4096
+_ROW_RUN = 64  # Chunks hold whole runs, which gives every row one order of addition.
 _CHUNK_ENDS = 1 << 24
 _CHUNK_VALUES = 1 << 17
 _LEAST_DRAWS = 2000
@@ -96,8 +97,7 @@ class Ensemble:
 
     def ends_of_codes(self, codes: np.ndarray, missing: str = "learned") -> np.ndarray:
         """`[tree, rows]`: the node of `layout` at which each row ends."""
-        chunks = [ends for _, ends in self._route(codes, missing)]
-        return np.concatenate(chunks, axis=1)[:, : codes.shape[1]]
+        return self._router(missing).ends(codes)
 
     def evaluate(
         self,
@@ -123,22 +123,20 @@ class Ensemble:
         The last chunk is filled with copies of the last row.
         """
         first_nodes = np.arange(len(self))[:, None] * self.layout.width
-        size = _whole_words(_CHUNK_VALUES // (len(self) * len(table)))
-        for rows, ends in self._route(codes, missing):
-            for start in range(0, len(rows), size):
-                part = slice(start, start + size)
+        size = _whole_runs(_CHUNK_VALUES // (len(self) * len(table)))
+        router, n_rows = self._router(missing), codes.shape[1]
+        n_padded = n_rows + -n_rows % _ROW_RUN
+        step = min(_CHUNK_ROWS, _whole_runs(_CHUNK_ENDS // len(self)))
+        for start in range(0, n_rows, step):
+            rows = np.arange(start, min(start + step, n_padded)).clip(max=n_rows - 1)
+            chunk = codes[:, start : start + step]
+            ends = router.ends(chunk if chunk.shape[1] == len(rows) else codes.take(rows, 1))
+            for first in range(0, len(rows), size):
+                part = slice(first, first + size)
                 yield rows[part], table.take(ends[:, part] + first_nodes, axis=1, mode="clip")
 
-    def _route(self, codes: np.ndarray, missing: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Chunks of rows and their ends. Whole words give every row one order of addition."""
-        router = Router(self.domain.schema.columns, self.trees, missing, self.surrogates)
-        n_rows = codes.shape[1]
-        n_padded = n_rows + -n_rows % ROWS_PER_WORD
-        size = min(_CHUNK_ROWS, _whole_words(_CHUNK_ENDS // len(self)))
-        for start in range(0, n_rows, size):
-            rows = np.arange(start, min(start + size, n_padded)).clip(max=n_rows - 1)
-            chunk = np.ascontiguousarray(codes[:, start : start + size])
-            yield rows, router.ends(chunk if chunk.shape[1] == len(rows) else codes.take(rows, 1))
+    def _router(self, missing: str) -> Router:
+        return Router(self.domain.schema.columns, self.trees, missing, self.surrogates)
 
     def resampled(self, size: int | None = None) -> "Ensemble":
         """Equally weighted trees, repeated as their weights say: by default, enough for bounds."""
@@ -186,8 +184,8 @@ def equal_tails(draws: np.ndarray, level: float) -> np.ndarray:
     return ordered[..., [low, ~low]]
 
 
-def _whole_words(n_rows: int) -> int:
-    return ROWS_PER_WORD * max(1, n_rows // ROWS_PER_WORD)
+def _whole_runs(n_rows: int) -> int:
+    return _ROW_RUN * max(1, n_rows // _ROW_RUN)
 
 
 def midpoints(size: int) -> np.ndarray:

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
 import bcart_jax
 from bcart_jax._host import start_jax
 from bcart_jax._native.self_check import cuda_matches_xla
+from bcart_jax._native.structures import argument
 from bcart_jax._notices import notify
 
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
@@ -44,7 +45,7 @@ def library_for(platform: str, back_end: str = "auto") -> Library | None:
     if isinstance(found, Library):
         return found
     if platform == "cpu":
-        raise OSError(f"The C++ kernel {found}. Reinstall bcart_jax with pip, which builds it.")
+        raise _no_kernel(found)
     fault, remedy = f"The CUDA kernel {found}", "reinstall bcart_jax with nvcc on the PATH"
     if log := _find("_cuda_kernel.log"):
         remedy = f"see what nvcc printed in {log}, and reinstall bcart_jax"
@@ -54,28 +55,46 @@ def library_for(platform: str, back_end: str = "auto") -> Library | None:
     return None
 
 
+@functools.cache
 def load_library() -> ctypes.CDLL:
-    """The C++ kernel, which every install has."""
-    found = library_for("cpu")
-    assert found
-    return found.functions
+    """The C++ kernel, which every install has. This leaves JAX asleep, so a fork is still safe."""
+    if isinstance(found := _open(is_cuda=False), str):
+        raise _no_kernel(found)
+    return found
+
+
+def call(name: str, *arguments: Any) -> int:
+    return getattr(load_library(), name)(*map(argument, arguments))
+
+
+def _no_kernel(fault: str) -> OSError:
+    return OSError(f"The C++ kernel {fault}. Reinstall bcart_jax with pip, which builds it.")
+
+
+def _open(is_cuda: bool) -> ctypes.CDLL | str:
+    """The library, or what is wrong with it."""
+    path = _find("_cuda_kernel.so" if is_cuda else "_kernel.so")
+    if path is None:
+        return "was not built"
+    try:
+        functions = ctypes.CDLL(str(path))
+    except OSError as error:
+        return f"does not load here ({error})"
+    if (version := _version_of(functions)) not in ("", bcart_jax.__version__):
+        return f"is from version {version} of the package, not {bcart_jax.__version__}"
+    return functions
 
 
 @functools.cache
 def _load(platform: str) -> Library | str:
-    """The library, or what is wrong with it."""
+    """As `_open`, with its handlers known to XLA."""
     is_cuda = platform == "gpu"
-    path = _find("_cuda_kernel.so" if is_cuda else "_kernel.so")
-    if path is None:
-        return "was not built"
+    if isinstance(functions := _open(is_cuda), str):
+        return functions
     start_jax()
     try:
         # Once the back end is up, a refused handler raises here instead of spoiling JAX's start-up.
         device = jax.local_devices(backend=platform)[0]
-        functions = ctypes.CDLL(str(path))
-        version = _version_of(functions)
-        if version not in ("", bcart_jax.__version__):
-            return f"is from version {version} of the package, not {bcart_jax.__version__}"
         if not is_cuda:
             register(functions, _CPU_HANDLERS, "cpu")
             return Library(functions, is_cuda)
@@ -85,7 +104,7 @@ def _load(platform: str) -> Library | str:
                 return Library(functions, is_cuda, ONE_GRAPH)
         if not cuda_matches_xla(device, {}):
             return "does not give XLA's sums on this card"
-    except (OSError, AttributeError, RuntimeError) as error:
+    except (AttributeError, RuntimeError) as error:
         return f"does not load here ({error})"
     return Library(functions, is_cuda)
 

@@ -9,9 +9,10 @@ import scipy
 from numpy.typing import NDArray
 
 from bcart_jax._fitted import FittedTree
+from bcart_jax._fitted.routing import overlap
 from bcart_jax._fitted.tree import together
 from bcart_jax._model.problem import Problem
-from bcart_jax._summaries.support import match_splits, overlap
+from bcart_jax._summaries.support import match_splits
 from bcart_jax._summaries.twins import find_twins
 from bcart_jax._tree.arrays import resize_axis
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from bcart_jax._fitted import Ensemble, FittedTree
 from bcart_jax._fitted.ensemble import equal_tails
+from bcart_jax._fitted.routing import overlap
 from bcart_jax._model.problem import Problem
 from bcart_jax._summaries.twins import find_twins, leaves_on_each_side
 
@@ -110,16 +111,6 @@ def match_splits(
         found[at], exact[at] = True, _either_way(is_side, left, right)[own_slot, split]
         cuts[at] = np.where(same_column, rules.cut[places], -1)[own_slot, split]
     return Matches(found, exact, cuts)
-
-
-def overlap(
-    first: NDArray[np.integer], second: NDArray[np.integer], weights: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """`[..., first's leaf, second's leaf]`: the weight that they share, from the rows' leaves."""
-    height, width = int(first.max()) + 1, int(second.max(initial=0)) + 1
-    cells = first.astype(np.intp) * width
-    shared = [np.bincount(cells + own, weights, height * width) for own in np.atleast_2d(second)]
-    return np.array(shared, float).reshape(*second.shape[:-1], height, width)
 
 
 def _overlaps(

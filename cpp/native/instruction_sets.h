@@ -60,4 +60,10 @@ template <class Work>
 __attribute__((BCART_AVX512, flatten)) void RunWith(Avx512, Work work) { work(); }
 #endif
 
+// Runs `work(ops)`, compiled for the best instructions that this processor has.
+template <class Work>
+void Vectorised(Work work) {
+  ChooseOps(BestInstructionSet(), [&](auto ops) { RunWith(ops, [&] { work(ops); }); });
+}
+
 }  // namespace bcart

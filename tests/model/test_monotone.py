@@ -16,7 +16,7 @@ from bcart_jax import ShortTreeClassifier, ShortTreeRegressor, load
 from bcart_jax._data import MISSING, prepare
 from bcart_jax._model.problem import make_problem
 from bcart_jax._native import load_rows
-from bcart_jax._native.library import load_library
+from bcart_jax._native.library import library_for
 from bcart_jax._native.monotone import is_monotone
 from bcart_jax._sampler.diagnostics.evidence import allowed_mass, stepping_stones
 from bcart_jax._sampler.kernels import independence
@@ -82,7 +82,7 @@ def test_every_form_of_the_check_agrees_with_trying_all_rows(x64):
     problem, trees, allowed, _ = listed()
     assert 0.02 < allowed.mean() < 0.5
     sums, model = listing.leaf_sums(problem, trees), jax.device_put(problem.model)
-    load_library()
+    library_for("cpu")
     for on_kernel in False, True:
         check = functools.partial(is_monotone, model, wanted=np.True_, on_kernel=on_kernel)
         np.testing.assert_array_equal(jax.jit(jax.vmap(check))(trees, sums), allowed)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bcart_jax._data import TrainingData
 from bcart_jax._data.cuts import Edge
 from bcart_jax._fitted import Domain, FittedTree
+from bcart_jax._fitted.routing import overlap
 from bcart_jax._fitted.tree import together
 from bcart_jax._model.given_splits import read_splits, rows_by_node, with_edges
 from bcart_jax._model.problem import Problem
@@ -35,7 +36,6 @@ from bcart_jax._search.short.intervals import Inference
 from bcart_jax._search.short.result import ShortTree
 from bcart_jax._search.short.space import Space
 from bcart_jax._summaries.rivals import share_moved
-from bcart_jax._summaries.support import overlap
 from bcart_jax._tree.arrays import to_splits
 from bcart_jax._tree.rules import Rule
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from bcart_jax._native.library import load_library
+from bcart_jax._native.library import library_for
 from bcart_jax._search.greedy.state import Grower, Grown, Sample
 from bcart_jax._tree.arrays import Tree
 from bcart_jax._tree.rules import Rule
@@ -11,7 +11,7 @@ from bcart_jax._tree.rules import Rule
 
 def grow(grower: Grower, sample: Sample) -> Grown:
     """From a sample of whole numbers."""
-    load_library()
+    library_for("cpu")
     results = [
         jax.ShapeDtypeStruct((grower.padding,), jnp.uint32),
         jax.ShapeDtypeStruct((grower.padding,), jnp.uint32),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bcart_jax._native.library import load_library
+from bcart_jax._native.library import call, load_library
 from bcart_jax._search.short import layout
 from bcart_jax._search.short.card import Card
 from bcart_jax._search.short.drafts import Draft
@@ -48,7 +48,7 @@ class Search:
         limits: Limits | None = None,
         card: Card | None = None,
     ) -> None:
-        self.limits, self._library, self._card = limits or Limits(), load_library(), card
+        self.limits, self._card = limits or Limits(), card
         self._seed, self._every_size, self._n_scouts = seed, every_size, itertools.count(1)
         self._errors: list[BaseException] = []
         self._most_words = MOST_LEAVES * MOST_LEAVES * (4 + table.fields["words"])
@@ -66,9 +66,9 @@ class Search:
             is_cancelled=ctypes.addressof(self.limits.is_cancelled),
         )
         self._held, self._handle = (table, sample, score, self.limits), ctypes.c_void_p()
-        structures = table.native, sample, layout.Callbacks(**callbacks), settings, self._handle
-        self._check(self._library.bcart_short_open(*map(ctypes.byref, structures)))
-        weakref.finalize(self, self._library.bcart_short_close, self._handle)
+        structures = table.native, sample, layout.Callbacks(**callbacks), settings
+        self._check(call("bcart_short_open", *structures, ctypes.byref(self._handle)))
+        weakref.finalize(self, load_library().bcart_short_close, self._handle)
 
     def scout(self, n_rows: int) -> "Search":
         """A new search of some of the sample's rows, which are others each time."""
@@ -126,9 +126,8 @@ class Search:
 
     def _call(self, name: str, always: bool, *arguments: Any) -> None:
         seconds = ctypes.c_double(math.inf if always else self.limits.deadline - time.time())
-        function = getattr(self._library, f"bcart_short_{name}")
         with self._card.busy() if self._card else nullcontext():
-            status = function(self._handle, seconds, *map(_argument, arguments))
+            status = call(f"bcart_short_{name}", self._handle, seconds, *arguments)
         self._check(status)
 
     def _check(self, status: int) -> None:
@@ -145,8 +144,7 @@ def route(
 ) -> NDArray[np.uint8]:
     """Each distinct row's leaf, counted from the left. `gaps` are as in `host_passes.h`."""
     leaves = np.empty(table.n_rows, np.uint8)
-    arguments = ctypes.byref(table.native), tree.code, leaves, gaps
-    load_library().bcart_short_route(*map(_argument, arguments))
+    call("bcart_short_route", table.native, tree.code, leaves, gaps)
     return leaves
 
 
@@ -160,7 +158,7 @@ def add_up(
     cells = np.zeros((MOST_LEAVES, 1 if others is None else MOST_LEAVES))
     floats = (None if own is None else np.ascontiguousarray(own, "f8") for own in (weights, counts))
     arguments = len(weights), *floats, groups, others, cells.shape[1], cells
-    load_library().bcart_short_add_up(*map(_argument, arguments))
+    call("bcart_short_add_up", *arguments)
     return cells
 
 
@@ -168,16 +166,10 @@ def _packed(trees: Sequence[Draft]) -> tuple[bytes, int]:
     return b"".join(tree.code for tree in trees), len(trees)
 
 
-def _argument(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return ctypes.c_void_p(value.ctypes.data)
-    return ctypes.c_int64(value) if isinstance(value, int) else value
-
-
 def _guarded(function: Callable[..., None], errors: list[BaseException]) -> Callable[..., int]:
     """No exception can pass through C++, so the search stops, and its caller raises it."""
 
-    def call(*arguments: Any) -> int:
+    def guarded(*arguments: Any) -> int:
         try:
             function(*arguments)
         except BaseException as error:
@@ -185,4 +177,4 @@ def _guarded(function: Callable[..., None], errors: list[BaseException]) -> Call
             return _STOPPED
         return 0
 
-    return call
+    return guarded

@@ -13,13 +13,6 @@ namespace bcart::short_tree {
 
 using RowSet = std::vector<uint64_t>;
 
-// Runs `work(ops)`, compiled for the best instructions that this processor has.
-template <class Work>
-void Vectorised(Work work) {
-  static const InstructionSet best = BestInstructionSet();
-  ChooseOps(best, [&](auto ops) { RunWith(ops, [&] { work(ops); }); });
-}
-
 // From 64 bytes that are each 0 or 255.
 inline uint64_t PackFlags(const uint8_t* flags) {
   uint64_t bits = 0;
