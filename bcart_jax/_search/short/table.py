@@ -214,7 +214,8 @@ def _family(score: Score, statistics: Statistics, total_weight: float) -> _Famil
     if is_whole and total_weight < _MOST_TABULATED:
         weights, prior = np.arange(int(1.25 * total_weight) + 2), constants[0]
         if score.family == "mean":
-            tabulated = np.log(prior / (weights + prior))[None] / 2 if prior else tabulated
+            widened = np.maximum(weights + prior, 1e-300)
+            tabulated = np.array([np.log(prior / widened) / 2 if prior else 0 * weights, 0.5 / widened])
         elif np.all(sums.units == 1):
             priors = prior * np.array([[1], [len(score.sums)]])
             tabulated = gammaln(weights + priors) if prior else xlogy(weights, weights) + priors

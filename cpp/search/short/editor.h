@@ -3,7 +3,6 @@
 
 #include <array>
 #include <memory>
-#include <tuple>
 
 #include "graph.h"
 #include "scanner.h"
@@ -11,9 +10,12 @@
 namespace bcart::short_tree {
 
 struct Refit {
+  static constexpr int kRanked = 8;
+  using Columns = std::array<int16_t, kRanked>;
+
   double value = kNever;  // as a `Candidate`'s
   const Rule* rule = nullptr;
-  std::array<int16_t, 8> columns = {-1, -1, -1, -1, -1, -1, -1, -1};  // the best first
+  Columns columns = {-1, -1, -1, -1, -1, -1, -1, -1};  // the best first
 };
 
 // How a sweep refits each rule: among its column's bins, to the code, or to the code on any column.
@@ -120,27 +122,33 @@ class Editor {
   const Refit* Choose(Node* node, std::vector<Candidate>& candidates, bool is_stump, double rate) {
     ++n_scans_;
     Refit best;
-    size_t n_columns = 0;
-    int n_checked = 0;
-    const auto is_behind = [](const Candidate& a, const Candidate& b) {
-      return std::tie(a.value, b.column, b.cut, b.missing_left) < std::tie(b.value, a.column, a.cut, a.missing_left);
-    };
-    std::make_heap(candidates.begin(), candidates.end(), is_behind);
-    for (auto end = candidates.end(); end != candidates.begin(); --end) {
-      std::pop_heap(candidates.begin(), end, is_behind);
-      const Candidate& next = end[-1];
-      const bool may_lead = next.value > best.value + Rounding(next.value) && n_checked++ < kMostChecked;
-      if (may_lead) {
-        const Rule* rule = scanner_.RuleOf(next);
-        const double value = is_stump && checks_scans_ ? Judged(node, drafts_.Stump(rule), rate) : next.value;
-        if (value > best.value) best.value = value, best.rule = rule;
-      }
-      const auto listed = best.columns.begin() + n_columns;
-      if (listed == best.columns.end() && !may_lead) break;
-      if (listed != best.columns.end() && std::find(best.columns.begin(), listed, next.column) == listed)
-        best.columns[n_columns++] = next.column;
+    RankColumns(candidates, best.columns);
+    for (int n_checked = 0; n_checked < kMostChecked && !candidates.empty(); ++n_checked) {
+      const auto next = std::max_element(candidates.begin(), candidates.end(),
+                                         [](const Candidate& a, const Candidate& b) { return a.value < b.value; });
+      const Rule* rule = scanner_.RuleOf(*next);
+      const double value = is_stump && checks_scans_ ? Judged(node, drafts_.Stump(rule), rate) : next->value;
+      if (value > best.value) best.value = value, best.rule = rule;
+      next->value = kNever;
+      const auto lags = [&](const Candidate& own) { return !(own.value > best.value + Rounding(own.value)); };
+      candidates.erase(std::remove_if(candidates.begin(), candidates.end(), lags), candidates.end());
     }
     return &refits_.emplace_back(best);
+  }
+
+  // A column's candidates stand together.
+  static void RankColumns(const std::vector<Candidate>& candidates, Refit::Columns& columns) {
+    std::array<double, Refit::kRanked> values;
+    values.fill(kNever);
+    for (auto next = candidates.begin(); next != candidates.end();) {
+      const int column = next->column;
+      double value = kNever;
+      for (; next != candidates.end() && next->column == column; ++next) value = std::max(value, next->value);
+      for (int at = Refit::kRanked - 1; at >= 0 && value > values[at]; --at) {
+        if (at + 1 < Refit::kRanked) values[at + 1] = values[at], columns[at + 1] = columns[at];
+        values[at] = value, columns[at] = column;
+      }
+    }
   }
 
   // The best rule close to the tree's own.

@@ -5,8 +5,9 @@
 namespace bcart::short_tree {
 namespace {
 
-constexpr int64_t kRowsToRemember = 2048;  // With fewer, looking for a like set costs more than it saves.
-constexpr int64_t kRowsPastCache = 4'000'000;
+constexpr int64_t kRowsToRemember = 1024;  // With fewer, looking for a like set costs more than it saves.
+constexpr int64_t kRowsForMore = 8192, kRowsPastCache = 4'000'000;
+constexpr int kRowsToNote = 48;
 constexpr int kSums = -2;  // a kind of recent entry, beside a column and every column
 
 int64_t CacheBytes(const SearchTable& table) { return std::max<int64_t>(96 << 20, 8 * table.n_rows); }
@@ -36,7 +37,7 @@ HostPasses::HostPasses(const SearchTable& table, const Sample& sample, const Dea
       starts_(BinStarts(table)),
       held_(n_words_),
       recent_sums_(Capacity(table, table.n_statistics, table.n_rows > kRowsPastCache ? 24 : 64)),
-      recent_histograms_(Capacity(table, starts_.back() * table.n_binned, 128)),
+      recent_histograms_(Capacity(table, starts_.back() * table.n_binned, table.n_rows < kRowsForMore ? 64 : 256)),
       weighed_(kBlockRoom * table.n_binned),
       cells_by_byte_(table.n_bytes) {
   Vectorised([&](auto) { MarkRows(sample.counts, table.n_rows, held_.data(), [](int32_t n) { return n > 0; }); });
@@ -75,8 +76,7 @@ void HostPasses::Select(const Region* region, RowSet& rows) {
 void HostPasses::Sum(RowSet& rows, int64_t* sums) {
   const int width = table_.n_statistics;
   Vectorised([&](auto ops) {
-    int kind;
-    const RecentSums::Entry* near = recent_sums_.Nearest(rows, kSums, kSums, kind);
+    const RecentSums::Entry* near = recent_sums_.Nearest(rows, kSums, kSums);
     for (int k = 0; k < width; ++k) sums[k] = near ? near->cells[k] : 0;
     EachChange(ops, rows, near, [&](const uint32_t* block, int n, int sign) {
       const int32_t* counts = sample_.counts;
@@ -91,7 +91,7 @@ void HostPasses::Sum(RowSet& rows, int64_t* sums) {
       }
     });
   });
-  recent_sums_.Keep(rows, kSums, sums, width);
+  recent_sums_.Keep(rows, 0, kSums, sums, width);
 }
 
 std::vector<int64_t> HostPasses::Totals() {
@@ -149,7 +149,7 @@ Notes HostPasses::Note(const RowSet& rows, const Rule& rule, bool exactly, Level
   };
   Vectorised([&](auto ops) {
     column.WithCodes([&](const auto* codes) {
-      EachBlock(
+      EachBlock<kRowsToNote>(
           ops, n_words_, [words = rows.data()](int64_t word) { return words[word]; },
           [&](const uint32_t* block, int n) {
             return column.categorical ? note_levels(codes, block, n) : note_values(codes, block, n);
@@ -164,11 +164,16 @@ Notes HostPasses::NotesOf(const Region* region, const Rule& rule, Levels& seen) 
   return Note(rows_, rule, true, seen);
 }
 
-void HostPasses::Histogram(RowSet& rows, int column, int64_t* cells) {
+void HostPasses::Histogram(const Region* region, int column, int64_t* cells) {
   const bool is_whole = column == kEveryColumn;
   const int first = is_whole ? 0 : column, last = is_whole ? table_.n_columns : column + 1, width = table_.n_binned;
   const size_t n_cells = size_t(starts_[last] - starts_[first]) * width;
   const auto cells_of = [&](int at) { return cells + size_t(starts_[at] - starts_[first]) * width; };
+  const auto copy = [&](const RecentSums::Entry& from) {
+    std::copy_n(&from.cells[from.kind == column ? 0 : size_t(starts_[first]) * width], n_cells, cells);
+  };
+  if (const RecentSums::Entry* same = recent_histograms_.Find(region->key, column, kEveryColumn)) return copy(*same);
+  Select(region, rows_);
   for (int at = first; at < last && is_whole; ++at)
     if (table_.columns[at].byte >= 0) cells_by_byte_[table_.columns[at].byte] = cells_of(at);
 
@@ -194,27 +199,26 @@ void HostPasses::Histogram(RowSet& rows, int column, int64_t* cells) {
     }
   };
   Vectorised([&](auto ops) {
-    int kind;
-    const RecentSums::Entry* near = recent_histograms_.Nearest(rows, column, kEveryColumn, kind);
+    const RecentSums::Entry* near = recent_histograms_.Nearest(rows_, column, kEveryColumn);
     if (near) {
-      std::copy_n(&near->cells[kind == column ? 0 : size_t(starts_[first]) * width], n_cells, cells);
+      copy(*near);
     } else {
       std::fill_n(cells, n_cells, 0);
     }
-    EachChange(ops, rows, near, [&](const uint32_t* block, int n, int sign) {
+    EachChange(ops, rows_, near, [&](const uint32_t* block, int n, int sign) {
       WithPairs(width, [&](auto pairs) {
         Weigh(table_, pairs, sample_.counts, sign, block, n, weighed_.data());
         add(pairs, block, n);
       });
     });
   });
-  recent_histograms_.Keep(rows, column, cells, n_cells);
+  recent_histograms_.Keep(rows_, region->key, column, cells, n_cells);
 }
 
 void HostPasses::Histograms(const Regions& regions, int column, int64_t* cells) {
   const size_t n_bins = column == kEveryColumn ? starts_.back() : table_.columns[column].n_bins + 1;
   for (const Region* region : regions) {
-    Select(region, rows_), Histogram(rows_, column, cells);
+    Histogram(region, column, cells);
     cells += n_bins * table_.n_binned;
   }
 }

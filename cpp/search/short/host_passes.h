@@ -31,7 +31,7 @@ class HostPasses : public Passes {
   const RowSet& LeftOf(const Rule& rule);
   void Select(const Region* region, RowSet& rows);
   void Sum(RowSet& rows, int64_t* sums);
-  void Histogram(RowSet& rows, int column, int64_t* cells);
+  void Histogram(const Region* region, int column, int64_t* cells);
   Notes Note(const RowSet& rows, const Rule& rule, bool exactly, Levels& seen);
 
   const SearchTable& table_;

@@ -6,14 +6,16 @@
 
 namespace bcart::short_tree {
 
+inline const auto kLogs = [] {
+  std::array<double, 1024> logs{};
+  for (size_t i = 1; i < logs.size(); ++i) logs[i] = std::log(i);
+  return logs;
+}();
+
 // The log of how many of the model's cuts lie in a gap of so many codes.
 inline double LogCuts(const Column& column, int gap) {
-  static const std::vector<double> logs = [] {
-    std::vector<double> table(1024);
-    for (size_t i = 1; i < table.size(); ++i) table[i] = std::log(i);
-    return table;
-  }();
-  return std::max(0.0, (gap < 1024 ? logs[std::max(gap, 1)] : std::log(gap)) + column.log_density);
+  const double cuts = (gap < int(kLogs.size()) ? kLogs[std::max(gap, 1)] : std::log(gap)) + column.log_density;
+  return (cuts + std::abs(cuts)) / 2;  // at least 0, with no branch to guess
 }
 
 // The least of the first statistic that a leaf may hold.

@@ -13,12 +13,20 @@ class RecentSums {
   struct Entry {
     RowSet rows;
     std::vector<int64_t> cells;
+    int kind;
   };
 
   explicit RecentSums(size_t capacity) : capacity_(capacity) {}
 
+  // The entry that was kept under a key, of one of two kinds.
+  const Entry* Find(uint64_t key, int kind, int other_kind) {
+    for (size_t i = 0; i < tags_.size(); ++i)
+      if (tags_[i].key == key && (tags_[i].kind == kind || tags_[i].kind == other_kind)) return Used(i);
+    return nullptr;
+  }
+
   // The likest entry of one of two kinds, if starting from it is less work than starting from nothing.
-  const Entry* Nearest(const RowSet& rows, int kind, int other_kind, int& found_kind) {
+  const Entry* Nearest(const RowSet& rows, int kind, int other_kind) {
     if (entries_.empty()) return nullptr;
     const Sketch own = SketchOf(rows);
     int least = 0, best = -1;
@@ -30,15 +38,13 @@ class RecentSums {
       const bool is_newer = distance == least && best >= 0 && tags_[i].used > tags_[best].used;
       if (distance < least || is_newer) least = distance, best = i;
     }
-    if (best < 0) return nullptr;
-    tags_[best].used = ++clock_, found_kind = tags_[best].kind;
-    return &entries_[best];
+    return best < 0 ? nullptr : Used(best);
   }
 
   void Clear() { entries_.clear(), sketches_.clear(), tags_.clear(); }
 
   // It takes over `rows`, and leaves them as anything.
-  void Keep(RowSet& rows, int kind, const int64_t* cells, size_t n_cells) {
+  void Keep(RowSet& rows, uint64_t key, int kind, const int64_t* cells, size_t n_cells) {
     if (!capacity_) return;
     size_t at = entries_.size();
     if (at < capacity_) {
@@ -47,7 +53,7 @@ class RecentSums {
       const auto is_older = [](const Tag& first, const Tag& second) { return first.used < second.used; };
       at = std::min_element(tags_.begin(), tags_.end(), is_older) - tags_.begin();
     }
-    sketches_[at] = SketchOf(rows), tags_[at] = {kind, ++clock_};
+    sketches_[at] = SketchOf(rows), tags_[at] = {kind, key, ++clock_}, entries_[at].kind = kind;
     entries_[at].rows.swap(rows), entries_[at].cells.assign(cells, cells + n_cells);
   }
 
@@ -58,8 +64,10 @@ class RecentSums {
   using Sketch = std::array<uint64_t, kSketchWords>;
   struct Tag {
     int kind;
-    uint64_t used;
+    uint64_t key, used;
   };
+
+  const Entry* Used(size_t at) { return tags_[at].used = ++clock_, &entries_[at]; }
 
   static Sketch SketchOf(const RowSet& rows) {
     Sketch sketch;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <type_traits>
 #include <vector>
@@ -57,11 +58,26 @@ void WithTest(const Column& column, const Rule& rule, Use use) {
   });
 }
 
+inline constexpr auto kBitsOfByte = [] {
+  std::array<std::array<uint32_t, 8>, 256> places{};
+  for (int byte = 0; byte < 256; ++byte)
+    for (int bit = 0, n = 0; bit < 8; ++bit)
+      if (byte >> bit & 1) places[byte][n++] = bit;
+  return places;
+}();
+
 // Writes the rows of one word, and up to 16 more numbers that mean nothing.
 template <class Ops>
 inline void ListWord(Ops, uint64_t bits, uint32_t first, uint32_t* rows) {
-  for (; bits; rows += 8)
-    for (int i = 0; i < 8; ++i, bits &= bits - 1) rows[i] = first + __builtin_ctzll(bits | uint64_t{1} << 63);
+  using Eight = uint32_t __attribute__((vector_size(32), aligned(4), may_alias));
+  if (__builtin_popcountll(bits) <= 4) {
+    for (int i = 0; i < 4; ++i, bits &= bits - 1) rows[i] = first + __builtin_ctzll(bits | uint64_t{1} << 63);
+    return;
+  }
+  for (int byte = 0; byte < 8; ++byte, bits >>= 8, first += 8) {
+    *reinterpret_cast<Eight*>(rows) = *reinterpret_cast<const Eight*>(kBitsOfByte[bits & 255].data()) + first;
+    rows += __builtin_popcount(bits & 255);
+  }
 }
 
 #if defined(__x86_64__)
@@ -78,7 +94,7 @@ __attribute__((BCART_AVX512)) inline void ListWord(Avx512, uint64_t bits, uint32
 constexpr int kBlockRows = 256, kBlockRoom = kBlockRows + 64 + 16;
 
 // Calls `use(rows, n)` on the rows of the words `word_at(i)`, a block at a time, until it returns false.
-template <class Ops, class WordAt, class Use>
+template <int kRows = kBlockRows, class Ops, class WordAt, class Use>
 void EachBlock(Ops ops, int64_t n_words, WordAt word_at, Use use) {
   uint32_t rows[kBlockRoom];
   int n = 0;
@@ -90,7 +106,7 @@ void EachBlock(Ops ops, int64_t n_words, WordAt word_at, Use use) {
     for (; held; held &= held - 1) {
       const int i = __builtin_ctzll(held);
       ListWord(ops, words[i], 64 * (start + i), rows + n);
-      if ((n += __builtin_popcountll(words[i])) < kBlockRows) continue;
+      if ((n += __builtin_popcountll(words[i])) < kRows) continue;
       if (!use(rows, n)) return;
       n = 0;
     }
@@ -139,12 +155,15 @@ void AddToColumns(const int64_t* weighed, Pairs pairs, const uint32_t* rows, int
                   int64_t* const* cells_by_byte) {
   Pair* cells[kBytes];
   for (int byte = 0; byte < kBytes; ++byte) cells[byte] = reinterpret_cast<Pair*>(cells_by_byte[byte]);
+  // With a row's bins fetched beforehand, no addition waits to learn where it goes.
+  uint64_t fetched[kBlockRoom];
+  for (int i = 0; i < n; ++i) fetched[i] = 0, std::memcpy(&fetched[i], bins + rows[i] * stride, kBytes);
   for (int i = 0; i < n; ++i) {
-    const uint8_t* own = bins + rows[i] * stride;
+    const uint64_t own = fetched[i];
     for (int k = 0; k < pairs; ++k) {
       const Pair value = reinterpret_cast<const Pair*>(weighed)[i * pairs + k];
 #pragma GCC unroll 8
-      for (int byte = 0; byte < kBytes; ++byte) cells[byte][size_t{own[byte]} * pairs + k] += value;
+      for (int byte = 0; byte < kBytes; ++byte) cells[byte][(own >> 8 * byte & 255) * pairs + k] += value;
     }
   }
 }

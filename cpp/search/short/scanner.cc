@@ -16,6 +16,22 @@ Value* Room(std::vector<Value>& values, size_t size) {
   return values.data();
 }
 
+// AVX2 cannot convert whole numbers of 64 bits, but can add their halves.
+inline double AsDouble(int64_t value) {
+  const double high = BitsAs<double>(uint64_t(value) >> 32 ^ 0x4530000080000000);
+  return high - (0x1p84 + 0x1p63 + 0x1p52) + BitsAs<double>((value & 0xFFFFFFFF) | 0x4330000000000000);
+}
+
+// Four at a time, so that none waits for the last.
+double Largest(const double* values, int n) {
+  double most[4] = {kNever, kNever, kNever, kNever};
+  int i = 0;
+  for (; i + 4 <= n; i += 4)
+    for (int lane = 0; lane < 4; ++lane) most[lane] = std::max(most[lane], values[i + lane]);
+  for (; i < n; ++i) most[0] = std::max(most[0], values[i]);
+  return std::max(std::max(most[0], most[1]), std::max(most[2], most[3]));
+}
+
 }  // namespace
 
 Scanner::Scanner(const SearchTable& table, const Sample& sample, const Callbacks& callbacks, Drafts& drafts,
@@ -38,7 +54,7 @@ void Scanner::Begin(Region* region, const Draft* const sides[2], double rate, bo
   rate_ = rate, by_evenness_ = by_evenness, n_left_ = sides[0]->n_leaves, n_leaves_ = n_left_ + sides[1]->n_leaves;
   regions_.clear(), candidates_.clear(), order_.clear(), runs_.clear(), values_.clear(), tier_ends_.clear();
   scores_.Clear(), totals_.clear();
-  unsplit_ = 0, unsplit_at_ = -1, has_unsplit_ = n_leaves_ > 2;
+  n_flushed_ = 0, unsplit_ = 0, unsplit_at_ = -1, has_unsplit_ = n_leaves_ > 2;
   CollectLeaves(region, sides[0]);
   if (n_leaves_ > 2) CollectLeaves(region, sides[1]);  // Two leaves would both get the same rows.
 }
@@ -103,16 +119,24 @@ std::vector<Candidate>& Scanner::Zoom(Region* region, const Draft* tree, double 
     candidates_.clear();
     Plan(cells, nullptr), Flush();
     if (candidates_.empty()) break;
-    cut = candidates_[candidates_.size() > 1 && candidates_[1].value > candidates_[0].value].cut;
+    cut = RuleOf(candidates_[candidates_.size() > 1 && candidates_[1].value > candidates_[0].value])->cut;
   }
   return candidates_;
 }
 
 const Rule* Scanner::RuleOf(const Candidate& candidate) {
-  if (candidate.levels < 0) return drafts_.Cut(candidate.column, candidate.cut, candidate.missing_left);
+  const Run& run = runs_[candidate.run];
+  const Column& column = table_.columns[run.column];
+  int at = candidate.from;
+  while (values_[run.cuts + at] != candidate.of_leaves) ++at;
+  const int *held = &order_[run.order], n_left = run.first + at + 1;
+  if (!column.categorical) {
+    const int top = run.window.low + ((held[n_left - 1] + 1) << run.window.shift) - 1;
+    return drafts_.Cut(run.column, n_left < run.n_held ? top : column.n_codes - 1, run.missing_left);
+  }
   Levels levels(table_.words);
-  for (int i = 0; i < candidate.cut; ++i) Flip(levels, order_[candidate.levels + i]);
-  return drafts_.Subset(candidate.column, levels);
+  for (int i = 0; i < n_left; ++i) Flip(levels, held[i]);
+  return drafts_.Subset(run.column, levels);
 }
 
 void Scanner::Plan(const Cells& cells, const Rule* present) {
@@ -193,6 +217,7 @@ void Scanner::OrderByMeans(const Cells& cells, const int* levels, int n) {
 bool Scanner::OrderByFlipping(const Cells& cells, const int* levels, int n, const Rule& present) {
   Flush();
   std::vector<int64_t> sums(2 * width_);
+  std::vector<double> barred;
   for (int leaf = 0; leaf < n_leaves_; ++leaf) {
     const int64_t *own = Leaf(cells, leaf), *total = &totals_[leaf * width_];
     const bool is_left = leaf < n_left_;
@@ -200,19 +225,19 @@ bool Scanner::OrderByFlipping(const Cells& cells, const int* levels, int n, cons
     for (int i = 0; i < n; ++i)
       for (int k = 0; k < width_ && Holds(present.subset, levels[i]) == is_left; ++k)
         sums[k] += own[levels[i] * width_ + k];
-    if (sums[0] < least_size_) return scores_.Clear(), values_.clear(), false;
+    if (sums[0] < least_size_) return scores_.Clear(), false;
     for (int i = -1; i < n; ++i) {
       const int sign = i < 0 ? 0 : Holds(present.subset, levels[i]) == is_left ? -1 : 1;
       for (int k = 0; k < width_; ++k) sums[width_ + k] = sums[k] + sign * own[levels[std::max(i, 0)] * width_ + k];
       const bool is_allowed = sums[width_] >= least_size_;
-      scores_.Append(is_allowed ? &sums[width_] : total), values_.push_back(is_allowed ? 0 : kNever);
+      scores_.Append(is_allowed ? &sums[width_] : total), barred.push_back(is_allowed ? 0 : kNever);
     }
   }
   scores_.Score();
   const auto value = [&](int flip) {
     double total = 0;
     for (int at = flip + 1; at < scores_.size(); at += n + 1)
-      total += values_[at] + scores_.scores()[at] + rate_ * scores_.gains()[at];
+      total += barred[at] + scores_.scores()[at] + rate_ * scores_.gains()[at];
     return total;
   };
   const double now = value(-1);
@@ -221,7 +246,7 @@ bool Scanner::OrderByFlipping(const Cells& cells, const int* levels, int n, cons
     for (int leaf = 0; leaf < n_left_; ++leaf) size += Leaf(cells, leaf)[levels[i] * width_];
     keys_[levels[i]] = (Holds(present.subset, levels[i]) ? -1 : 1) * (now - value(i)) / size;
   }
-  scores_.Clear(), values_.clear();
+  scores_.Clear();
   return now > kNever;
 }
 
@@ -249,31 +274,18 @@ void Scanner::PlanRun(const Cells& cells, int order, int n_held, bool missing_le
   if (n <= 0) return;
 
   if (!has_unsplit_) has_unsplit_ = true, unsplit_at_ = scores_.size(), scores_.Append(totals_.data());
-  const Run run{cells.column, cells.window, order, n_held, first, n, scores_.Append(n * n_leaves_), int(values_.size()),
-                missing_left, prior};
-  runs_.push_back(run);
-  int64_t* __restrict moved = Room(moved_, n);
-  for (int leaf = 0; leaf < int(regions_.size()); ++leaf)
-    for (int sum = 0; sum < scores_.n_sums(); ++sum) {
-      const int k = scores_.statistic(sum);
-      const int64_t *own = Leaf(cells, leaf) + k, total = totals_[leaf * width + k];
-      const double unit = scores_.unit(sum);
-      int64_t running = missing_left ? own[missing] : 0;
-      for (int at = 0; at < first; ++at) running += own[held[at] * width];
-      for (int i = 0; i < n; ++i) moved[i] = running += own[held[first + i] * width];
-      double* __restrict sums = scores_.sums(sum) + run.scores + leaf * n;
-      const bool is_left = leaf < n_left_, is_right = !is_left || n_leaves_ == 2;
-      Vectorised([=](auto) {
-        for (int i = 0; i < n * is_left; ++i) sums[i] = moved[i] * unit;
-        for (int i = 0; i < n * is_right; ++i) sums[n * is_left + i] = (total - moved[i]) * unit;
-      });
-    }
-
-  values_.resize(run.cuts + n);
+  const int waiting = scores_.takes_pairs() ? -1 : scores_.Append(n * n_leaves_);
+  const Run run{cells.column, cells.window, order, n_held, first, n, waiting, int(values_.size()), missing_left, prior};
+  runs_.push_back(run), values_.resize(run.cuts + n);
   if (!column.categorical && !column.shift && n_held < cells.window.n_bins)
     for (int at = first; at < last; ++at)
       values_[run.cuts + at - first] =
           LogCuts(column, (at + 1 < n_held ? held[at + 1] : column.n_codes + held[0]) - held[at]);
+  if (waiting < 0) {
+    scores_.WithPairScore(rate_, [&](auto score) { ScoreLeaves(cells, run, score); });
+  } else {
+    ListLeaves(cells, run);
+  }
   if (column.direction) ForbidWrongOrder(cells, run);
   if (!by_evenness_) return tier_ends_.push_back(n);
   int64_t size = missing_left ? cells.first[missing] : 0;
@@ -284,6 +296,46 @@ void Scanner::PlanRun(const Cells& cells, int order, int n_held, bool missing_le
     tier_ends_.push_back(std::max(at - first, 0));
   }
   tier_ends_.push_back(n);
+}
+
+void Scanner::ListLeaves(const Cells& cells, const Run& run) {
+  const int *held = &order_[run.order], width = width_, first = run.first, n = run.n;
+  int64_t* __restrict moved = Room(moved_, n);
+  for (int leaf = 0; leaf < int(regions_.size()); ++leaf)
+    for (int sum = 0; sum < scores_.n_sums(); ++sum) {
+      const int k = scores_.statistic(sum);
+      const int64_t *own = Leaf(cells, leaf) + k, total = totals_[leaf * width + k];
+      const double unit = scores_.unit(sum);
+      int64_t running = run.missing_left ? own[cells.window.n_bins * width] : 0;
+      for (int at = 0; at < first; ++at) running += own[held[at] * width];
+      for (int i = 0; i < n; ++i) moved[i] = running += own[held[first + i] * width];
+      double* __restrict sums = scores_.sums(sum) + run.scores + leaf * n;
+      const bool is_left = leaf < n_left_, is_right = !is_left || n_leaves_ == 2;
+      Vectorised([=](auto) {
+        for (int i = 0; i < n * is_left; ++i) sums[i] = AsDouble(moved[i]) * unit;
+        for (int i = 0; i < n * is_right; ++i) sums[n * is_left + i] = AsDouble(total - moved[i]) * unit;
+      });
+    }
+}
+
+template <class Score>
+void Scanner::ScoreLeaves(const Cells& cells, const Run& run, const Score score) {
+  const int *held = &order_[run.order] + run.first, n = run.n;
+  double* __restrict values = &values_[run.cuts];
+  for (int leaf = 0; leaf < int(regions_.size()); ++leaf) {
+    const int64_t* own = Leaf(cells, leaf);
+    const int64_t all_weight = totals_[2 * leaf], all_total = totals_[2 * leaf + 1];
+    int64_t weight = 0, total = 0;
+    const auto add = [&](int bin) { weight += own[2 * bin], total += own[2 * bin + 1]; };
+    if (run.missing_left) add(cells.window.n_bins);
+    for (int i = -run.first; i < 0; ++i) add(held[i]);
+    const auto each = [&](auto value) {
+      for (int i = 0; i < n; ++i) add(held[i]), values[i] += value();
+    };
+    const auto on_left = [&] { return score(weight, total); };
+    const auto on_right = [&] { return score(all_weight - weight, all_total - total); };
+    n_leaves_ == 2 ? each([&] { return on_left() + on_right(); }) : leaf < n_left_ ? each(on_left) : each(on_right);
+  }
 }
 
 // The two sides, each taken as one leaf, must be in the column's order.
@@ -308,32 +360,24 @@ void Scanner::Flush() {
   scores_.Score();
   if (unsplit_at_ >= 0) unsplit_ = Terms{scores_.scores()[unsplit_at_], scores_.gains()[unsplit_at_]}.At(rate_);
   const int* tier_end = tier_ends_.data();
-  for (const Run& run : runs_) {
+  for (; n_flushed_ < runs_.size(); ++n_flushed_) {
+    const Run& run = runs_[n_flushed_];
     double* __restrict values = &values_[run.cuts];
-    Vectorised([&, n = run.n, rate = rate_](auto) {
-      for (int leaf = 0; leaf < n_leaves_; ++leaf) {
-        const double *scores = scores_.scores() + run.scores + leaf * n,
-                     *gains = scores_.gains() + run.scores + leaf * n;
-        for (int i = 0; i < n; ++i) values[i] += scores[i] + rate * gains[i];
-      }
-    });
-    const Column& column = table_.columns[run.column];
-    for (int tier = 0, i = 0; tier < (by_evenness_ ? kTiers : 1); ++tier, ++tier_end) {
-      double best = kNever;
-      int at = -1;
-      for (; i < *tier_end; ++i) at = values[i] > best ? run.first + i : at, best = values[i] > best ? values[i] : best;
-      const double value = best + run.prior - unsplit_;
-      if (at < 0 || !std::isfinite(value)) continue;
-      if (column.categorical) {
-        candidates_.push_back({value, run.column, at + 1, false, run.order});
-        continue;
-      }
-      const int top = run.window.low + ((order_[run.order + at] + 1) << run.window.shift) - 1;
-      candidates_.push_back(
-          {value, run.column, at + 1 < run.n_held ? top : int(column.n_codes) - 1, run.missing_left, -1});
+    if (run.scores >= 0)
+      Vectorised([&, n = run.n, rate = rate_](auto) {
+        for (int leaf = 0; leaf < n_leaves_; ++leaf) {
+          const double *scores = scores_.scores() + run.scores + leaf * n,
+                       *gains = scores_.gains() + run.scores + leaf * n;
+          for (int i = 0; i < n; ++i) values[i] += scores[i] + rate * gains[i];
+        }
+      });
+    for (int tier = 0, from = 0; tier < (by_evenness_ ? kTiers : 1); ++tier, from = *tier_end++) {
+      if (from == *tier_end) continue;
+      const double best = Largest(values + from, *tier_end - from), value = best + run.prior - unsplit_;
+      if (std::isfinite(value)) candidates_.push_back({value, run.column, int(n_flushed_), from, best});
     }
   }
-  runs_.clear(), values_.clear(), tier_ends_.clear(), scores_.Clear(), unsplit_at_ = -1;
+  tier_ends_.clear(), scores_.Clear(), unsplit_at_ = -1;
 }
 
 }  // namespace bcart::short_tree

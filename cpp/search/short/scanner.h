@@ -8,9 +8,9 @@ namespace bcart::short_tree {
 
 struct Candidate {
   double value;  // for a split into two leaves, over one leaf; for others, less any constant
-  int column, cut;
-  bool missing_left;
-  int levels;  // where its `cut` levels begin in the scanner's list, or -1
+  int column;
+  int run, from;  // where `RuleOf` looks for its cut, which few candidates need
+  double of_leaves;
 };
 
 class Scanner {
@@ -35,7 +35,7 @@ class Scanner {
     Window window;
   };
 
-  // Cuts that wait for their leaves' scores: after each of `n` bins of `order_`, from the one at `first`.
+  // The cuts after each of `n` bins of `order_`, from the one at `first`. Their leaves may wait at `scores`.
   struct Run {
     int column;
     Window window;
@@ -53,6 +53,9 @@ class Scanner {
   void OrderByMeans(const Cells& cells, const int* levels, int n);
   bool OrderByFlipping(const Cells& cells, const int* levels, int n, const Rule& present);
   void PlanRun(const Cells& cells, int order, int n_held, bool missing_left, double prior);
+  void ListLeaves(const Cells& cells, const Run& run);
+  template <class Score>
+  void ScoreLeaves(const Cells& cells, const Run& run, Score score);
   void ForbidWrongOrder(const Cells& cells, const Run& run);
   void Flush();
 
@@ -72,6 +75,7 @@ class Scanner {
   std::vector<int64_t> cells_, finer_, window_cells_, totals_, sizes_, moved_;
   std::vector<int> order_;
   std::vector<Run> runs_;
+  size_t n_flushed_;
   std::vector<double> values_, keys_, means_;
   std::vector<int> tier_ends_;
   std::vector<Candidate> candidates_;

@@ -12,7 +12,9 @@ Scores::Scores(const SearchTable& table, const Family& family, const Sample& sam
       callbacks_(callbacks),
       grain_(sample.grain),
       by_error_(sample.error_rate),
-      tabulated_(sample.grain == 1 && most_weight < family.n_tabulated ? family.tabulated : nullptr) {}
+      tabulated_(sample.grain == 1 && most_weight < family.n_tabulated ? family.tabulated : nullptr),
+      takes_pairs_(tabulated_ && table.n_binned == 2 && n_sums() == 2 && !statistic(0) && statistic(1) &&
+                   !(by_error_ && table.costs)) {}
 
 int Scores::Append(int n) {
   if (size_ + n > stride_) {

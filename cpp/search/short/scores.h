@@ -30,6 +30,23 @@ class Scores {
   const double* scores() const { return scores_.data(); }
   const double* gains() const { return gains_.data(); }
 
+  // The commonest leaves, a mean or two classes with whole weights, are looked up straight from a histogram's pairs.
+  bool takes_pairs() const { return takes_pairs_; }
+  // Calls `use` with a function from such a pair to the leaf's worth at this rate.
+  template <class Use>
+  void WithPairScore(double rate, Use use) const {
+    const double *first = tabulated_, *second = first + family_.n_tabulated;
+    if (family_.kind == kMean)
+      return use([=, scale = rate * unit(1) * unit(1)](int64_t weight, double total) {
+        return first[weight] + scale * second[weight] * total * total;
+      });
+    const auto score = [=, constant = second[0] - 2 * first[0]](int64_t weight, int64_t events) {
+      return constant + first[events] + first[weight - events] - second[weight];
+    };
+    if (!by_error_) return use(score);
+    use([=](int64_t weight, int64_t events) { return score(weight, events) - rate * std::min(events, weight - events); });
+  }
+
  private:
   const SearchTable& table_;
   const Family& family_;
@@ -37,6 +54,7 @@ class Scores {
   const double grain_;
   const bool by_error_;
   const double* const tabulated_;
+  const bool takes_pairs_;
   int size_ = 0, stride_ = 0;
   std::vector<double> sums_, scores_, gains_, spare_;
 };
