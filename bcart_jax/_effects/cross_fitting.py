@@ -183,6 +183,13 @@ class CrossFitter:
         return _useful_part(rest, target - additive)
 
 
+def shared_variance(groups: NDArray[np.int32], values: Floats) -> float:
+    """The intraclass correlation. The labels run from 0, with none unused."""
+    means = np.bincount(groups, values) / np.bincount(groups)
+    within = ((values - means[groups]) ** 2).sum() / max(len(groups) - len(means), 1)
+    return float(np.clip(1 - within / (values.var() or 1), 0, _MOST_SHARED))
+
+
 def _decorrelating(groups: NDArray[np.int32] | None, outcome: Floats) -> Callable[[Floats], Floats]:
     """Takes out of `[row, ...]` what a group's rows share, as a model of random effects does.
 
@@ -193,8 +200,7 @@ def _decorrelating(groups: NDArray[np.int32] | None, outcome: Floats) -> Callabl
     groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
     sizes = np.bincount(groups)
     means = scipy.sparse.csr_array((1 / sizes[groups], (groups, np.arange(len(groups)))))
-    within = ((outcome - (means @ outcome)[groups]) ** 2).sum() / max(len(groups) - len(sizes), 1)
-    shared = np.clip(1 - within / (outcome.var() or 1), 0, _MOST_SHARED)
+    shared = shared_variance(groups, outcome)
     parts = scipy.sparse.diags_array(1 - (1 + sizes * shared / (1 - shared)) ** -0.5) @ means
     return lambda values: values - (parts @ values)[groups]
 

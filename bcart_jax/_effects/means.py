@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from bcart_jax._effects.cross_fitting import Floats
+from bcart_jax._data.design import Design, totals_by
+from bcart_jax._effects.cross_fitting import Floats, shared_variance
 from bcart_jax._effects.scores import Scores
 from bcart_jax._effects.selection import LEVEL, Mean
 from bcart_jax._effects.trial import Trial
@@ -14,6 +15,7 @@ from bcart_jax._effects.trial import Trial
 _Z = float(ndtri(0.5 + LEVEL / 2))
 _LEAN = (2 * _Z**2 + 1) / 6  # Cornish and Fisher's, for a studentised mean
 _ONE_SIDED = 0.2  # An outcome is skewed if one tail is shorter than this share of the other.
+_MOST_RESTORED = 5.0  # A lone group's residual is 0, and no factor restores it.
 
 
 def leaf_means(
@@ -30,12 +32,13 @@ def leaf_means(
     def by_cell(values: Any) -> Floats:
         return np.bincount(cells, values, n_leaves * n_arms).reshape(n_leaves, n_arms).astype(float)
 
-    def padded(values: Floats, fill: float) -> Floats:
-        return np.pad(values, (0, n_leaves * n_arms - len(values)), constant_values=fill)
+    def padded(values: Floats, size: int) -> Floats:
+        """The last leaves may be empty."""
+        return np.pad(values, (0, size - len(values)), constant_values=1)
 
     shares = weights / np.bincount(leaves, weights, n_leaves)[leaves]
-    pull = shares / trial.own_chance  # of a row's outcome on its arm's mean
-    pull = by_cell(pull**2) / by_cell(pull).clip(1e-300)
+    pulls = shares / trial.own_chance  # of a row's outcome on its arm's mean
+    pull = by_cell(pulls**2) / by_cell(pulls).clip(1e-300)
     size, skew = _large_residual(scores.residual / unit)
     added, is_known = (size * pull) ** 2 / 2, by_cell(None) > 1
     low, middle, high = np.quantile(trial.outcome, [0, 0.5, 1])
@@ -45,15 +48,19 @@ def leaf_means(
     biases, found = scores.unadjusted * (prognosis - prognosis[:, :1]), []
     for arm, own in enumerate(scores.effects, 1):
         values, pair = np.bincount(leaves, shares * own, n_leaves), [0, arm]
-        influence = shares * ((own - values[leaves]) / unit)
-        variance = padded(design.variance(influence, leaves).value, 0)[:n_leaves]
-        parts, degrees = design.variance(influence, cells)
-        parts = padded(parts, 0).reshape(added.shape)[:, pair] + added[:, pair] + 1e-300
-        degrees = padded(degrees, 1).reshape(added.shape)[:, pair]
+        residuals = (own - values[leaves]) / unit
+        influence = shares * residuals
+        variance = padded(design.variance(influence, leaves).value, n_leaves)
+        own_cells = design.variance(influence, cells).value
+        parts, factors, degrees = (
+            padded(each, added.size).reshape(added.shape)[:, pair]
+            for each in (own_cells, *_for_few_units(design, cells, pulls, residuals))
+        )
+        parts += added[:, pair] + 1e-300
         parts /= parts.sum(axis=1, keepdims=True)
-        # An arm's residuals are about its own mean, which costs a degree of freedom.
-        variance = variance * (parts * (1 + 1 / degrees)).sum(axis=1) + added[:, pair].sum(axis=1)
-        variance += biases[:, arm] ** 2
+        # The design's variance has allowed for one mean already.
+        variance *= (parts * factors).sum(axis=1) * design.degrees / (design.degrees + 1)
+        variance += added[:, pair].sum(axis=1) + biases[:, arm] ** 2
         widening = stdtrit(1 / (parts**2 / degrees).sum(axis=1), 0.5 + LEVEL / 2) / _Z
         third = by_cell(influence**3).sum(axis=1) + skew * (added * pull)[:, pair] @ [-1, 1]
         lean = is_skewed * _LEAN * third / variance.clip(1e-300)
@@ -79,6 +86,27 @@ def arm_table(
         for each in (None, weights * trial.outcome, weights)
     )
     return rows.astype(np.int64), totals / np.where(rows > 0, sizes, np.nan)
+
+
+def _for_few_units(
+    design: Design, cells: NDArray[np.intp], pulls: Floats, residuals: Floats
+) -> tuple[Floats, Floats]:
+    """By cell: the factor that makes its variance unbiased, and its degrees of freedom.
+
+    Residuals are about the cell's own mean, which a large group or weight draws towards itself.
+    This is Bell and McCaffrey's correction, under a model of random effects for the groups.
+    """
+    leverage = pulls / np.bincount(cells, pulls)[cells]
+    variances, size = leverage**2, int(cells.max()) + 1
+    if (clusters := design.clusters) is not None:
+        units, at = np.unique(clusters * np.int64(size) + cells, return_inverse=True)
+        cells, leverage = units % size, totals_by(at, leverage)
+        shared = shared_variance(clusters, residuals)
+        variances = shared * leverage**2 + (1 - shared) * totals_by(at, variances)
+    variances /= np.bincount(cells, variances)[cells]
+    seen = np.bincount(cells, variances * (1 - 2 * leverage) + leverage**2)
+    units = 1 / np.bincount(cells, variances**2).clip(1e-300)
+    return 1 / seen.clip(1 / _MOST_RESTORED), (units - 1).clip(1, max(design.degrees, 1))
 
 
 def _large_residual(residuals: Floats) -> tuple[float, float]:
