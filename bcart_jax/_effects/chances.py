@@ -1,7 +1,7 @@
 """Each row's chance of each arm, and the rows that had too little chance of some arm."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,12 @@ from bcart_jax._fitted import FittedTree
 from bcart_jax._formatting import percent
 from bcart_jax._model.problem import make_problem
 from bcart_jax._notices import note
-from bcart_jax._search.short import Ranks, fit_short_tree
+from bcart_jax._search.short import Ranks
+from bcart_jax._search.short.fit import search_trees
+from bcart_jax._search.short.space import Space
 
 _SLIM = 0.1  # of an arm's share of the rows. For two even arms, that is a chance of 0.05
+_TELLING = 5  # the fewest of an arm that some rows must be due, for their lack of it to tell
 _UNEVEN_STRATA = 0.01  # the p-value below which they are taken to have had chances of their own
 _MOST_LEAVES = 6
 
@@ -38,7 +41,19 @@ def with_chances(trial: Trial, least: int, seed: int, clock: Clock) -> Overlap:
             return Overlap(trial)
         note("The arms' shares differ between the strata, so each stratum has its own chances.")
         trial = replace(trial, chances=by_stratum)
-    slim = np.array([_slim(own, None if is_estimated else least) for own in trial.chances])
+    slim = trial.chances < (floors := _SLIM * trial.chances.mean(axis=1, keepdims=True))
+    if is_estimated:
+        doubtful = slim & ~_is_borne_out(trial, slim)[:, None]
+        if doubtful.any():
+            note(
+                f"The estimated chance of some arm is slim in {doubtful.any(axis=0).sum():,} of "
+                "the rows, but their own arms do not bear that out. They are kept, with that "
+                "chance raised to a tenth of the arm's mean."
+            )
+            raised = np.where(doubtful, floors, trial.chances)
+            trial, slim = replace(trial, chances=raised / raised.sum(axis=0)), slim & ~doubtful
+    else:
+        slim = np.array([_too_few(*own, least) for own in zip(trial.chances, slim, strict=True)])
     lacking = np.asarray(slim.any(axis=0))
     if not lacking.any():
         return Overlap(trial)
@@ -56,9 +71,9 @@ def with_chances(trial: Trial, least: int, seed: int, clock: Clock) -> Overlap:
     known = trial.take(~lacking)
     known.check_arms(least, ", among rows with a fair propensity for every arm")
     caution = (
-        f"{lacking.sum():,} rows ({percent(lacking.mean())}) had almost no chance of the arm "
-        f"{arms}, by their {'estimated ' * is_estimated}propensity. Their effect is unknown, so "
-        f"they are left out, and all results are for the other {known.data.n_rows:,}.{where}"
+        f"{lacking.sum():,} of the rows ({percent(lacking.mean())}) had almost no chance of the "
+        f"arm {arms}, by their {'estimated ' * is_estimated}propensity. Their effect is unknown, "
+        f"so they are left out, and all results are for the other {known.data.n_rows:,}.{where}"
     )
     return Overlap(known, tree if rules else None, caution)
 
@@ -94,11 +109,16 @@ def _by_stratum(trial: Trial) -> Floats | None:
     return (sizes / sizes.sum(axis=1, keepdims=True)).T[:, strata]
 
 
-def _slim(chances: Floats, least: int | None) -> NDArray[np.bool_]:
+def _is_borne_out(trial: Trial, slim: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """By arm: whether those rows are seen to lack it. Models often put an outlier near 0."""
+    due = slim.sum(axis=1) * trial.chances.mean(axis=1)
+    got = np.bincount(trial.arm, np.choose(trial.arm, slim), trial.n_arms)
+    # Two standard deviations more than slim chances would give refute them.
+    return (due >= _TELLING) & (got <= _SLIM * due + 2 * np.sqrt(_SLIM * due))
+
+
+def _too_few(chances: Floats, slim: NDArray[np.bool_], least: int) -> NDArray[np.bool_]:
     """A known chance may be slim, if so many rows have it that `least` of them get the arm."""
-    slim = chances < _SLIM * chances.mean()
-    if least is None or not slim.any():
-        return slim
     ordered = np.sort(chances[slim])
     enough = np.append(ordered, np.inf)[np.searchsorted(ordered.cumsum(), least)]
     return slim & (chances < enough)
@@ -107,14 +127,8 @@ def _slim(chances: Floats, least: int | None) -> NDArray[np.bool_]:
 def _tree_of(trial: Trial, lacking: NDArray[np.bool_], seed: int) -> FittedTree:
     data = replace(trial.data, y=lacking * 1.0)
     problem = make_problem(data, leaf={"kind": "normal", "rate": 0.05}, max_leaves=_MOST_LEAVES)
-    settings: Any = {
-        "loss": "robust",
-        "resamples": 0,
-        "seed": seed,
-        "device": "cpu",
-        "max_time": None,
-    }
     ranks = Ranks.of(replace(problem.data, X=data.X))
-    tree = fit_short_tree(problem, ranks, **settings).tree
+    trees = search_trees(Space.of(problem, ranks, "robust", 0, False, seed), "cpu", None)
+    tree = trees.by_size[trees.found.modal_size - 1].tree
     schema = replace(tree.domain.schema, optional=data.schema.optional)
     return replace(tree, domain=replace(tree.domain, schema=schema))

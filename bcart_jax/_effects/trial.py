@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from bcart_jax._data import (
@@ -115,7 +116,8 @@ def read_trial(
     event_label, outcome[kept] = _read_outcome(name, values[kept], settings["event"])
     given = settings["cuts"], settings["categorical"]
     sampling = Sampling(settings["weight_kind"], groups, strata)
-    data = prepare(X, outcome, "regression", sample_weight, *given, sampling)
+    named = pd.Series(outcome, X.index if isinstance(X, pd.DataFrame) else None, name=name)
+    data = prepare(X, named, "regression", sample_weight, *given, sampling)
     tell_of_design(data, 0)
     tell_of_hidden_groups(data)
     data = _with_a_row_for_each_repeat(data)
@@ -156,8 +158,7 @@ def read_trial(
         flag(settings["randomised"], "randomised"),
         None if higher is None else flag(higher, "higher_is_better"),
     )
-    data = replace(_set_aside(data, sorted(roles)), target_name=name)
-    return Trial(design, data, arm, chances, outcome, censoring)
+    return Trial(design, _set_aside(data, sorted(roles)), arm, chances, outcome, censoring)
 
 
 def _with_a_row_for_each_repeat(data: TrainingData) -> TrainingData:
