@@ -9,6 +9,7 @@ from bcart_jax._effects.confounding import Confounding
 from bcart_jax._effects.cross_fitting import Floats
 from bcart_jax._effects.evidence import Splits, column_that_predicts
 from bcart_jax._effects.scores import Scores
+from bcart_jax._effects.study import Study
 from bcart_jax._effects.trial import Trial
 
 _WARNING_ODDS = 200.0  # which chance reaches once in so many trials, at most
@@ -21,13 +22,9 @@ _REMEDY = (
 )
 
 
-def cautions_of(
-    trial: Trial,
-    scores: Scores,
-    splits: Splits,
-    confounding: Confounding | None,
-    rng: np.random.Generator,
-) -> Iterator[str]:
+def cautions_of(study: Study, confounding: Confounding | None) -> Iterator[str]:
+    trial, scores, splits = study.trial, study.scores, study.odds.splits
+    rng = np.random.default_rng([study.seed, 7])
     names, design = trial.data.schema.names, trial.design
     if confounding is None:
         chances = trial.chances[1:]

@@ -11,6 +11,7 @@ from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION, ROWS
 from bcart_jax._search.editing.bench import Bench
 from bcart_jax._search.short import ShortTree
 from bcart_jax._search.short.conversion import Converted
+from bcart_jax._search.short.fit import stability_of
 
 
 class EffectBench(Bench):
@@ -31,6 +32,12 @@ class EffectBench(Bench):
             return ""
         arm = trial.design.arms[cells.argmin() % trial.n_arms]
         return f"leave a subgroup {cells.min()} of the arm {arm!r}, and min_samples_arm is {least}"
+
+    def stability(self, tree: FittedTree, position: int, rows: Any, codes: Any) -> float:
+        tree = self.refitted(tree)
+        twins = stability_of(self.problem, self.space.ranks, tree, []).twins
+        chances = self.study.odds.chances_of_splits(tree, self.problem.data.codes, twins)
+        return float(chances[tree.tree.positions.tolist().index(position)])
 
     def findings(self, shown: Converted, short: ShortTree) -> tuple[FittedTree, dict[str, Any]]:
         p_values = self.inference.differences.of(shown.tree, shown.leaves).p_values

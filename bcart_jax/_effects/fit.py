@@ -13,7 +13,6 @@ from bcart_jax._effects.choice import Choice
 from bcart_jax._effects.clock import Clock
 from bcart_jax._effects.confounding import confounding_of
 from bcart_jax._effects.cross_fitting import Floats
-from bcart_jax._effects.evidence import Odds, Splits
 from bcart_jax._effects.means import arm_table, leaf_means, overall_means
 from bcart_jax._effects.policy import gains
 from bcart_jax._effects.result import Effects, deciding
@@ -41,13 +40,10 @@ Leaves = NDArray[np.integer[Any]]
 def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) -> Effects:
     trial, scores, policy = study.trial, study.scores, study.policy
     clock.show("weighing the odds")
-    rng = np.random.default_rng([study.seed, 3])
-    splits, members = Splits(study.problem.data, rng), trial.arm == np.arange(trial.n_arms)[:, None]
-    least = int(study.problem.min_samples_leaf) // trial.n_arms
-    odds = Odds(splits, scores.information, scores.departure, rng, members, least)
+    odds = study.odds
     overall = np.array([mean.estimate() for mean in overall_means(trial, scores)])
     confounding = None if trial.design.randomised else confounding_of(trial, scores, overall)
-    cautions = [study.overlap.caution, *cautions_of(trial, scores, splits, confounding, rng)]
+    cautions = [study.overlap.caution, *cautions_of(study, confounding)]
 
     clock.show("searching")
     space = study.space(resamples, resamples > 0 or policy is not None)
@@ -78,7 +74,7 @@ def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) 
     can_split = odds.is_any_allowed and study.problem.most_leaves > 1
     return Effects(
         design=trial.design,
-        **_of_the_leaves(study, short, leaves, estimates),
+        **_of_the_tree(study, short, trees.problem.data.codes, leaves, estimates),
         agreement=_agreement(study, space, best, list(resampled), estimates),
         overall=overall,
         probability_varies=float(expit(choice.log_odds(modal.tree))) if can_split else math.nan,
@@ -93,23 +89,24 @@ def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) 
 
 def with_tree(effects: Effects, study: Study, short: ShortTree) -> Effects:
     """With a tree that someone chose after seeing the rows. The held-out gains are not its own."""
-    tree = short.tree
-    leaves = tree.as_ensemble.leaves_of_codes(tree.domain.schema.encode(study.trial.data.X))[0]
+    tree, codes = short.tree, short.tree.domain.schema.encode(study.trial.data.X)
+    leaves = tree.as_ensemble.leaves_of_codes(codes)[0]
     means = leaf_means(study.trial, study.scores, leaves, tree.n_leaves)
     estimates = np.array([[mean.whatever_the_choice() for mean in own] for own in means])
     estimates = estimates if tree.n_leaves > 1 else effects.overall[None]
     unknown: Any = {"agreement": np.full(tree.n_leaves, np.nan), "gains": None, "gain_curve": None}
-    return replace(
-        effects, **_of_the_leaves(study, short, leaves, estimates), **unknown, validation=None
-    )
+    known = _of_the_tree(study, short, codes, leaves, estimates)
+    return replace(effects, **known, **unknown, validation=None)
 
 
-def _of_the_leaves(study: Study, short: ShortTree, leaves: Leaves, estimates: Floats) -> Any:
-    tree, by_size, edits = (
-        _predicting(short.tree, estimates[..., 0].T),
-        [*short.by_size],
-        short.edits,
-    )
+def _of_the_tree(
+    study: Study, short: ShortTree, codes: NDArray[np.uint16], leaves: Leaves, estimates: Floats
+) -> Any:
+    tree = _predicting(short.tree, estimates[..., 0].T)
+    by_size, edits = [*short.by_size], short.edits
+    # Resamples would understate a split: each adds noise to that which the split has overcome.
+    chances = study.odds.chances_of_splits(tree, codes, short.stability.twins)
+    short = replace(short, stability=short.stability._replace(shares=chances))
     if edits:
         edits = *edits[:-1], replace(edits[-1], tree=tree)
     else:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from bcart_jax._effects.chances import Overlap, with_chances
 from bcart_jax._effects.choice import among_splits
 from bcart_jax._effects.clock import Clock
 from bcart_jax._effects.cross_fitting import Floats
+from bcart_jax._effects.evidence import Odds, Splits
 from bcart_jax._effects.policy import Policy, Trained, gains_by_row, read_policy
 from bcart_jax._effects.problem import effect_problem, for_gain
 from bcart_jax._effects.scores import Scores, score_rows
@@ -71,6 +73,16 @@ class Study:
     @property
     def trial(self) -> Trial:
         return self.overlap.trial
+
+    @cached_property
+    def odds(self) -> Odds:
+        trial, scores, rng = self.trial, self.scores, np.random.default_rng([self.seed, 3])
+        splits, members = (
+            Splits(self.problem.data, rng),
+            np.equal.outer(range(trial.n_arms), trial.arm),
+        )
+        least = int(self.problem.min_samples_leaf) // trial.n_arms
+        return Odds(splits, scores.information, scores.departure, rng, members, least)
 
     @property
     def loss(self) -> str:

@@ -155,6 +155,14 @@ class EffectAccount(ShortAccount):
         )
 
     @property
+    def _what_stability_is(self) -> str:
+        cuts = " Of the resamples that make it too, nine in ten cut within the likely range."
+        return (
+            "Stability is the probability that the effect really differs by that column there, "
+            f"and not by another or none.{cuts * bool(self.short.resamples)}"
+        )
+
+    @property
     def assumptions(self) -> str:
         design = self.design
         given = (

@@ -57,9 +57,8 @@ class ShortAccount(Account, Reading):
     @property
     def stability(self) -> str:
         stability = bool(self.stabilities) * (
-            f"Stability is the share of {self.short.resamples} resamples of the rows whose own "
-            "tree makes that split too. Nine in ten of those cut within the likely range. A column "
-            "that divides the rows alike is named, and counts as the same split. "
+            f"{self._what_stability_is} A column that divides the rows alike is named, and counts "
+            "as the same split. "
         )
         differences = ("Sides differ" in self.splits.headings) * (
             "A split's sides differ if a search of noise would find so clear a gap less than once "
@@ -67,6 +66,13 @@ class ShortAccount(Account, Reading):
             "serve as well."
         )
         return (stability + differences).strip()
+
+    @property
+    def _what_stability_is(self) -> str:
+        return (
+            f"Stability is the share of {self.short.resamples} resamples of the rows whose own "
+            "tree makes that split too. Nine in ten of those cut within the likely range."
+        )
 
     def sizes(self, only: Sequence[int] = ()) -> Grid:
         name = _PER_ROW.get(self.short.loss_name, f"mean {self.short.loss_name}").capitalize()

@@ -266,7 +266,7 @@ class Reading:
     def notes_on(self, splits: pd.DataFrame, share: str) -> dict[int, Cells]:
         """By split: that column of the table, where nine in ten like it cut, and its twins."""
         notes: dict[int, Cells] = {}
-        has_shares = self.short is None or self.short.resamples
+        has_shares = self.short is None or self.short.resamples or self.stabilities
         for node, split in splits.to_dict("index").items():
             is_answer = self.wording.is_answer(self._first_branch(node))
             cuts = split["cut_lower"], split["cut_upper"]
@@ -291,7 +291,7 @@ class Reading:
     @property
     def stability_notes(self) -> dict[int, Cells]:
         short = self.short
-        is_known = short and (short.resamples or short.edits)
+        is_known = short and (short.resamples or short.edits or self.stabilities)
         return self.notes_on(short.splits, "stability") if short and is_known else {}
 
     @property

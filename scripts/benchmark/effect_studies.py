@@ -46,7 +46,7 @@ def outcome(kind: str, step: float, seed: int) -> dict[str, Any]:
     covered = (lower <= truth.to_numpy()) & (truth.to_numpy() <= upper)
     return {
         "split": model.tree_.n_leaves > 1,
-        "right": model.tree_.nodes[0].column == trial.modifier,
+        "right": model.tree_.nodes[0].column in trial.modifiers,
         "covered": covered.sum(),
         "intervals": covered.size,
         "warned": bool(model._effects.cautions),

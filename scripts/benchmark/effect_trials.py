@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     population: pd.DataFrame
     effects: np.ndarray  # of each row of the population
     drawn: np.ndarray  # the population's row for each of the trial's
-    modifier: str
+    modifiers: dict[str, np.ndarray | None]  # each with its step's upper side, or None for a slope
 
 
 @functools.cache
@@ -46,23 +46,26 @@ def _population(name: str) -> pd.DataFrame:
 
 
 def _setting(name: str, population: pd.DataFrame, rng: np.random.Generator) -> tuple[Any, ...]:
-    """Columns that may change the effect, four columns' ranks, and a prognosis from those."""
+    """Two columns' steps, four columns' ranks, and a prognosis from those."""
     modifiers = rng.permutation(_TABLES[name][2]).tolist()
     numbers = population.select_dtypes("number").rank(pct=True).fillna(0.5)
-    a, b, c, d = numbers[rng.choice(numbers.columns, 4, replace=False)].to_numpy().T
+    ranks = numbers[rng.choice(numbers.columns, 4, replace=False)]
+    a, b, c, d = ranks.to_numpy().T
     prognosis = 3 * np.sin(np.pi * a * b) + 8 * (c - 0.5) ** 2 + 2 * d
     prognosis += 1.5 * _upper_half(population[rng.choice(modifiers)]) - 3.5
-    return modifiers, (a, b, c, d), prognosis
+    steps = [(each, _upper_half(population[each])) for each in modifiers[:2]]
+    return steps, (ranks.columns[0], None), (a, b, c, d), prognosis
 
 
 def simulate(design: Design, seed: int) -> Trial:
     rng = np.random.default_rng([seed, *repr(tuple(design)).encode()])
     population = _population(name := list(_TABLES)[seed % len(_TABLES)])
-    modifiers, (a, _, c, d), prognosis = _setting(name, population, rng)
+    steps, slope, (a, _, c, d), prognosis = _setting(name, population, rng)
     step, shape = design.step, design.shape
     if step is None:
         step, shape = rng.normal(0, 0.7), rng.choice(["half", "corner", "slope"])
-    first, second = (_upper_half(population[each]) for each in modifiers[:2])
+    (_, first), (_, second) = steps
+    modifiers = dict({"half": steps[:1], "slope": [slope]}.get(shape, steps) if step else [])
     shapes = {"half": first, "corner": first * second, "steps": first + second / 2, "slope": 2 * a}
     change = step * shapes[shape]
 
@@ -94,7 +97,7 @@ def simulate(design: Design, seed: int) -> Trial:
         control = 0.01 + 0.12 * expit(prognosis - 2) if is_rare else 0.1 + 0.5 * expit(prognosis)
         effects = 0.01 + 0.2 * change if is_rare else 0.08 + 0.45 * change
         y = rng.random(rows) < control[drawn] + arm * effects[drawn]
-    return Trial(X, y, settings, population, effects, drawn, modifiers[0])
+    return Trial(X, y, settings, population, effects, drawn, modifiers)
 
 
 def simulate_study(kind: str, step: float, seed: int, rows: int | None = None) -> Trial:
@@ -109,14 +112,16 @@ def simulate_study(kind: str, step: float, seed: int, rows: int | None = None) -
         population = population.assign(
             **population[of_groups].sample(frac=1, random_state=0, ignore_index=True)
         )
-    modifiers, (a, _, c, d), prognosis = _setting(name, population, rng)
-    first, second = (_upper_half(population[each]) for each in modifiers[:2])
+    steps, slope, (a, _, c, d), prognosis = _setting(name, population, rng)
+    (modifier, first), (_, second) = steps
+    modifiers = dict(steps[:1] if step else [])
     effects, drawn = (0.3 + step * first)[:, None], rng.integers(len(population), size=rows)
     settings: dict[str, Any] = {"treatment": "arm"}
     arm = (rng.random(rows) < rng.choice(_SHARES)).astype(int)
     noise = rng.normal(size=rows) if seed % 4 < 2 else (np.exp(rng.normal(size=rows)) - 1.65) / 2.16
     if kind.startswith("three arms"):
         second = 2 * a if kind.endswith("slope") else second
+        modifiers |= [slope if kind.endswith("slope") else steps[1]] if step else []
         effects = np.column_stack([step * (first - 0.4), step * (second - 0.6)]) + 0.2 * (not step)
         arm = rng.choice(3, rows, p=[0.5, 0.3, 0.2] if seed % 3 == 0 else None)
     elif kind == "confounded":
@@ -135,9 +140,9 @@ def simulate_study(kind: str, step: float, seed: int, rows: int | None = None) -
         is_whole = kind == "randomised groups"
         arm = (rng.permutation(n_groups) % 2)[groups] if is_whole else arm
         noise += 0.55 * rng.normal(size=(n_groups, 2))[groups, arm]
-        own = effects[heads if modifiers[0] in of_groups else drawn, 0]
+        own = effects[heads if modifier in of_groups else drawn, 0]
         y = prognosis[drawn] + arm * own + noise
-        return Trial(X.assign(arm=arm), y, settings, population, effects, drawn, modifiers[0])
+        return Trial(X.assign(arm=arm), y, settings, population, effects, drawn, modifiers)
     y = prognosis[drawn] + np.choose(arm, [0, *effects[drawn].T]) + noise
     if kind == "few events":  # The treated expect up to 5, and the controls up to 3 times the risk.
         arm = (np.arange(rows) < (treated := rng.choice([50, 150, 500]))).astype(int)
@@ -146,7 +151,7 @@ def simulate_study(kind: str, step: float, seed: int, rows: int | None = None) -
         y = rng.random(rows) < risks[drawn] - (1 - arm) * effects[drawn, 0]
         y[-1] |= not y.any()
     X = population.iloc[drawn].reset_index(drop=True).assign(arm=arm)
-    return Trial(X, y, settings, population, effects, drawn, modifiers[0])
+    return Trial(X, y, settings, population, effects, drawn, modifiers)
 
 
 def _upper_half(column: pd.Series) -> np.ndarray:

@@ -59,7 +59,7 @@ def outcomes(design: Design, count: int) -> pd.DataFrame:
 
 def _judged(trial: Trial, root: str | None, effects: Any) -> dict[str, Any]:
     squared_error = np.mean((effects - trial.effects[trial.drawn]) ** 2)
-    return {"split": bool(root), "right": root == trial.modifier, "squared_error": squared_error}
+    return {"split": bool(root), "right": root in trial.modifiers, "squared_error": squared_error}
 
 
 def _named(design: Design) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from bcart_jax._search.short import Ranks
 from bcart_jax._search.short.fit import search_trees
 from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import stack
+from bcart_jax._tree.rules import make_rule
 
 
 def trial(rows=800, step=0.0, seed=0, chance=0.35):
@@ -71,11 +72,12 @@ def test_the_odds_are_those_of_a_listing_of_every_split(study):
     data, scores, rng = study.problem.data, study.scores, np.random.default_rng(0)
     members = study.trial.arm == np.arange(study.trial.n_arms)[:, None]
 
-    def likelihood(rows):
-        information, departure = (each[:, rows].sum(axis=1) for each in scores[1:3])
-        noise = stats.norm.pdf(departure / information, scale=information**-0.5)
+    def ratio(left):
+        """Only the gap between the sides tells, and its prior has a variance of 2."""
+        information, departure = (each @ np.c_[left, ~left] for each in scores[1:3])
+        gap, noise = (departure / information) @ [1, -1], (1 / information).sum(axis=1)
         return np.prod(
-            stats.norm.pdf(departure / information, 0, np.sqrt(1 + 1 / information)) / noise
+            stats.norm.pdf(gap, 0, (2 + noise) ** 0.5) / stats.norm.pdf(gap, 0, noise**0.5)
         )
 
     by_column = []
@@ -86,11 +88,29 @@ def test_the_odds_are_those_of_a_listing_of_every_split(study):
             sides = [codes <= cut for cut in held[:-1]]
             sides += [own | (codes == held[-1]) for own in sides[:-1]] * column.has_missing
         sides = [s for s in sides if min(members[:, o].sum(axis=1).min() for o in (s, ~s)) >= 4]
-        ratios = [likelihood(own) * likelihood(~own) / likelihood(own | ~own) for own in sides]
+        ratios = [ratio(own) for own in sides]
         by_column.append(np.average(ratios, weights=np.var(sides, axis=1)))
     odds = Odds(Splits(data, rng), scores.information, scores.departure, rng, members, 4)
     assert odds.log_odds() == pytest.approx(np.log(np.mean(by_column)), rel=1e-7)
     assert odds.log_odds_in(np.ones(data.n_rows)) == pytest.approx(odds.log_odds(), rel=1e-2)
+
+
+def test_a_lone_splits_stability_is_its_columns_part_of_the_odds(study):
+    odds, codes = study.odds, study.problem.data.codes
+    weights, rules = np.exp(odds.log_weights()), {1: make_rule(np.int32(0), 1, 0, np.zeros(0))}
+    exact = weights[odds.splits.columns == 0].sum() / (np.exp(odds.discount) + weights.sum())
+    found = odds.chance_of_split(rules, 1, np.arange(120), codes, np.zeros(4, bool))
+    assert found == pytest.approx(exact, rel=1e-7)
+
+
+def test_stability_is_not_lowered_by_another_order_but_is_by_a_rival_column():
+    X, y, _ = trial(1200, step=1.0)
+    y += (X["arm"] == "drug") * (X["age"] > 50)
+    assert (fit(X, y, max_leaves=4).splits_["stability"] > 0.95).tolist() == [True] * 3
+    X, y, effect = trial(step=0.6)
+    blurred = [effect.gt(1) ^ (X.index % 12 == at) for at in (0, 1, 2)]
+    model = fit(X.drop(columns="site").assign(a=blurred[0], b=blurred[1], c=blurred[2]), y)
+    assert model.splits_.loc[0, "stability"] < 0.9 < model.probability_varies_
 
 
 def test_what_predicts_the_outcome_earns_no_split():
@@ -108,7 +128,7 @@ def test_a_subgroup_is_found_with_its_effects(varied):
     X, y, effect = trial(step=1.5)
     leaves, nodes = varied.leaves_, varied.apply(X)
     assert leaves["rule"].tolist() == ["site in {a, c}", "site in {b, d}"]
-    assert varied.probability_varies_ > 0.99 and varied.splits_.loc[0, "stability"] == 1
+    assert varied.probability_varies_ > 0.99 and varied.splits_.loc[0, "stability"] > 0.99
     np.testing.assert_allclose(leaves["value"], [2.5, 1], atol=0.25)
     np.testing.assert_allclose(varied.predict_effect(X.drop(columns="arm")), leaves["value"][nodes])
     by_arm = y.groupby([X["arm"], nodes])

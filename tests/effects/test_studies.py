@@ -9,8 +9,11 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from bcart_jax import load, plots
+from bcart_jax._data import Design
 from bcart_jax._effects import cross_fitting
 from bcart_jax._effects.arms import _plain_control, plain_direction
+from bcart_jax._effects.cross_fitting import shared_variance
+from bcart_jax._effects.means import _for_few_units
 from bcart_jax._effects.policy import Policy
 from tests.effects.test_effects import fit, trial
 
@@ -119,6 +122,28 @@ def test_randomised_groups_have_the_error_of_their_means():
     assert np.ptp(model.effect_[1:]) == pytest.approx(np.ptp(exact), rel=0.05)
     stepped = fit(X, y + 4 * X["arm"] * (X["teacher"] > 0), groups=room)
     assert ((stepped.predict_effect(X) > 2) == (X["teacher"] > 0)).all()
+
+
+def test_groups_of_very_unequal_sizes_have_the_exact_expected_variance():
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(20), 2 + rng.lognormal(1.5, 1.3, 20).astype(int))
+    ones, shares = np.ones(len(group)), np.bincount(group) / len(group)
+    values = rng.normal(size=20)[group] + rng.normal(size=len(group))
+    design, shared = Design("repeats", ones, ones, group), shared_variance(group, values)
+    factor, degrees = _for_few_units(design, 0 * group, ones, values)
+    means = np.diag(shared + (1 - shared) / np.bincount(group))
+    residuals = shares[:, None] * (np.eye(20) - shares)
+    assert factor * np.trace(residuals @ means @ residuals.T) == pytest.approx(
+        shares @ means @ shares
+    )
+    assert factor > 1.1 and degrees < 5
+
+
+def test_an_outlier_with_a_slim_estimated_chance_is_kept():
+    X, y, _ = trial(600, chance=lambda X: expit((X["age"] - 50) / 20))
+    X.loc[:1, "age"] = -60
+    model = fit(X, y, randomised=False, max_leaves=1)
+    assert model.leaves_["rows"].sum() == 600 and "do not bear that out" in model._describe()
 
 
 def test_sampling_weights_give_the_populations_effect_at_any_scale():

@@ -20,7 +20,7 @@ from bcart_jax._present.plots.canvas import (
     percent_ticks,
 )
 from bcart_jax._present.plots.fonts import in_any_script
-from bcart_jax._present.plots.tree_drawing import POINTS_PER_INCH, STABILITY, TreeDrawing
+from bcart_jax._present.plots.tree_drawing import CHANCE, POINTS_PER_INCH, TreeDrawing
 from bcart_jax._present.plots.tree_layout import TreeLayout
 from bcart_jax._present.wording import Wording
 
@@ -50,7 +50,7 @@ def _account_of(model: Any) -> EffectAccount:
 def draw_effects(figure: Figure, words: EffectAccount) -> np.ndarray:
     """The figure is empty, and is sized to hold them."""
     leaves = words.effects.leaves.index
-    drawing = TreeDrawing(words.tree, words.stabilities, meaning=STABILITY, wording=words.wording)
+    drawing = TreeDrawing(words.tree, words.stabilities, meaning=CHANCE, wording=words.wording)
     layout = _with_a_row_for_each_leaf(drawing)
     width, height = layout.extent / POINTS_PER_INCH
     size = np.array([width + _FOREST + 3 * _GAP, height + _ABOVE + _BELOW])

@@ -30,6 +30,7 @@ POINTS_PER_INCH = 72
 SUPPORT = "its support, under the model"
 UNCONVERGED_SUPPORT = f"{SUPPORT} (not converged)"
 STABILITY = "the share of resamples with that split"
+CHANCE = "the probability that the split is real"
 _LINE_HEIGHT = 1.3
 _PADDING = np.array([10.0, 7.0])
 _FORK_LABEL = np.array([31.0, 12.0])

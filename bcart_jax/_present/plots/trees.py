@@ -14,6 +14,7 @@ from bcart_jax._formatting import leaves_in_words, percent
 from bcart_jax._model.settings import whole_number
 from bcart_jax._present.plots.canvas import posterior_of
 from bcart_jax._present.plots.tree_drawing import (
+    CHANCE,
     STABILITY,
     SUPPORT,
     UNCONVERGED_SUPPORT,
@@ -49,7 +50,8 @@ def tree(
     shares = {} if posterior is None else _support(posterior, shown)
     meaning = SUPPORT if posterior is None else meaning_of_support(posterior)
     if support is True and (short := getattr(source, "_fitted", None)):
-        shares, meaning = short.stability_by_node, STABILITY
+        shares = short.stability_by_node
+        meaning = CHANCE if hasattr(type(source), "_effects") else STABILITY
     drawing = TreeDrawing(shown, shares, max_depth=depth, meaning=meaning)
     return drawing.draw(ax or fitting_axes(plt.figure(), [drawing])[0])
 

@@ -131,6 +131,12 @@ class Bench:
         rows = data.design.rows
         return round(float(share_moved(overlap(own, others, rows)) * rows.sum()), 6)
 
+    def stability(
+        self, tree: FittedTree, position: int, rows: NDArray[np.intp], codes: NDArray[np.uint16]
+    ) -> float:
+        """Of the split of those rows. `codes` are its column's, among that tree's cuts."""
+        return self.resamples.stability(to_splits(tree.tree)[position], codes, rows)
+
     def differs(self, tree: FittedTree, position: int) -> bool:
         """Whether that split's sides differ beyond chance, allowing for a search."""
         own = self.converted(tree)

@@ -70,7 +70,7 @@ class Editor:
             alone = competitors(bench.space, draft, position, done, len(self._names))
             found += [each._replace(loss=math.nan) for each in alone]
         for column, rule, other_loss, tree, codes in found:
-            stability = bench.resamples.stability(to_splits(tree.tree)[position], codes, own)
+            stability = bench.stability(tree, position, own, codes)
             rows.append((self._names[column], rule, change_in(other_loss, loss), stability))
         table = pd.DataFrame(rows, columns=["column", "rule", "loss_change", "stability"])
         return table.astype({"loss_change": float, "stability": float})
@@ -256,7 +256,8 @@ class Editor:
         edit = Edit(*asked, f"{said}.", tree, sorted(by_hand), barred, changed, *cost)
         if node and has_new_split:
             rule, rows = bench.rules_of(tree)[node.position], bench.rows_at(tree)[node.position]
-            stability = bench.resamples.stability(rule, bench.problem.data.codes[rule.column], rows)
+            codes = bench.problem.data.codes[rule.column]
+            stability = bench.stability(recut(tree, bench.domain), node.position, rows, codes)
             edit = replace(edit, stability=stability, supported=bench.differs(tree, node.position))
         self.edits.append(edit)
 
