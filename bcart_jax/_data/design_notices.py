@@ -43,8 +43,8 @@ def tell_of_hidden_groups(data: TrainingData) -> None:
             f"The rows seem to come in about {found.n_groups:,} groups: within each, "
             f"{listing(found.columns)} stay{'s' * (len(found.columns) == 1)} the same, and the "
             "outcomes are alike. The rows are taken as independent, so a split on such a column "
-            "may look sure and hold for these groups only. To allow for that, give the short tree "
-            "each row's group: groups= in Python, or --groups COLUMN."
+            "may look sure and hold for these groups only. To allow for that, give a short or "
+            "effect tree each row's group: groups= in Python, or --groups COLUMN."
         )
 
 
