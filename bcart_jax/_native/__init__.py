@@ -28,12 +28,17 @@ __all__ = [
 ]
 
 
-def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -> PackedRows:
-    """The problem's rows, as NumPy arrays, in the fastest form for the platform."""
+def load_rows(
+    problem: Problem, platform: str = "cpu", back_end: str = "auto", cells: np.ndarray | None = None
+) -> PackedRows:
+    """The problem's rows, as NumPy arrays, in the fastest form for the platform.
+
+    Rows are quicker to read if those of a leaf stand together. So they are sorted by `cells`, or
+    else by their outcomes.
+    """
     library = library_for(platform, one_of(back_end, ("auto", "kernel", "xla"), "back end"))
     data, space = problem.data, problem.model.rules
-    # Rows with like outcomes tend to share a leaf, so in this order they share cache lines too.
-    order = np.argsort(data.y, kind="stable") if library else slice(None)
+    order = np.argsort(data.y if cells is None else cells, kind="stable")
     codes = pad_codes(data.codes[:, order])
     statistics = resize_axis(problem.statistics[order], codes.shape[1], 0)
     fewest_rows = -(-problem.min_count // statistics[:, 0].max())
@@ -46,7 +51,7 @@ def load_rows(problem: Problem, platform: str = "cpu", back_end: str = "auto") -
         return cuda.with_bands(rows, space.n_bins[: len(data.codes)])
     instruction_set = library.functions.bcart_instruction_set()
     rows = replace(rows, form="grouped", instruction_set=instruction_set, whole_sweeps=True)
-    if not kernel.bitsets_suit(codes.shape[1], space.n_bins, problem.most_leaves):
+    if not kernel.bitsets_suit(statistics, space):
         return rows
     return replace(
         rows, form="bitset", bitsets=kernel.make_bitsets(codes, statistics, space.n_bins)

@@ -1,4 +1,4 @@
-"""The row pass in C++: bitsets for small tables, and rows grouped by leaf for large ones."""
+"""The row pass in C++: on bitsets or, where those would not fit, on rows grouped by leaf."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bcart_jax._model.rule_prior import RuleSpace
 from bcart_jax._native.calls import (
     call_in_place,
     edit_operands,
@@ -17,37 +18,40 @@ from bcart_jax._native.calls import (
 )
 from bcart_jax._native.state import PackedRows, RowState
 from bcart_jax._tree.arrays import Tree, resize_axis
-from bcart_jax._tree.padding import power_of_two
+from bcart_jax._tree.padding import bucket
 
-_MOST_BITSET_ROWS = 4096
-# A bitset costs the same for every node, so it pays for longer when the nodes are few and large.
-_FEW_LEAVES = 16
-_MOST_BITSET_BYTES = 64 << 20
+_MOST_BITSET_BYTES = 1 << 28
+_BLOCK_ROWS = 256
 _USUAL_BINS = 256
+_MOST_LEVELS = 256  # on a long table. A subset reads a bitset for every other level.
+SHORT_TABLE = 4096  # rows
 
 
-def bitsets_suit(n_rows: int, n_bins: np.ndarray, most_leaves: int) -> bool:
-    most_rows = _MOST_BITSET_ROWS * (2 if most_leaves <= _FEW_LEAVES else 1)
-    return n_rows <= most_rows and int(n_bins.sum()) * n_rows // 8 <= _MOST_BITSET_BYTES
+def bitsets_suit(statistics: np.ndarray, space: RuleSpace) -> bool:
+    n_rows, levels = len(statistics), (space.n_bins * space.categorical).max()
+    fits = int(space.n_bins.sum()) * n_rows // 8 + statistics.nbytes <= _MOST_BITSET_BYTES
+    return fits and (n_rows <= SHORT_TABLE or levels <= _MOST_LEVELS)
 
 
 def make_bitsets(codes: np.ndarray, statistics: np.ndarray, n_bins: np.ndarray) -> tuple[Any, ...]:
     """From padded codes and statistics."""
-
-    def packed(flags: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(np.packbits(flags, axis=-1, bitorder="little")).view(np.uint64)
-
+    n_words = -(-codes.shape[1] // _BLOCK_ROWS) * _BLOCK_ROWS // 64
     first_bin = np.concatenate([[0], np.cumsum(n_bins)]).astype(np.int32)
-    at_most = np.concatenate(
-        [
-            packed(column <= np.arange(bins)[:, None])
-            for column, bins in zip(codes, n_bins, strict=True)
-        ]
-    )
-    at_most = resize_axis(at_most, max(_USUAL_BINS * len(codes), power_of_two(len(at_most))), 0)
+    words, bits = np.divmod(np.arange(codes.shape[1], dtype=np.uint64), 64)
+    usual = (
+        _USUAL_BINS * len(codes) * (codes.shape[1] <= SHORT_TABLE)
+    )  # so that programs are reused
+    size = max(usual, bucket(int(first_bin[-1]), _USUAL_BINS))
+    at_most = np.zeros((size, n_words), np.uint64)
+    for column, own in zip(codes, np.split(at_most, first_bin[1:])[:-1], strict=True):
+        present = column < len(own)
+        cells = column[present] * np.uint64(n_words) + words[present]
+        np.add.at(own.reshape(-1), cells, 1 << bits[present])
+        np.bitwise_or.accumulate(own, out=own)
     by_statistic = np.ascontiguousarray(statistics.T)
     is_indicator = np.all((by_statistic == 0) | (by_statistic == 1), axis=1)
-    return first_bin, at_most, packed(by_statistic != 0), is_indicator, by_statistic
+    nonzero = np.packbits(resize_axis(by_statistic != 0, 64 * n_words), -1, bitorder="little")
+    return first_bin, at_most, nonzero.view(np.uint64), is_indicator, by_statistic
 
 
 def one_leaf_grouping(rows: PackedRows, padding: int) -> tuple[Array, ...]:

@@ -1,8 +1,9 @@
-// The row pass for small tables: a set of rows is a bitset, and a split is an AND.
+// The row pass on bitsets: a split is an AND, and a sum is a masked vector add.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "sum_tree.h"
 #include "../tree/tree.h"
@@ -10,8 +11,10 @@
 
 namespace bcart {
 
+constexpr int kMostLevels = 1024;  // as in _data/limits.py
+
 struct Bitsets {
-  int words;  // of a bitset, with its padding
+  int words;  // of a bitset, padded to a multiple of 4
   const int32_t* first_bin;  // [column + 1]: where each column's bins start in `at_most`
   const uint64_t* at_most;   // [bin][words]: the rows whose code is this bin's or less
   const uint64_t* nonzero;   // [statistic][words]: the rows that add to it; the first is all rows
@@ -20,126 +23,166 @@ struct Bitsets {
   int n_masked_sums;            // the statistics that are not indicators
 };
 
-// `kWords` fixes the bitsets' length at compile time. At 0 it is free, and so is the way of summing.
+// Some rows: the blocks of their bitset that hold any, and the word at which each block starts.
+struct RowSet {
+  uint64_t* words;
+  int32_t* starts;
+  int32_t n_blocks, count;
+};
+
+// `kWords` fixes the bitsets' length at compile time, and every block is then kept. At 0 the length is
+// free. Like rows stand together, so a small node of a long table has few blocks.
 template <class Ops, int kWords>
 class BitsetPass {
  public:
-  // For each leaf, `leaves` has room for a bitset and `counts` for a number.
-  BitsetPass(const PackedRows& table, const Bitsets& bitsets, uint64_t* leaves, int32_t* counts)
-      : table_(table), bitsets_(bitsets), leaves_(leaves), counts_(counts),
-        used_words_(std::min<int>(bitsets.words, (table.n_rows + 511) / 512 * 8)) {}
+  // `room` is for two more sets than a tree has leaves, at `RoomOfSet` words each. A subtree's rows
+  // wait in `leaves`, as those of its first leaf, until it is divided.
+  BitsetPass(const PackedRows& table, const Bitsets& bitsets, uint64_t* room, RowSet* leaves)
+      : table_(table), bitsets_(bitsets), room_(room), leaves_(leaves), spare_(NewSet()) {}
 
-  // A subtree's rows wait in the bitset of its first leaf until it is divided.
-  Span Descend(const Tree& tree, uint32_t node) const {
-    // A short bitset stays in registers. A long one is narrowed where it will wait.
-    uint64_t own[kWords ? kWords : 1];
-    uint64_t* rows = kWords ? own : Leaf(tree.Descend<Ops>(node, [](int, bool) {}).first);
-    std::copy_n(bitsets_.nonzero, Words(), rows);
+  static int64_t RoomOfSet(int words) { return kWords ? kWords : (words + words / 8 + 15) / 8 * 8; }
+
+  Span Descend(const Tree& tree, uint32_t node) {
+    uint64_t in_registers[kWords ? kWords : 1];
+    RowSet rows = NewSet();
+    uint64_t* const kept = rows.words;
+    if (kWords) rows.words = in_registers;
+    rows.n_blocks = (table_.n_rows - 1) / (64 * kBlock) + 1;
+    std::copy_n(bitsets_.nonzero, Words(rows), rows.words);
+    for (int block = 0; !kWords && block < rows.n_blocks; ++block) rows.starts[block] = block * kBlock;
     const Span span = tree.Descend<Ops>(node, [&](int slot, bool left) {
-      Narrow(tree.RuleAt(slot), left, [&](int word, uint64_t kept) { rows[word] &= kept; });
+      RowSet fewer = Replacing(rows);
+      EachBlock(rows, tree.RuleAt(slot), left, [&](int start, const Block& all, const Block& side) {
+        Append(fewer, start, all & side);
+      });
+      rows = fewer;
     });
-    if (kWords) std::copy_n(rows, Words(), Leaf(span.first));
-    counts_[span.first] = Count(rows, rows);
+    if (kWords) std::copy_n(rows.words, kWords, kept), rows.words = kept;
+    rows.count = Count(rows);
+    leaves_[span.first] = rows;
     return span;
   }
 
   // Finds the rows of each leaf under `node`, unless one would have too few. It skips subtrees whose
   // leaves' sums are all `known`.
-  bool Divide(const Tree& tree, uint32_t node, Span whole, uint32_t known) const {
+  bool Divide(const Tree& tree, uint32_t node, Span whole, uint32_t known) {
     return tree.EachSplitUnder<Ops>(node, whole, [&](Span span, int slot) {
       if (known && !(~known & ((2u << span.last) - (1u << span.first)))) return true;
-      uint64_t* __restrict left = Leaf(span.first);
-      uint64_t* __restrict right = Leaf(slot + 1);
-      Narrow(tree.RuleAt(slot), true,
-             [&](int word, uint64_t kept) { right[word] = left[word] & ~kept, left[word] &= kept; });
-      const int32_t n_left = Count(left, left), n_right = counts_[span.first] - n_left;
-      counts_[span.first] = n_left;
-      counts_[slot + 1] = n_right;
-      return !table_.Starves(span, slot, n_left, n_right);
+      const RowSet rows = leaves_[span.first];
+      RowSet left = Replacing(rows), right = NewSet();
+      EachBlock(rows, tree.RuleAt(slot), true, [&](int start, const Block& all, const Block& side) {
+        Append(right, start, all & ~side), Append(left, start, all & side);
+      });
+      left.count = kWords || left.n_blocks < right.n_blocks ? Count(left) : rows.count - Count(right);
+      right.count = rows.count - left.count;
+      leaves_[span.first] = left, leaves_[slot + 1] = right;
+      return !table_.Starves(span, slot, left.count, right.count);
     });
   }
 
-  int32_t CountRows(int leaf) const { return counts_[leaf]; }
+  int32_t CountRows(int leaf) const { return leaves_[leaf].count; }
 
   template <int kStatistics>
   void SumLeaf(const Sums& sums, int leaf) const {
-    const uint64_t* rows = Leaf(leaf);
+    const uint64_t* rows = leaves_[leaf].words;
+    const int32_t* starts = leaves_[leaf].starts;
+    const auto place = [&](unsigned word) { return kWords ? word : starts[word / kBlock] + word % kBlock; };
+    const int n_words = Words(leaves_[leaf]);
+    int32_t *held = reinterpret_cast<int32_t*>(spare_.words), n_held = 0;
+    if (!kWords && bitsets_.n_masked_sums)
+      for (int word = 0; word < n_words; ++word) held[n_held] = word, n_held += rows[word] != 0;
     if (!kWords && bitsets_.n_masked_sums > Ops::kMostMaskedSums) {
       return AddRows(table_, [&](auto add) {
-        for (int word = 0; word < Words(); ++word)
-          for (uint64_t bits = rows[word]; bits; bits &= bits - 1) add(64 * word + __builtin_ctzll(bits));
+        for (int index = 0; index < n_held; ++index)
+          for (uint64_t first = 64 * place(held[index]), bits = rows[held[index]]; bits; bits &= bits - 1)
+            add(first + __builtin_ctzll(bits));
       }, sums, leaf);
     }
     for (int statistic = 0; statistic < (kStatistics ? kStatistics : table_.n_statistics); ++statistic) {
-      int64_t& sum = sums.At(statistic, leaf);
-      if (!bitsets_.is_indicator[statistic])
-        sum = MaskedSum(rows, bitsets_.by_statistic + statistic * table_.stride);
-      else
-        sum = statistic ? Count(rows, bitsets_.nonzero + statistic * Stride()) : counts_[leaf];
+      int64_t sum = 0;
+      if (!bitsets_.is_indicator[statistic]) {
+        const int64_t* values = bitsets_.by_statistic + statistic * table_.stride;
+        sum = Ops::MaskedSum(kWords ? kWords : n_held, [&](int index) {
+          const int word = kWords ? index : held[index];
+          return MaskedWord{rows + word, values + 64 * place(word)};
+        });
+      } else if (statistic) {
+        const uint64_t* among = bitsets_.nonzero + statistic * Stride();
+        for (int first = 0; first < n_words; first += kBlock)
+          sum += Portable::CountCommon(rows + first, among + place(first), kBlock);
+      } else {
+        sum = CountRows(leaf);
+      }
+      sums.At(statistic, leaf) = sum;
     }
   }
 
  private:
-  int Words() const { return kWords ? kWords : used_words_; }
-  int Stride() const { return kWords ? kWords : bitsets_.words; }
-  uint64_t* Leaf(int leaf) const { return leaves_ + leaf * Words(); }
+  static constexpr int kBlock = kWords % 4 ? 2 : 4;  // words
+  typedef uint64_t Block __attribute__((vector_size(8 * kBlock), aligned(8)));
 
-  int32_t Count(const uint64_t* rows, const uint64_t* among) const {
-    return kWords ? Portable::CountCommon(rows, among, kWords) : Ops::CountCommon(rows, among, Words());
+  static const Block& At(const uint64_t* words, int start) { return *reinterpret_cast<const Block*>(words + start); }
+  int64_t Stride() const { return kWords ? (kWords + 3) / 4 * 4 : bitsets_.words; }
+  static int Words(const RowSet& rows) { return kWords ? kWords : rows.n_blocks * kBlock; }
+
+  RowSet NewSet() {
+    uint64_t* words = std::exchange(room_, room_ + RoomOfSet(Stride()));
+    return {words, reinterpret_cast<int32_t*>(words + (kWords ? 0 : Stride())), 0, 0};
   }
 
-  // Rows are in the order of their outcomes, so a leaf leaves many words of a long bitset empty.
-  int64_t MaskedSum(const uint64_t* rows, const int64_t* values) const {
-    if (kWords) return Ops::MaskedSum(rows, kWords, values, [](int word) { return word; });
-    int32_t held[kMostWords + 1], n_held = 0;
-    for (int word = 0; word < Words(); ++word) held[n_held] = word, n_held += rows[word] != 0;
-    return Ops::MaskedSum(rows, n_held, values, [&](int index) { return held[index]; });
+  // An empty set for a part of `rows`. Were blocks dropped in place, each load would wait for the last store.
+  RowSet Replacing(RowSet rows) {
+    rows.n_blocks = 0;
+    return kWords ? rows : std::exchange(spare_, rows);
   }
 
-  template <class Step>
-  void EachWord(Step step) const {
-    const int words = Words();
-#pragma GCC ivdep
-    for (int word = 0; word < words; ++word) step(word);
+  static void Append(RowSet& rows, int start, const Block& bits) {
+    uint64_t* next = rows.words + (kWords ? start : rows.n_blocks * kBlock);
+    *reinterpret_cast<Block*>(next) = bits;
+    if (!kWords) rows.starts[rows.n_blocks] = start, rows.n_blocks += Ops::AnyOfFour(&bits);
   }
 
-  // Calls `keep(word, rows)` with the rows that a rule sends to one side.
-  template <class Keep>
-  void Narrow(const Rule& rule, bool left, Keep keep) const {
+  static int32_t Count(const RowSet& rows) {
+    if (kWords) return Portable::CountCommon(rows.words, rows.words, kWords);
+    return Ops::CountCommon(rows.words, rows.words, Words(rows));
+  }
+
+  // Calls `visit(start, block, side)` for each block, with the rows there that a rule sends to one side.
+  template <class Visit>
+  void EachBlock(const RowSet rows, const Rule& rule, bool left, Visit visit) const {
+    const auto over = [&](const uint64_t* const* sets, int n_sets) {
+      const Block flip = Block{} - uint64_t{rule.missing_left == left};
+      for (int block = 0; block < Words(rows) / kBlock; ++block) {
+        const int start = kWords ? block * kBlock : rows.starts[block];
+        Block all = At(rows.words, block * kBlock), side = flip;
+        for (int set = 0; set < n_sets; ++set) side ^= At(sets[set], start);
+        visit(start, all, side);
+      }
+    };
     const int32_t first = bitsets_.first_bin[rule.column];
     const int n_bins = bitsets_.first_bin[rule.column + 1] - first;
-    const uint64_t* at_most = bitsets_.at_most + int64_t{first} * Stride();
-    const uint64_t* present = at_most + (n_bins - 1) * Stride();
-    const uint64_t missing = -uint64_t{rule.missing_left}, flip = -uint64_t{!left};
-    if (!rule.subset) {
-      const uint64_t* below = at_most + int64_t{rule.cut} * Stride();
-      if (missing) return EachWord([&](int word) { keep(word, (below[word] | ~present[word]) ^ flip); });
-      return EachWord([&](int word) { keep(word, below[word] ^ flip); });
-    }
-    // A subset is the XOR of the cumulative sets at which it switches on or off. Missing values are
+    const uint64_t* at_most = bitsets_.at_most + first * Stride();
+    const uint64_t* const ends[] = {at_most + rule.cut * Stride(), at_most + (n_bins - 1) * Stride()};
+    // Any rule is the XOR of the cumulative sets at which it switches on or off. Missing values are
     // its last level, so it starts from all rows if it holds them.
-    uint64_t chosen[kWords ? kWords : kMostWords];
-    std::fill_n(chosen, Words(), missing ^ flip);
+    if (!rule.subset) return rule.missing_left ? over(ends, 2) : over(ends, 1);
+    const uint64_t* sets[kMostLevels];
+    int n_sets = 0;
     for (int first = 0; first < n_bins; first += 32) {
       const int last = std::min(31, n_bins - 1 - first);
       const uint32_t levels = rule.subset[first / 32] & ~0u >> (31 - last);
       const uint32_t beyond = first + 32 < n_bins ? rule.HoldsLevel(first + 32) : rule.missing_left;
-      uint32_t switches = levels ^ (levels >> 1 | beyond << last);
-      for (; switches; switches &= switches - 1) {
-        const uint64_t* below = at_most + (first + __builtin_ctz(switches)) * Stride();
-        EachWord([&](int word) { chosen[word] ^= below[word]; });
-      }
+      for (uint32_t switches = levels ^ (levels >> 1 | beyond << last); switches; switches &= switches - 1)
+        sets[n_sets++] = at_most + (first + __builtin_ctz(switches)) * Stride();
     }
-    EachWord([&](int word) { keep(word, chosen[word]); });
+    over(sets, n_sets);
   }
-
-  static constexpr int kMostWords = 128;  // for the most rows of bitsets_suit in _native/kernel.py
 
   const PackedRows& table_;
   const Bitsets& bitsets_;
-  uint64_t* leaves_;
-  int32_t* counts_;
-  const int used_words_;  // in whole vectors
+  uint64_t* room_;
+  RowSet* leaves_;
+  RowSet spare_;
 };
 
 }  // namespace bcart

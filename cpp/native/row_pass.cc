@@ -23,9 +23,12 @@ template <class Ops, int kWords>
 class WithBitsets : public RowPass {
  public:
   explicit WithBitsets(const Bitsets& bitsets) : bitsets_(bitsets) {
-    thread_local std::vector<CacheLine> lines;
-    lines.resize(std::max<size_t>(lines.size(), kMostLeaves * bitsets.words / 8));
-    leaves_ = lines[0].words;
+    // It is not cleared, so only the pages that leaves reach take memory.
+    thread_local std::unique_ptr<CacheLine[]> lines;
+    thread_local int64_t n_lines = 0;
+    const int64_t needed = (kMostLeaves + 8) / 8 * BitsetPass<Ops, kWords>::RoomOfSet(bitsets.words);
+    if (n_lines < needed) lines.reset(new CacheLine[n_lines = needed]);
+    room_ = lines[0].words;
   }
 
   Span Sum(int64_t, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums,
@@ -33,7 +36,7 @@ class WithBitsets : public RowPass {
     Span span;
     RunWith(Ops{}, [&] {
       span = SumSubtree<kWords ? 2 : 0>(table, tree, node, old, old_leaves,
-                                        BitsetPass<Ops, kWords>(table, bitsets_, leaves_, counts_), sums,
+                                        BitsetPass<Ops, kWords>(table, bitsets_, room_, leaves_), sums,
                                         kWords ? 0 : known);
     });
     return span;
@@ -41,8 +44,8 @@ class WithBitsets : public RowPass {
 
  private:
   const Bitsets bitsets_;
-  uint64_t* leaves_;
-  int32_t counts_[kMostLeaves];
+  uint64_t* room_;
+  RowSet leaves_[kMostLeaves];
 };
 
 template <class Ops>
@@ -91,9 +94,9 @@ class WithGroupings : public RowPass {
 // The usual case, of a weight and one statistic on a short table, has its sizes compiled in. A
 // processor too old for its family's vector operations is not worth the time that this takes to build.
 template <class Ops>
-RowPass* ForBitsets(const Bitsets& bitsets, int n_statistics) {
+RowPass* ForBitsets(const Bitsets& bitsets, const PackedRows& table) {
   if constexpr (!std::is_same_v<Ops, Portable> || !kHasVectorOps) {
-    switch (n_statistics != 2 || bitsets.n_masked_sums > Ops::kMostMaskedSums ? 0 : bitsets.words) {
+    switch (table.n_statistics != 2 || bitsets.n_masked_sums > Ops::kMostMaskedSums ? 0 : table.stride / 64) {
       case 2: return new WithBitsets<Ops, 2>(bitsets);
       case 4: return new WithBitsets<Ops, 4>(bitsets);
       case 6: return new WithBitsets<Ops, 6>(bitsets);
@@ -123,7 +126,7 @@ std::unique_ptr<RowPass> MakeRowPass(Arrays& in, bool is_grouped, int instructio
   ChooseOps(instruction_set, [&](auto ops) {
     using Ops = decltype(ops);
     if (is_grouped) pass.reset(new WithGroupings<Ops>(table.stride));
-    else pass.reset(ForBitsets<Ops>(BitsetsFrom(in, table.n_statistics), table.n_statistics));
+    else pass.reset(ForBitsets<Ops>(BitsetsFrom(in, table.n_statistics), table));
     pass->table = table;
     if (IsWorthRemembering(table)) pass = std::make_unique<RememberedSums<Ops>>(std::move(pass), limits[3]);
   });

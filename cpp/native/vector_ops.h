@@ -20,6 +20,12 @@ struct Gap {
   uint32_t* back;
 };
 
+// 64 rows' flags, and their values.
+struct MaskedWord {
+  const uint64_t* flags;
+  const int64_t* values;
+};
+
 struct Portable {
   // Past this many statistics, visiting each row once beats a masked sum for each statistic.
   static constexpr int kMostMaskedSums = 1;
@@ -37,13 +43,19 @@ struct Portable {
     return count;
   }
 
+  static bool AnyOfFour(const void* address) {
+    const auto* words = static_cast<const uint64_t*>(address);
+    return words[0] | words[1] | words[2] | words[3];
+  }
+
   // Over the words that `word_at` lists.
   template <class WordAt>
-  static int64_t MaskedSum(const uint64_t* rows, int count, const int64_t* values, WordAt word_at) {
+  static int64_t MaskedSum(int count, WordAt word_at) {
     int64_t sum = 0;
-    for (int index = 0; index < count; ++index)
-      for (uint64_t word = word_at(index), bits = rows[word]; bits; bits &= bits - 1)
-        sum += values[64 * word + __builtin_ctzll(bits)];
+    for (int index = 0; index < count; ++index) {
+      const MaskedWord word = word_at(index);
+      for (uint64_t bits = *word.flags; bits; bits &= bits - 1) sum += word.values[__builtin_ctzll(bits)];
+    }
     return sum;
   }
 
@@ -102,17 +114,20 @@ struct Avx2 {
     return sums[0] + sums[1] + sums[2] + sums[3] + Portable::CountCommon(first + word, second + word, words - word);
   }
 
+  __attribute__((BCART_AVX2)) static bool AnyOfFour(const void* words) {
+    return !_mm256_testz_si256(Load(words), Load(words));
+  }
+
   // A masked load reads each lane's top bit, so four rows at a time are shifted up to it.
   template <class WordAt>
-  __attribute__((BCART_AVX2)) static int64_t MaskedSum(const uint64_t* rows, int count, const int64_t* values,
-                                                       WordAt word_at) {
+  __attribute__((BCART_AVX2)) static int64_t MaskedSum(int count, WordAt word_at) {
     __m256i sums[2] = {};
     for (int index = 0; index < count; ++index) {
-      const int64_t word = word_at(index);
-      const __m256i bits = _mm256_sllv_epi64(_mm256_set1_epi64x(rows[word]), _mm256_setr_epi64x(3, 2, 1, 0));
+      const MaskedWord word = word_at(index);
+      const __m256i bits = _mm256_sllv_epi64(_mm256_set1_epi64x(*word.flags), _mm256_setr_epi64x(3, 2, 1, 0));
 #pragma GCC unroll 16
       for (int four = 0; four < 16; ++four)
-        sums[four & 1] += _mm256_maskload_epi64(reinterpret_cast<const long long*>(values) + 64 * word + 4 * four,
+        sums[four & 1] += _mm256_maskload_epi64(reinterpret_cast<const long long*>(word.values) + 4 * four,
                                                 _mm256_slli_epi64(bits, 60 - 4 * four));
     }
     const __m256i sum = sums[0] + sums[1];
@@ -158,17 +173,18 @@ struct Avx512 {
     return _mm512_reduce_add_epi64(sums) + Portable::CountCommon(first + word, second + word, words - word);
   }
 
+  __attribute__((BCART_AVX512)) static bool AnyOfFour(const void* words) { return Avx2::AnyOfFour(words); }
+
   template <class WordAt>
-  __attribute__((BCART_AVX512)) static int64_t MaskedSum(const uint64_t* rows, int count, const int64_t* values,
-                                                         WordAt word_at) {
+  __attribute__((BCART_AVX512)) static int64_t MaskedSum(int count, WordAt word_at) {
     __m512i sums[4] = {};
     for (int index = 0; index < count; ++index) {
-      const int64_t word = word_at(index);
-      const auto* masks = reinterpret_cast<const uint8_t*>(rows + word);
+      const MaskedWord word = word_at(index);
+      const auto* masks = reinterpret_cast<const uint8_t*>(word.flags);
 #pragma GCC unroll 8
       for (int byte = 0; byte < 8; ++byte)
         sums[byte & 3] = _mm512_mask_add_epi64(sums[byte & 3], masks[byte], sums[byte & 3],
-                                               _mm512_loadu_si512(values + 64 * word + 8 * byte));
+                                               _mm512_loadu_si512(word.values + 8 * byte));
     }
     return _mm512_reduce_add_epi64(sums[0] + sums[1] + sums[2] + sums[3]);
   }

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bcart_jax import _native as row_pass
+from bcart_jax._search.greedy import fine_cells
 from tests import listing
 from tests.problems import mixed
 
@@ -128,6 +129,13 @@ def test_back_ends_agree_at_each_boundary(n_rows):
 )
 def test_back_ends_agree_on_any_statistics(settings):
     check_back_ends(mixed(300, min_samples_leaf=3.05, **settings))
+
+
+def test_sorted_rows_give_the_same_sums_though_most_blocks_are_left_out():
+    problem = mixed(5000, min_samples_leaf=2)
+    rows = row_pass.load_rows(problem, cells=fine_cells(problem))
+    assert rows.form == "bitset"
+    check_back_ends(problem, [rows])
 
 
 def test_remembered_sums_belong_to_their_own_table():

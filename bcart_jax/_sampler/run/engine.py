@@ -22,6 +22,7 @@ from bcart_jax._native.devices import (
     local_device,
     working_partitioner,
 )
+from bcart_jax._native.kernel import SHORT_TABLE
 from bcart_jax._programs import QUICKLY, program_for
 from bcart_jax._sampler.groups.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._sampler.groups.records import Outcome
@@ -31,6 +32,7 @@ from bcart_jax._sampler.run.blocks import Job, by_restart, into_blocks
 from bcart_jax._sampler.run.chunk import run_chunk
 from bcart_jax._sampler.run.settings import Settings
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
+from bcart_jax._search.greedy import fine_cells
 from bcart_jax._tree.arrays import take
 from bcart_jax._tree.padding import power_of_two
 
@@ -56,7 +58,8 @@ class Engine:
         self._threads = host_threads(self.devices)
         self._memory = as_on_first_host(device_memory(self.devices) * _MEMORY_SHARE / self._threads)
         self._mesh = Mesh(np.array(self.devices), ("blocks",))
-        rows = load_rows(problem, self.platform, settings.back_end)
+        cells = fine_cells(problem) if problem.data.n_rows > SHORT_TABLE else None
+        rows = load_rows(problem, self.platform, settings.back_end, cells)
         rows = with_checked_sweeps(problem, rows, local_device(settings.device))
         self._target = self._place(Target(problem.model, rows))
         self.back_end, self._options = back_end_name(rows), compiler_options(rows)

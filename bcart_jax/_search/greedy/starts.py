@@ -10,7 +10,7 @@ from bcart_jax._search.greedy.grower import grow_one, in_threads, make_grower, w
 from bcart_jax._search.greedy.pruning import prune, range_sums, spans, split_strengths
 from bcart_jax._search.greedy.rows import row_keys, rows_of, tree_stream
 from bcart_jax._search.greedy.state import Grown, Sample
-from bcart_jax._tree.arrays import Tree, padding_for, stack, with_padding
+from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, Tree, padding_for, stack, with_padding
 from bcart_jax._tree.rules import make_rule
 from bcart_jax._tree.streams import fold
 
@@ -46,6 +46,12 @@ def random_trees(problem: Problem, n_trees: int, seed: int) -> Tree:
     missing_left = rules.missing_left & grower.has_missing[rules.column]
     trees = trees._replace(rules=make_rule(rules.column, rules.cut, missing_left, rules.subset))
     return with_padding(trees, padding_for(trees.n_leaves.max()))
+
+
+def fine_cells(problem: Problem) -> np.ndarray:
+    """Each row's leaf in a greedy tree as large as any may be."""
+    finest = replace(problem, max_leaves=MAX_LEAVES, max_depth=MAX_DEPTH)
+    return grow_one(make_grower(finest), whole_sample(finest)).leaves
 
 
 def split_prices(problem: Problem) -> np.ndarray:
