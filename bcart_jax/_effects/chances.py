@@ -21,7 +21,7 @@ from bcart_jax._search.short.space import Space
 _SLIM = 0.1  # of an arm's share of the rows. For two even arms, that is a chance of 0.05
 _TELLING = 5  # the fewest of an arm that some rows must be due, for their lack of it to tell
 _UNEVEN_STRATA = 0.01  # the p-value below which they are taken to have had chances of their own
-_MOST_LEAVES = 6
+_MOST_LEAVES, _TRIMMINGS = 6, 6
 
 
 class Overlap(NamedTuple):
@@ -41,14 +41,14 @@ def with_chances(trial: Trial, least: int, seed: int, clock: Clock) -> Overlap:
             return Overlap(trial)
         note("The arms' shares differ between the strata, so each stratum has its own chances.")
         trial = replace(trial, chances=by_stratum)
-    slim = trial.chances < (floors := _SLIM * trial.chances.mean(axis=1, keepdims=True))
+    slim = trial.chances < (floors := _floors(trial.chances))
     if is_estimated:
-        doubtful = slim & ~_is_borne_out(trial, slim)[:, None]
+        doubtful = slim & ~_is_borne_out(trial, slim, floors[:, 0])[:, None]
         if doubtful.any():
             note(
                 f"The estimated chance of some arm is slim in {doubtful.any(axis=0).sum():,} of "
                 "the rows, but their own arms do not bear that out. They are kept, with that "
-                "chance raised to a tenth of the arm's mean."
+                "chance raised to the least that is not slim."
             )
             raised = np.where(doubtful, floors, trial.chances)
             trial, slim = replace(trial, chances=raised / raised.sum(axis=0)), slim & ~doubtful
@@ -58,10 +58,13 @@ def with_chances(trial: Trial, least: int, seed: int, clock: Clock) -> Overlap:
     if not lacking.any():
         return Overlap(trial)
     tree, where = _tree_of(trial, lacking, seed), ""
-    rules = [tree.rule_of(node.id) for node in tree.nodes if node.is_leaf and node.prediction > 0.5]
+    leaves = {tree.rule_of(node.id): node.prediction > 0.5 for node in tree.nodes if node.is_leaf}
+    rules, others = ([rule for rule in leaves if leaves[rule] == side] for side in (True, False))
     if rules:
         lacking |= tree.predict(trial.data.X) > 0.5
         where = f" No effect is predicted where {', or where '.join(rules)}."
+        if len(others) < len(rules):
+            where = f" Effects are predicted only where {', or where '.join(others)}."
     arms = " or ".join(repr(trial.design.arms[at]) for at in np.flatnonzero(slim.any(axis=1)))
     if lacking.all():
         raise ValueError(
@@ -109,9 +112,18 @@ def _by_stratum(trial: Trial) -> Floats | None:
     return (sizes / sizes.sum(axis=1, keepdims=True)).T[:, strata]
 
 
-def _is_borne_out(trial: Trial, slim: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _floors(chances: Floats) -> Floats:
+    """`[arm, 1]`: a tenth of its mean chance, among the rows that reach every floor."""
+    floors = np.zeros((len(chances), 1))
+    for _ in range(_TRIMMINGS):
+        if (kept := (chances >= floors).all(axis=0)).any():
+            floors = _SLIM * chances.mean(axis=1, keepdims=True, where=kept)
+    return floors
+
+
+def _is_borne_out(trial: Trial, slim: NDArray[np.bool_], floors: Floats) -> NDArray[np.bool_]:
     """By arm: whether those rows are seen to lack it. Models often put an outlier near 0."""
-    due = slim.sum(axis=1) * trial.chances.mean(axis=1)
+    due = slim.sum(axis=1) * floors / _SLIM
     got = np.bincount(trial.arm, np.choose(trial.arm, slim), trial.n_arms)
     # Two standard deviations more than slim chances would give refute them.
     return (due >= _TELLING) & (got <= _SLIM * due + 2 * np.sqrt(_SLIM * due))

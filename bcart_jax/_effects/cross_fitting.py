@@ -16,7 +16,8 @@ from bcart_jax._effects.clock import Clock
 _FOLDS = 5
 _MOST_FEATURES, _MOST_LEVELS, _COLUMNS_IN_PRODUCTS = 300, 100, 6
 _MOST_LEARNT = 100_000  # More rows would hardly lessen the scores' noise.
-_EVIDENCE_STEPS, _NEWTON_STEPS, _UNDERSMOOTHING = 5, 4, 10
+_EVIDENCE_STEPS, _MOST_NEWTON_STEPS, _UNDERSMOOTHING = 5, 12, 10
+_STEP_LENGTHS, _SETTLED = 0.5 ** np.arange(6), 0.002  # a share of the deviance
 _ROWS_FOR_BOOSTING, _BOOSTING_BINS, _BLOCK_ROWS = 100, 64, 1 << 18
 _WORTH_BOOSTING = 0.005  # the share of the first fold's errors that it must explain
 _MOST_SHARED = 0.9  # of the outcome's variance, within a group
@@ -118,13 +119,21 @@ class CrossFitter:
     def _logistic(self, flags: NDArray[np.bool_], training: NDArray[np.bool_]) -> Floats:
         basis, size = self._basis, int(training.sum())
         start, weights = logit((flags[training].sum() + 0.5) / (size + 1)), np.zeros(basis.shape[1])
-        for _ in range(_NEWTON_STEPS):
+        signs, before = np.where(flags, -1, 1)[training], np.inf
+        for _ in range(_MOST_NEWTON_STEPS):
             chance = expit(start + (index := basis @ weights))
             root = np.sqrt(chance * (1 - chance)).clip(0.01)
             scaled = self._apart(basis * (root * training)[:, None])
             target = self._apart((root * index + (flags - chance) / root) * training)
             sums = scaled.T @ scaled, target @ scaled, float(target @ target)
-            weights = _ridge(*sums, size, self._block)
+            step = _ridge(*sums, size, self._block) - weights
+            # For a rare arm, a whole step overshoots so far that the next ones never return.
+            tried = (start + index + np.outer(_STEP_LENGTHS, basis @ step))[:, training]
+            losses = np.logaddexp(0, signs * tried).sum(axis=1)
+            weights += _STEP_LENGTHS[losses.argmin()] * step
+            if losses.min() > (1 - _SETTLED) * before:
+                break
+            before = losses.min()
         weights[0] += start
         return weights
 
