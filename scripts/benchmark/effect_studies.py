@@ -1,4 +1,4 @@
-"""Effect trees with several arms, groups, confounding, weights and few events, beside their peers.
+"""Effect trees' rules and time beside econml's and grf's, and two real studies.
 
 ECONML_PYTHON names an interpreter that has econml.
 """
@@ -18,17 +18,18 @@ import pandas as pd
 
 import bcart_jax
 from scripts.benchmark import cases, effect_peers
-from scripts.benchmark.effect_trials import STUDIES, simulate_study
+from scripts.benchmark.effect_trials import Design, simulate
 from scripts.benchmark.effects import TRIALS, fit
 from scripts.benchmark.processes import PROGRAMS, has_r_package
 
-NAMES = ["rates", "rules", "time", "nhefs", "star"]
-# The kind of study, its step, the rule's settings and the number of trials.
+NAMES = ["rules", "time", "nhefs", "star"]
 RULES = [
-    ("three arms", 1.0, {"cost": 0}, 10),
-    ("three arms, slope", 1.0, {"cost": 0.3}, 6),
-    ("three arms", 1.0, {"budget": 0.3}, 6),
+    (Design("three arms", 1.0, rows=4000), {"cost": 0}),
+    (Design("three arms, slope", 1.0, rows=4000), {"cost": 0.3}),
+    (Design("three arms", 1.0, rows=4000), {"budget": 0.3}),
+    (Design("three arms", 0.4, rows=4000), {"cost": 0}),
 ]
+_RULE_TRIALS = 30
 _GRF = ["Rscript", PROGRAMS / "run_grf.R"]
 
 
@@ -37,43 +38,10 @@ def measure(name: str, short: bool) -> cases.Rows:
     yield from globals()[f"_{name}"](10 if short else 1)
 
 
-def outcome(kind: str, step: float, seed: int) -> dict[str, Any]:
-    trial = simulate_study(kind, step, seed)
-    model = fit(trial)
-    places = model.tree_.places(trial.population)
-    truth = pd.DataFrame(trial.effects).groupby(places).mean().drop(-1, errors="ignore")
-    _, lower, upper = np.moveaxis(model._effects.estimates[truth.index], -1, 0)
-    covered = (lower <= truth.to_numpy()) & (truth.to_numpy() <= upper)
-    return {
-        "split": model.tree_.n_leaves > 1,
-        "right": model.tree_.nodes[0].column in trial.modifiers,
-        "covered": covered.sum(),
-        "intervals": covered.size,
-        "warned": bool(model._effects.cautions),
-        "events": trial.y[trial.X["arm"] == 1].sum(),
-    }
-
-
-def _rates(fewer: int, kinds: Any = STUDIES) -> cases.Rows:
-    for kind in kinds:
-        for step in (0.0,) if kind == "few events" else (0.0, 0.8):
-            count = TRIALS // fewer // (5 if step else 1)
-            own = pd.DataFrame([outcome(kind, step, seed) for seed in range(count)])
-            own = own[own["events"] <= 5] if kind == "few events" else own
-            yield {
-                "Study": kind,
-                "Step": step,
-                "Trials": len(own),
-                "Subgroups": own["split"].mean(),
-                "Covered": own["covered"].sum() / own["intervals"].sum(),
-                "Warned": own["warned"].mean(),
-            }
-
-
 def _rules(fewer: int) -> cases.Rows:
     """True gains over the population, as shares of the best rule's."""
-    for kind, step, settings, count in RULES:
-        trials = [simulate_study(kind, step, seed, 4000) for seed in range(max(2, count // fewer))]
+    for design, settings in RULES:
+        trials = [simulate(design, seed) for seed in range(_RULE_TRIALS // fewer)]
         found, cost, budget = [], settings.get("cost", 0), settings.get("budget")
         models = [fit(trial, **settings) for trial in trials]
         depths = [max(2, math.ceil(math.log2(model.tree_.n_leaves))) for model in models]
@@ -93,7 +61,7 @@ def _rules(fewer: int) -> cases.Rows:
             )
         table = pd.DataFrame(found)
         table["Stated over true"] /= table["Effect tree"].mean()
-        named = {"Study": kind, "Step": step, "Rule": json.dumps(settings), "Trials": len(table)}
+        named = {"Study": design.outcome, "Step": design.step, "Rule": json.dumps(settings)}
         yield named | table.mean().to_dict() | {"Worst": table["Effect tree"].min()}
 
 

@@ -20,7 +20,7 @@ _SIZES, _SHARES = (500, 1000, 2000, 5000), (0.2, 0.35, 0.5, 0.7)
 class Design(NamedTuple):
     """A trial draws its rows and its share treated, unless they are given."""
 
-    outcome: str  # number, rough, risk or time
+    outcome: str  # number, rough, risk or time, or else one of `STUDIES`
     step: float | None = 0.0  # in noise deviations. None draws it, and its shape
     shape: str = "half"  # half, corner, steps or slope
     rows: int | None = None
@@ -58,6 +58,8 @@ def _setting(name: str, population: pd.DataFrame, rng: np.random.Generator) -> t
 
 
 def simulate(design: Design, seed: int) -> Trial:
+    if design.outcome.startswith(STUDIES):
+        return _study(design.outcome, design.step or 0.0, seed, design.rows)
     rng = np.random.default_rng([seed, *repr(tuple(design)).encode()])
     population = _population(name := list(_TABLES)[seed % len(_TABLES)])
     steps, slope, (a, _, c, d), prognosis = _setting(name, population, rng)
@@ -100,8 +102,8 @@ def simulate(design: Design, seed: int) -> Trial:
     return Trial(X, y, settings, population, effects, drawn, modifiers)
 
 
-def simulate_study(kind: str, step: float, seed: int, rows: int | None = None) -> Trial:
-    """One of `STUDIES`. Its effects are `[row, treatment]`, and its settings hold `fit`'s too."""
+def _study(kind: str, step: float, seed: int, rows: int | None) -> Trial:
+    """Its effects are `[row, treatment]`, and its settings hold `fit`'s too."""
     rng = np.random.default_rng([seed, *f"{kind} {step}".encode()])
     population, rows = (
         _population(name := list(_TABLES)[seed % 2]),
@@ -133,7 +135,8 @@ def simulate_study(kind: str, step: float, seed: int, rows: int | None = None) -
         settings["sample_weight"] = 1000 / chances[drawn]
     elif "groups" in kind:
         n_groups = rng.choice([30, 60, 150])
-        settings["groups"] = groups = rng.choice(n_groups, rows, p=rng.dirichlet([4] * n_groups))
+        sizes = rng.dirichlet([rng.choice([1, 4])] * n_groups)
+        settings["groups"] = groups = rng.choice(n_groups, rows, p=sizes)
         heads = rng.integers(len(population), size=n_groups)[groups]
         X = population.iloc[drawn].reset_index(drop=True)
         X[of_groups] = population[of_groups].iloc[heads].reset_index(drop=True)

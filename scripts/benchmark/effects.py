@@ -1,6 +1,7 @@
 """Effect trees in simulated trials on real covariates, beside their peers, and on real trials."""
 
 import functools
+import itertools
 import warnings
 from typing import Any
 
@@ -9,15 +10,21 @@ import pandas as pd
 
 import bcart_jax
 from scripts.benchmark import cases, effect_peers
-from scripts.benchmark.effect_trials import Design, Trial, simulate
+from scripts.benchmark.effect_trials import STUDIES, Design, Trial, simulate
 
-NAMES = ["rates", "peers", "probability", "stability", "policy", "real"]
+NAMES = ["rates", "peers", "probability", "stability", "real"]
 TRIALS = 200
 CONSTANT = [Design("number", 0.0, "half", 500, 0.35), *map(Design, ("rough", "risk", "time"))]
-POWER = Design("number", 1.2, "half", 1500, 0.35)
-WEAK = Design("number", 0.35, "half", 1500, 0.35)
-DRAWN = CONSTANT[0]._replace(step=None)
-WEAK_OTHERS = [Design(outcome, 0.4, rows=1500) for outcome in ("rough", "risk", "time")]
+DRAWN = [each._replace(step=None) for each in CONSTANT[:2]]
+RATES = [
+    *CONSTANT,
+    *map(Design, STUDIES),
+    *DRAWN,
+    *(Design("number", step, "half", 1500, 0.35) for step in (1.2, 0.35)),
+    *(Design(outcome, 0.4, rows=1500) for outcome in ("rough", "risk", "time")),
+    Design("number", 0.9, "steps", 700),
+    *(Design(kind, 0.8) for kind in ("three arms", "randomised groups", "confounded")),
+]
 # The peers are slow, so their rates come from short trials.
 AGAINST_PEERS = {
     CONSTANT[0]: TRIALS,
@@ -39,46 +46,64 @@ def fit(trial: Trial, **settings: Any) -> Any:
 
 
 @functools.cache
-def outcome(design: Design, seed: int) -> dict[str, Any]:
+def outcome(design: Design, seed: int) -> dict[str, Any] | None:
     trial = simulate(design, seed)
-    model = fit(trial)
-    leaves = model.leaves_
-    nodes = model.apply(trial.population) if len(leaves) > 1 else np.zeros(len(trial.effects), int)
-    truth = pd.Series(trial.effects).groupby(nodes).mean()
-    return _judged(trial, model.tree_.nodes[0].column, model.predict_effect(trial.X)) | {
-        "leaves": len(leaves),
-        "covered": int(truth.between(leaves["lower"], leaves["upper"]).sum()),
+    if design.outcome == "few events" and trial.y[trial.X["arm"] == 1].sum() > 5:
+        return None
+    tree = (model := fit(trial)).tree_
+    truth = pd.DataFrame(trial.effects).groupby(tree.places(trial.population)).mean()
+    truth = truth.drop(-1, errors="ignore")
+    _, lower, upper = np.moveaxis(model._effects.estimates[truth.index], -1, 0)
+    return _judged(trial, tree.nodes[0].column, model.predict_effect(trial.X)) | {
+        "covered": np.count_nonzero(truth.ge(lower) & truth.le(upper)),
+        "intervals": truth.size,
         "probability": model.probability_varies_,
+        "splits": model.splits_[["stability"]].assign(right=_are_right(model, trial)),
         "warned": bool(model._effects.cautions),
     }
 
 
 def outcomes(design: Design, count: int) -> pd.DataFrame:
-    return pd.DataFrame([outcome(design, seed) for seed in range(count)])
+    found = filter(None, (outcome(design, seed) for seed in itertools.count()))
+    return pd.DataFrame(itertools.islice(found, count))
+
+
+def _are_right(model: Any, trial: Trial) -> list[bool]:
+    """Whether it or a twin truly changes the effect, and a step lies between most of its sides."""
+    paths, found = model.decision_path(trial.X).toarray().T > 0, []
+    for node, split in model.splits_.iterrows():
+        left, right = (trial.drawn[paths[child]] for child in model.tree_.nodes[node].children)
+        columns = {split["column"], *split["twins"]} & set(trial.modifiers)
+        found.append(
+            not np.allclose(trial.effects[left].mean(axis=0), trial.effects[right].mean(axis=0))
+            and any(
+                step is None or (step[left].mean() > 0.5) != (step[right].mean() > 0.5)
+                for step in map(trial.modifiers.get, columns)
+            )
+        )
+    return found
 
 
 def _judged(trial: Trial, root: str | None, effects: Any) -> dict[str, Any]:
-    squared_error = np.mean((effects - trial.effects[trial.drawn]) ** 2)
+    squared_error = np.nanmean((np.ravel(effects) - trial.effects[trial.drawn].ravel()) ** 2)
     return {"split": bool(root), "right": root in trial.modifiers, "squared_error": squared_error}
 
 
 def _named(design: Design) -> dict[str, Any]:
     effect = "drawn" if design.step is None else f"{design.shape}, {design.step:g}"
     effect = "constant" if design.step == 0 else effect
-    return {"Outcome": design.outcome, "Effect": effect, "Rows": design.rows or "500 to 5,000"}
+    return {"Design": design.outcome, "Effect": effect, "Rows": design.rows or "drawn"}
 
 
 def _rates(fewer: int) -> cases.Rows:
-    for design in (*CONSTANT, POWER, DRAWN, WEAK, *WEAK_OTHERS):
-        own = outcomes(design, TRIALS // fewer // (3 if design in WEAK_OTHERS else 1))
+    for design in RATES:
+        own = outcomes(design, TRIALS // fewer)
         split = own[own["split"]]
         yield _named(design) | {
-            "Trials": len(own),
             "Subgroups": own["split"].mean(),
-            "Over two": (own["leaves"] > 2).mean(),
             "Right root": own["right"].mean() if design.step else None,
-            "Covered": own["covered"].sum() / own["leaves"].sum(),
-            "Covered, if split": split["covered"].sum() / max(split["leaves"].sum(), 1),
+            "Covered": own["covered"].sum() / own["intervals"].sum(),
+            "Covered, if split": split["covered"].sum() / max(split["intervals"].sum(), 1),
             "Warned": own["warned"].mean(),
         }
 
@@ -101,53 +126,20 @@ def _peers(fewer: int) -> cases.Rows:
 
 def _probability(fewer: int) -> cases.Rows:
     """Half of the trials have a constant effect, as the prior says."""
-    both = [
-        outcomes(each, TRIALS // fewer).assign(varies=each == DRAWN)
-        for each in (CONSTANT[0], DRAWN)
-    ]
-    trials = pd.concat(both)
-    bands = pd.cut(trials["probability"], [0, 0.2, 0.35, 0.5, 0.75, 0.95, 1], include_lowest=True)
-    for band, own in trials.groupby(bands, observed=True):
-        stated, varies = own["probability"].mean(), own["varies"].mean()
-        yield {"Probability": str(band), "Trials": len(own), "Stated": stated, "Varies": varies}
+    designs = *CONSTANT[: len(DRAWN)], *DRAWN
+    trials = [outcomes(each, TRIALS // fewer).assign(right=each in DRAWN) for each in designs]
+    return _by_band(pd.concat(trials), "probability", [-1, 0.2, 0.35, 0.5, 0.75, 0.95, 1])
 
 
 def _stability(fewer: int) -> cases.Rows:
-    """A split is right if the tree of the true effects, without any noise, makes it."""
-    from scripts.benchmark.short_honesty import are_right
-
-    found = []
-    for seed in range(TRIALS // fewer):
-        step = np.random.default_rng(seed).choice([0, 0.6, 0.9, 1.2])
-        trial = simulate(Design("number", float(step), "steps", 700), seed)
-        if (model := fit(trial, resamples=20)).tree_.n_leaves > 1:
-            truth = bcart_jax.ShortTreeRegressor(max_leaves=4, resamples=0, loss="posterior")
-            truth.set_params(random_state=0).fit(trial.X.assign(arm=0), trial.effects[trial.drawn])
-            found.append(model.splits_.assign(right=are_right(model, truth, trial.X)))
-    splits = pd.concat(found)
-    bands = splits.groupby(pd.cut(splits["stability"], [-1, 0.5, 0.7, 0.9, 1]), observed=True)
-    for band, own in [("All", splits), *bands]:
-        stated, right = own["stability"].mean(), own["right"].astype(float).mean()
-        yield {"Stability": str(band), "Splits": len(own), "Stated": stated, "Right": right}
+    splits = pd.concat(own for each in RATES for own in outcomes(each, TRIALS // fewer)["splits"])
+    return _by_band(splits, "stability", [-1, 0.5, 0.7, 0.9, 0.99, 1])
 
 
-def _policy(fewer: int) -> cases.Rows:
-    """The cost lies halfway between the two true effects."""
-    for step in 0.4, 1.2:
-        gains, cost = [], 0.5 + step / 2
-        for seed in range(TRIALS // 8 // fewer):
-            trial = simulate(Design("number", step, "half", 1500, 0.35), seed)
-            model = fit(trial, cost=cost)
-            treats = model.leaves_["treat"][model.apply(trial.population)].to_numpy()
-            truth = [np.mean((treats - other) * (trial.effects - cost)) for other in (1, 0)]
-            gains.append(model.gains_.assign(truth=truth))
-        own = pd.concat(gains)
-        yield {
-            "Step": step,
-            "Gain stated": own["gain"].mean(),
-            "True": own["truth"].mean(),
-            "Covered": own["truth"].between(own["lower"], own["upper"]).mean(),
-        }
+def _by_band(table: pd.DataFrame, name: str, edges: list[float]) -> cases.Rows:
+    for band, own in table.groupby(pd.cut(table[name], edges), observed=True):
+        stated, right = own[[name, "right"]].astype(float).mean()
+        yield {name.capitalize(): str(band), "Cases": len(own), "Stated": stated, "Right": right}
 
 
 def _real(_: int) -> cases.Rows:
