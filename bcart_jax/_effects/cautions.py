@@ -17,8 +17,8 @@ _MOVED_BY_CHANCE = 0.01  # how often chance alone is said to have moved an effec
 _UNBALANCED = 0.25  # in standard deviations
 _REMEDY = (
     "Leave out any column that was measured after treatment. If the chances differed by design, "
-    "name a propensity column. If the treatment was not randomised, set randomised=False "
-    "(--not-randomised)."
+    "name a propensity column, or the strata. If the treatment was not randomised, set "
+    "randomised=False (--not-randomised)."
 )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Any
 
 from tqdm import tqdm
 
@@ -12,8 +13,7 @@ class Clock:
     def __init__(self, max_time: float | None = None, verbose: bool = False) -> None:
         self.verbose, self._limit, self._started = verbose, max_time or math.inf, time.time()
         self.has_cut_short = False
-        words, delay = "Effect tree: {desc} at {elapsed}", _SECONDS_BEFORE_PROGRESS
-        self._line = tqdm(bar_format=words, delay=delay, leave=False, disable=not verbose)
+        self._line: tqdm[Any] | None = None
 
     def left_until(self, share: float) -> float | None:
         """The seconds until that share of the limit has passed, if there is one."""
@@ -27,8 +27,15 @@ class Clock:
         return is_past
 
     def show(self, stage: str) -> None:
-        self._line.set_description_str(stage, refresh=False)
-        self._line.update()
+        if self.verbose and (elapsed := time.time() - self._started) > _SECONDS_BEFORE_PROGRESS:
+            if self._line is None:
+                self._line = tqdm(bar_format="{desc}", leave=False)
+            self._line.set_description_str(
+                f"Effect tree: {stage} at {tqdm.format_interval(elapsed)}"
+            )
 
     def close(self) -> None:
-        self._line.close()
+        """It leaves the line to another, until the next stage is shown."""
+        if self._line is not None:
+            self._line.close()
+        self._line = None

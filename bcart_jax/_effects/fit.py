@@ -45,8 +45,8 @@ def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) 
     confounding = None if trial.design.randomised else confounding_of(trial, scores, overall)
     cautions = [study.overlap.caution, *cautions_of(study, confounding)]
 
-    clock.show("searching")
     space = study.space(resamples, resamples > 0 or policy is not None)
+    clock.close()
     trees = search_trees(space, device, clock.left_until(_SHARE_OF_TIME), clock.verbose)
     choice = Choice(space, odds)
 

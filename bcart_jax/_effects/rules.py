@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
+from bcart_jax._effects.selection import LEVEL
 from bcart_jax._fitted import FittedTree, exports
 from bcart_jax._fitted.nodes import Node
 from bcart_jax._fitted.sql import Scorer
 from bcart_jax._fitted.sql_dialects import double
+from bcart_jax._model.settings import number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +41,22 @@ class EffectRules(FittedTree):
         """What the query gives of each row, without its leaf and rule."""
         by_leaf = pd.DataFrame(self.outputs)
         return by_leaf.reindex(self.places(X)).reset_index(drop=True)
+
+    def intervals(self, level: float = LEVEL) -> pd.DataFrame:
+        """By leaf and treatment. At another level, the 90% ones stretch as a normal one would."""
+        stretch = ndtri(0.5 + number(level, "level", above=0, below=1) / 2) / ndtri(0.5 + LEVEL / 2)
+        suffixes = [f"_{name}" for name in self._treatments] or [""]
+        table = np.array(
+            [
+                [self.outputs[name + own] for own in suffixes]
+                for name in ("effect", "lower", "upper")
+            ]
+        ).T.reshape(-1, 3)
+        table[:, 1:] += (stretch - 1) * (table[:, 1:] - table[:, :1])
+        ids = [node.id for node in self.nodes if node.is_leaf]
+        terms = self._treatments or [self.domain.target_name]
+        index = pd.MultiIndex.from_product([ids, terms], names=["node", "term"])
+        return pd.DataFrame(table, index, ["estimate", "lower", "upper"])
 
     def to_sql(self, *, probability_of: Any = None, dialect: str = "standard") -> str:
         """A CASE expression that equals `predict`, if there is one treatment."""

@@ -13,7 +13,9 @@ import numpy as np
 from scipy import special
 
 LEVEL = 0.9
-_REACH, _HALVINGS = 5.0, 6  # A border further off, in standard errors, changes nothing.
+# In standard errors. A border further off changes nothing, and one nearer would leave the
+# interval wholly to one side of the estimate.
+_NEAREST, _REACH, _HALVINGS = 0.25, 5.0, 6
 # Close to a border such an interval is endless, though luck hardly moves any leaf this far.
 _MOST_LUCK = 4.0
 
@@ -54,7 +56,7 @@ class Mean(NamedTuple):
 
 def border(is_chosen: Callable[[float], bool], direction: int) -> float:
     """How many errors an estimate can move that way, with the tree still chosen."""
-    inside, outside = 0.0, direction * _REACH
+    inside, outside = direction * _NEAREST, direction * _REACH
     if is_chosen(outside):
         return direction * math.inf
     for _ in range(_HALVINGS):

@@ -21,7 +21,7 @@ def choose_tree(model: Any, choice: str | int | None) -> Chosen:
         tree = getattr(model, "tree_", None)
         if choice is not None or not isinstance(tree, FittedTree):
             lack = "choice of trees" if isinstance(tree, FittedTree) else "single tree of rules"
-            raise ValueError(f"A {type(model).__name__} has no {lack}.")
+            raise ValueError(f"This {type(model).__name__} has no {lack}.")
         return Chosen(tree, "tree")
     if choice is None:
         found = model.validation_

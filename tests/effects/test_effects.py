@@ -161,6 +161,11 @@ def test_intervals_cover_the_estimates_that_passed_a_threshold():
     assert np.mean(draws < 1.645) < 0.75
 
 
+def test_an_estimate_at_a_border_stays_inside_its_interval():
+    value, lower, upper = selection.Mean(0, 1).estimate(selection.border(lambda at: at >= 0, -1))
+    assert lower < value < 0 < upper
+
+
 def test_a_barely_supported_subgroup_is_drawn_back():
     model = fit(*trial(step=0.35)[:2])
     assert 0.75 < model.probability_varies_ < 0.95

@@ -146,6 +146,14 @@ def test_an_outlier_with_a_slim_estimated_chance_is_kept():
     assert model.leaves_["rows"].sum() == 600 and "do not bear that out" in model._describe()
 
 
+def test_a_rare_treatment_among_many_unlike_controls_has_its_chances_and_its_effect():
+    X, y, _ = trial(3000, chance=lambda X: expit((X["age"] - 76) / 1.5) * (X["site"] == "a") / 1.5)
+    with pytest.warns(UserWarning, match="predicted only where"):
+        model = fit(X, y, randomised=False, max_leaves=1)
+    assert model.effect_.lower < 1 < model.effect_.upper < model.effect_.lower + 1.5
+    assert X[~np.isnan(model.predict_effect(X))].eval("age > 65 and site == 'a'").all()
+
+
 def test_sampling_weights_give_the_populations_effect_at_any_scale():
     X, y, effect = trial(step=2.0)
     weights = np.where(effect > 1, 4.5, 0.5)
@@ -175,6 +183,8 @@ def test_each_leaf_has_each_arms_effect_and_the_best(three_arms):
     assert np.mean(arms == np.array(["none", "call", "letter"])[best.argmax(axis=1)]) > 0.97
     assert leaves["agreement"].min() > 0.8
     assert three_arms.gains_.loc["none", "gain"] == pytest.approx(best.max(axis=1).mean(), abs=0.1)
+    stated = three_arms.tree_.intervals().xs("letter", level="term")
+    np.testing.assert_array_equal(stated, leaves[["value_letter", "lower_letter", "upper_letter"]])
     queried = duckdb.sql(three_arms.tree_.to_query("X")).df()
     assert (queried["chosen_arm"] == arms).all() and (queried["treat"] == (arms != "none")).all()
     pd.testing.assert_frame_equal(

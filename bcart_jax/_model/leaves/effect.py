@@ -65,13 +65,6 @@ class EffectLeaf(NormalLeaf):
     def predict(self, parameters: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         return parameters[: max(len(self.treatments), 1)]
 
-    def draw_parameters(self, sums: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if self.treatments:
-            raise ValueError(
-                "With several arms, the effects' intervals are in the model's leaves_."
-            )
-        return super().draw_parameters(sums, rng)
-
     def row_loss(self, parameters: np.ndarray, features: Any, y: np.ndarray) -> np.ndarray:
         """A problem's `features` are its rows' scores."""
         return ((parameters - features[:, None]) ** 2).sum(axis=0)
