@@ -11,7 +11,7 @@ from tqdm import tqdm
 from bcart_jax import _process
 from bcart_jax._estimators import resuming
 from bcart_jax._model.problem import Problem
-from bcart_jax._search.short import Ranks
+from bcart_jax._search.short.space import Space
 
 _BRIEF_CELLS = 20_000  # of a table, whose search ends while the sampler compiles
 
@@ -21,8 +21,8 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
     rows = training.X, training.y, training.weights
     searches: list[Future[None]] = []
 
-    def search(problem: Problem, ranks: Ranks) -> None:
-        short._search(problem, ranks)
+    def search(space: Space) -> None:
+        short._search(space)
         if shows_short:
             text = str(short._account().results["short_tree"])
             with tqdm.external_write_mode():
@@ -30,11 +30,11 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
 
     def start_search() -> None:
         with warnings.catch_warnings(action="ignore"):  # The table's warnings have been given.
-            problem, ranks = short._problem(*rows, **training.labels)
-        if bayesian.max_time is None and _leaves_cores_idle(problem):
-            searches.append(beside.submit(search, problem, ranks))
+            space = short._space(*short._problem(*rows, **training.labels))
+        if bayesian.max_time is None and _leaves_cores_idle(space.problem):
+            searches.append(beside.submit(search, space))
         else:
-            search(problem, ranks)
+            search(space)
 
     # Not through `fit`, which cannot tell a flag given as its default from none.
     earlier = earlier or resuming.read_checkpoint(None, bayesian.checkpoint)

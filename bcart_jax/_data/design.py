@@ -129,9 +129,9 @@ class Design:
             if total > _MOST_DRAWS_A_UNIT * n_units:
                 drawn: np.ndarray = rng.multinomial(size, draws[own] / total)
             else:
-                drawn = _times_drawn(total, size, rng)
+                drawn = times_drawn(total, size, rng)
                 if total > n_units:
-                    drawn = np.add.reduceat(drawn, (draws[own].cumsum() - draws[own]).astype(int))
+                    drawn = np.diff(drawn.cumsum()[draws[own].astype(int).cumsum() - 1], prepend=0)
             multipliers[own] = drawn
             multipliers[own] *= total / size if total == n_units else total / size / draws[own]
         return self._by_row(multipliers)
@@ -189,15 +189,20 @@ class Design:
         units = np.bincount(part, weights) ** 2 / heft
         return Variance(value, np.minimum(units - 1, self.degrees).clip(1))
 
-    def mean(self, values: NDArray[np.generic]) -> tuple[float, float]:
+    def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The weighted mean, and its standard error."""
-        shares = self.weights / self.weights.sum()
-        mean = float(shares @ values)
-        scores = shares * (values.astype(np.float64) - mean)
-        largest = float(np.abs(scores).max())  # Large scores' squares would overflow.
+        scores = self.weights / self.weights.sum()
+        mean = float(np.einsum("i,i", scores, values))
+        scores *= np.subtract(values, mean, dtype=np.float64)
+        largest = float(max(scores.max(), -scores.min()))  # Large scores' squares would overflow.
         if not 0 < largest < np.inf:
             return mean, largest
-        return mean, largest * float(np.sqrt(self.variance(scores / largest).value))
+        scores /= largest
+        if self.clusters is None and self.strata is None and (n := self.n_units) > 1:
+            variance = np.einsum("i,i", scores, scores / self.counts) * n / (n - 1)
+        else:
+            variance = self.variance(scores).value
+        return mean, largest * float(np.sqrt(variance))
 
     @cached_property
     def _units(self) -> _Units:
@@ -223,14 +228,16 @@ class Design:
         return by_unit if self.clusters is None else by_unit[self.clusters]
 
 
-def _times_drawn(total: int, size: int, rng: np.random.Generator) -> NDArray[np.int32]:
+def times_drawn(total: int, size: int, rng: np.random.Generator) -> NDArray[np.int32]:
     """For each of `total` things, in `size` draws. A block at a time stays in the cache."""
+    if total <= _BLOCK_UNITS:
+        return np.bincount(rng.integers(total, size=size), None, total).astype(np.int32)
     drawn, starts = np.empty(total, np.int32), np.arange(0, total, _BLOCK_UNITS)
     lengths = np.diff(starts, append=total)
     for start, length, count in zip(
         starts, lengths, rng.multinomial(size, lengths / total), strict=True
     ):
-        drawn[start : start + length] = np.bincount(rng.integers(length, size=count), None, length)
+        drawn[start : start + length] = times_drawn(length, count, rng)
     return drawn
 
 

@@ -192,7 +192,8 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         Rows with one label in `groups`, such as a school's pupils, are not taken as independent.
         `strata` label the parts of the population that were sampled apart.
         """
-        return self._search(*self._problem(X, y, sample_weight, groups, strata))._warn()
+        space = self._space(*self._problem(X, y, sample_weight, groups, strata))
+        return self._search(space)._warn()
 
     def _problem(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
@@ -243,28 +244,22 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         """From the problem of a Bayesian model, which lacks the raw values."""
         self._check_settings()
         capped = with_max_leaves(problem, self.max_leaves)
-        return self._search(capped, Ranks.of(problem.data))._warn()
+        return self._search(self._space(capped, Ranks.of(problem.data)))._warn()
 
-    def _search(self, problem: Problem, ranks: Ranks) -> Self:
+    def _space(self, problem: Problem, ranks: Ranks) -> Space:
         loss = one_of(self.loss, LOSSES, "loss")
         if loss == "error" and problem.model.leaf.class_counts(problem.statistics[:1].T) is None:
             raise ValueError(
                 'loss="error" needs categorical leaves. Leave `leaf` and `baseline` unset.'
             )
+        resamples = default_resamples(problem) if self.resamples is None else int(self.resamples)
         seed = seed_from(self.random_state)
-        self._calibration_ = None
-        self._result_ = fit_short_tree(
-            problem,
-            ranks,
-            loss=loss,
-            resamples=default_resamples(problem) if self.resamples is None else int(self.resamples),
-            seed=seed,
-            device=self.device,
-            max_time=self.max_time,
-            verbose=self.verbose,
-        )
-        self._rows, self.validation_ = problem.data, None
-        return self._finish(seed)
+        return Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
+
+    def _search(self, space: Space) -> Self:
+        self._result_ = fit_short_tree(space, self.device, self.max_time, self.verbose)
+        self._rows, self._calibration_, self.validation_ = space.problem.data, None, None
+        return self._finish(space.samples.seed)
 
     @property
     def _fitted(self) -> ShortTree:

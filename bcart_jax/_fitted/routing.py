@@ -61,7 +61,7 @@ class Router:
             self._fields |= {"stand_ins": _listed(Rule(test, subset)), "n_ranks": test.shape[-1]}
             self._fields |= {"is_flipped": flipped, "exists": agreement > 0}
             used.append(Rule(test, subset).column[agreement > 0])
-        for position in np.flatnonzero(np.bincount(np.concatenate(used))):
+        for position in np.flatnonzero(np.bincount(np.concatenate(used))).tolist():
             columns[position].check_can_split()
         self._positions = np.ascontiguousarray(trees.positions, np.uint32)
         self._n_leaves = np.ascontiguousarray(trees.n_leaves, np.int32)

@@ -1,6 +1,7 @@
 """Twins: other columns that can divide a split's rows almost as it does."""
 
 from collections.abc import Collection
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +16,23 @@ _MISROUTED = 0.05
 _ROWS_TO_SCREEN, _SCREENING_STEP = 2048, 6
 
 
+class FineCodes(Protocol):
+    """Finer codes than the data's, of which the highest is for a missing value."""
+
+    @property
+    def codes(self) -> np.ndarray: ...  # [column, place]
+
+    @property
+    def places(self) -> np.ndarray | None: ...  # of the rows, unless they are in order
+
+
 def find_twins(
     problem: Problem,
     tree: FittedTree,
-    ranks: np.ndarray | None = None,
+    ranks: FineCodes | None = None,
     among: Collection[int] | None = None,
 ) -> NDArray[np.bool_]:
-    """`[slot, column]`. `ranks` are finer codes than the data's, and missing is the highest."""
+    """`[slot, column]`."""
     data, own = problem.data, tree.as_ensemble
     leaves = own.leaves_of_codes(data.codes)[0]
     columns = np.array(range(len(data.codes)) if among is None else sorted(among), np.intp)
@@ -33,7 +44,7 @@ def find_twins(
 
 
 def twins_among(
-    problem: Problem, sides: np.ndarray, columns: np.ndarray, ranks: np.ndarray | None
+    problem: Problem, sides: np.ndarray, columns: np.ndarray, ranks: FineCodes | None
 ) -> list[int]:
     """Of a split with these `sides`, by row: 1 on its left, -1 on its right and otherwise 0."""
     data, rows = problem.data, np.flatnonzero(sides)
@@ -42,9 +53,11 @@ def twins_among(
     found = columns[problem.model.rules.log_prior[columns] > -np.inf].tolist()
     for step in [_SCREENING_STEP] * (len(rows) > _ROWS_TO_SCREEN) + [1]:
         some, weights = rows[::step].copy(), signed[::step].copy()
+        if ranks and ranks.places is not None:
+            some = ranks.places[some]
         left, right = weights.clip(0).sum(), -weights.clip(max=0).sum()
         for at in found.copy():
-            column, codes = data.schema.columns[at], (data.codes if ranks is None else ranks)[at]
+            column, codes = data.schema.columns[at], (ranks or data).codes[at]
             met = np.minimum(codes.take(some), column.n_bins) if ranks is None else codes.take(some)
             missing = column.n_bins if ranks is None else codes.max() if column.has_missing else 0
             low, high = _reach(column, np.bincount(met, weights, int(missing) + 1))

@@ -20,7 +20,7 @@ from bcart_jax._sampler.kernels.base import Target
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings, engine
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
-from bcart_jax._search.short import Ranks, card, restarts
+from bcart_jax._search.short import Ranks, card, plans, restarts
 from bcart_jax._search.short.search import Search
 from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import MAX_DEPTH, take
@@ -262,8 +262,8 @@ def test_a_search_on_the_card_has_the_trees_and_scores_of_the_host(case, sent):
 def fit_on_the_card(monkeypatch):
     """Its summary, and that of the same fit on the host."""
     X, y = awkward_table(300, 5)
-    for name in "_RESTART_JOBS", "_FOLD_JOBS":
-        monkeypatch.setattr(restarts, name, 8)
+    monkeypatch.setattr(restarts, "RESTART_JOBS", 8)
+    monkeypatch.setattr(plans, "_FOLD_JOBS", 8)
     model, weights = ShortTreeRegressor(max_leaves=4, resamples=12, random_state=0), X.b / 3 + 0.5
     expected = model.fit(X, y, weights).summary()["short_tree"]
     monkeypatch.setattr(restarts, "card_for", lambda table, _: card.Card(table, jax.devices()[0]))

@@ -13,6 +13,7 @@ from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.exact import solve
 from bcart_jax._sampler.posterior.identity import identify
+from bcart_jax._search.short.ranks import Ranks
 from bcart_jax._search.short.search import Search
 from bcart_jax._search.short.space import Space
 from bcart_jax._tree.arrays import stack
@@ -105,7 +106,7 @@ def test_each_family_of_score_is_its_leaf_models_own(name, monkeypatch):
     *table, leaf = tied_times() if name == "tied" else leaf_problems.arguments(name, frame)
     space = space_of(*table, leaf=leaf, loss="posterior", max_leaves=3)
     monkeypatch.setattr(type(space.leaf), "search_form", lambda *_: None)
-    in_jax = Space.of(space.problem, space.ranks, "posterior", 0, False, 0)
+    in_jax = Space.of(space.problem, Ranks.of(space.problem.data), "posterior", 0, False, 0)
     assert in_jax.table.is_scored_in_jax and not space.table.is_scored_in_jax
     np.testing.assert_allclose(weights_by_size(space), weights_by_size(in_jax), atol=2e-3)
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from bcart_jax import ShortTreeRegressor
-from bcart_jax._search.short import restarts, workers
+from bcart_jax._search.short import plans, restarts, workers
 from bcart_jax._search.short.search import Limits, Search, Stopped
 from scripts.benchmark.cases import friedman
 from tests.search.spaces import mixed_table, space_of
@@ -45,7 +45,7 @@ def test_a_dask_cluster_gives_that_result_too_and_gets_the_table_once():
 
 
 def test_a_resample_that_was_cut_short_counts_for_nothing(monkeypatch):
-    opened = restarts._Plan.open
+    opened = plans.Plan.open
 
     def late_if_odd(plan, sample, restart, is_cancelled):
         search = opened(plan, sample, restart, is_cancelled)
@@ -54,7 +54,7 @@ def test_a_resample_that_was_cut_short_counts_for_nothing(monkeypatch):
             search.limits = Limits(deadline=0)
         return search
 
-    monkeypatch.setattr(restarts._Plan, "open", late_if_odd)
+    monkeypatch.setattr(plans.Plan, "open", late_if_odd)
     with pytest.warns(UserWarning, match="time limit"):
         found = ShortTreeRegressor(resamples=10, random_state=0).fit(*mixed_table(400, 0, 1000))
     assert found.summary()["short_tree"]["resamples"] == 5

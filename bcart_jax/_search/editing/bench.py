@@ -112,6 +112,12 @@ class Bench:
         draft = Draft.of(splits_among_ranks(tree.tree, self.problem.data, self.space.ranks))
         return Converted(tree, draft, self.space.table)
 
+    def codes_under(self, tree: FittedTree, position: int) -> NDArray[np.uint16]:
+        """Of a column, among the cuts of a tree that the search found."""
+        if position not in (ranks := self.space.ranks).gaps:
+            return self.space.problem.data.codes[position]
+        return ranks.encode(position, tree.domain.schema.columns[position])
+
     def rows_at(self, tree: FittedTree) -> dict[int, NDArray[np.intp]]:
         """By position."""
         return rows_by_node(self.rules_of(tree), self.problem.data.codes)

@@ -25,7 +25,7 @@ from bcart_jax._search.short.competitors import (
     search_under,
     ways_to_place,
 )
-from bcart_jax._search.short.conversion import convert
+from bcart_jax._search.short.conversion import convert_alone
 from bcart_jax._search.short.drafts import Draft
 from bcart_jax._search.short.edits import Edit
 from bcart_jax._search.short.fit import rivals_of, stability_of
@@ -69,7 +69,8 @@ class Editor:
             done = [*self._barred_at(position, self._barred), *(each.column for each in found)]
             alone = competitors(bench.space, draft, position, done, len(self._names))
             found += [each._replace(loss=math.nan) for each in alone]
-        for column, rule, other_loss, tree, codes in found:
+        for column, rule, other_loss, tree in found:
+            codes = bench.codes_under(tree, column)
             stability = bench.stability(tree, position, own, codes)
             rows.append((self._names[column], rule, change_in(other_loss, loss), stability))
         table = pd.DataFrame(rows, columns=["column", "rule", "loss_change", "stability"])
@@ -233,7 +234,7 @@ class Editor:
         sizes = search.tidied([each for each in search.by_size if each.n_leaves <= modal.n_leaves])
         for subtree in sizes[::-1] or [modal]:
             whole = Draft.of(rest | moved(dict(subtree.splits()), 1, position))
-            new = moved(bench.rules_of(convert(space, [(whole, 0)])[1][0].tree), position, position)
+            new = moved(bench.rules_of(convert_alone(space, [whole])[0].tree), position, position)
             tree = bench.fitted(outside(bench.rules_of(self.tree), position) | new)
             if not bench.objection(tree):
                 break

@@ -36,7 +36,7 @@ class Resamples:
         sides[rows] = 2 * goes_left(rule, codes[rows]) - 1
         columns = np.where(trees.trees.positions, trees.trees.rules.column, -1)
         others = np.setdiff1d(columns, [-1, rule.column])
-        twins = twins_among(self._problem, sides, others, self._ranks.codes)
+        twins = twins_among(self._problem, sides, others, self._ranks)
         is_twin = np.isin(np.arange(len(self._ranks.codes)), twins)
         may_match = np.asarray(np.isin(columns, [rule.column, *twins]).any(axis=1))
         may_match[0] = True  # It gives the sides' totals.

@@ -12,7 +12,6 @@ from bcart_jax._model.constraints import typical_code
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.drafts import Split
 from bcart_jax._search.short.ranks import Ranks
-from bcart_jax._search.short.workers import on_all_cores
 from bcart_jax._tree.arrays import Tree, to_splits
 
 _BLOCK_ROWS = 1 << 14  # which are turned from columns into rows within the cache
@@ -27,7 +26,7 @@ class Columns:
     top: dict[int, Split]  # the splits that the user fixed, by position
 
     @classmethod
-    def of(cls, problem: Problem, ranks: Ranks, rows: NDArray[np.intp], bin_bits: int) -> Self:
+    def of(cls, problem: Problem, ranks: Ranks, bin_bits: int) -> Self:
         """A scan tries fewer than `2 ** bin_bits` cuts of a column at once."""
         data, rules, n_codes = problem.data, problem.model.rules, ranks.n_codes
         categorical, has_missing, log_prior, n_cuts = (
@@ -40,23 +39,18 @@ class Columns:
         byte = np.full(len(n_codes), -1)
         byte[in_bytes] = np.arange(len(in_bytes))
 
-        codes = np.empty((len(n_codes), len(rows)), ranks.codes.dtype)
-        bins = np.empty((len(rows), len(in_bytes)), np.uint8)
-        on_all_cores(
-            lambda at: ranks.codes[at].take(rows, out=codes[at], mode="clip"),
-            range(len(codes)),
-            len(rows),
-        )
+        codes = ranks.codes
+        bins = np.empty((codes.shape[1], len(in_bytes)), np.uint8)
         shifts, missing, last = (
             each[in_bytes, None].astype(codes.dtype) for each in (shift, n_codes, n_bins)
         )
-        for start in range(0, len(rows), _BLOCK_ROWS):
+        for start in range(0, len(bins), _BLOCK_ROWS):
             block = codes[in_bytes, start : start + _BLOCK_ROWS]
             bins[start : start + _BLOCK_ROWS] = np.where(block == missing, last, block >> shifts).T
 
         stand_ins = [
-            typical_code(*each, data.weights) if problem.is_monotone else 0
-            for each in zip(data.schema.columns, ranks.codes, strict=True)
+            typical_code(column, ranks.of_column(at), data.weights) if problem.is_monotone else 0
+            for at, column in enumerate(data.schema.columns)
         ]
         fields = {
             "n_codes": n_codes,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.conditions import bins_going_left, condition_of
 from bcart_jax._model.shape_priors import shape_prior
-from bcart_jax._search.short.conversion import Converted, convert
+from bcart_jax._search.short.conversion import Converted, convert_alone
 from bcart_jax._search.short.drafts import Draft, Split
 from bcart_jax._search.short.given_trees import is_allowed
 from bcart_jax._search.short.positions import is_under, moved, outside, with_sides_swapped
@@ -29,7 +29,6 @@ class Competitor(NamedTuple):
     rule: str  # of its first branch
     loss: float
     tree: FittedTree  # with that rule, on columns that have their own cuts
-    codes: NDArray[np.uint16]  # of the column, among those cuts
 
 
 class NodeSearch(Search):
@@ -46,8 +45,8 @@ def nearest_competitors(space: Space, best: Converted) -> pd.DataFrame:
     """By split: the other columns that divide its rows best, each against its own rule alone."""
     splits, names, rows = dict(best.draft.splits()), best.tree.domain.schema.names, []
     nodes = {node.position: node.id for node in best.tree.nodes if node.children}
-    alone = [(Draft.of(outside(splits, at) | {at: splits[at]}), 0) for at in nodes]
-    for (at, node), own in zip(nodes.items(), convert(space, alone)[1], strict=True):
+    alone = [Draft.of(outside(splits, at) | {at: splits[at]}) for at in nodes]
+    for (at, node), own in zip(nodes.items(), convert_alone(space, alone), strict=True):
         pruned, loss = Draft.of(outside(splits, at)), loss_of(space, own.tree)
         for each in competitors(space, pruned, at, [splits[at].column], _LISTED):
             rows.append((node, names[each.column], each.rule, change_in(each.loss, loss)))
@@ -61,11 +60,13 @@ def competitors(
     """The best first. A column is left out if none of its rules gives a tree that is allowed."""
     splits, sides = dict(draft.splits()), sides_at(space, draft, position)
     below = moved(splits, position, 1)
-    search = search_under(space, draft, position, barred, len(below) + 2)
-    stumps = search.stumps_above(below, most)
+    search = search_under(space, draft, position, (), len(below) + 2)
+    stumps = search.stumps_above(below, most + len(barred))
     drafts, weights = [], space.repeats.counts * space.repeats.weights
     for stump in stumps:
         split = dict(stump.splits())[1]
+        if split.column in barred:
+            continue
         own, swaps = splits | {position: split}, [False]
         if len(below) > 1:
             shared = add_up(weights, None, sides, route(space.table, stump))[:2, :2]
@@ -73,15 +74,15 @@ def competitors(
                 shared, space.problem.data.schema.columns[split.column].categorical
             )
         for is_swapped in swaps:
-            drafts.append((Draft.of(with_sides_swapped(own, position) if is_swapped else own), 0))
-    problem, converted = convert(space, drafts)
-    trees = [each.tree for each in converted if is_allowed(problem, each.tree)]
+            drafts.append(Draft.of(with_sides_swapped(own, position) if is_swapped else own))
+    trees = [
+        own.tree for own in convert_alone(space, drafts) if is_allowed(space.problem, own.tree)
+    ]
     found: dict[int, Competitor] = {}
     for loss, tree in sorted(((loss_of(space, tree), tree) for tree in trees), key=lambda x: x[0]):
         column = int(to_splits(tree.tree)[position].column)
-        if column not in found:
-            rule = first_branch(tree, position)
-            found[column] = Competitor(column, rule, loss, tree, problem.data.codes[column])
+        if column not in found and len(found) < most:
+            found[column] = Competitor(column, first_branch(tree, position), loss, tree)
     return list(found.values())
 
 

@@ -1,11 +1,12 @@
 """The search's drafts as trees like any other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bcart_jax._data import Schema
 from bcart_jax._fitted import Domain, FittedTree
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.short.drafts import Draft
@@ -34,7 +35,25 @@ def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem,
 
     The problem that is returned has the trees' cuts among its columns' own.
     """
+    schema, converted = _read(space, drafts)
+    data = space.problem.data
+    codes = data.codes.copy()
+    for position, (old, new) in enumerate(zip(data.schema.columns, schema.columns, strict=True)):
+        if new is not old:
+            codes[position] = space.ranks.encode(position, new)
+    problem = replace(space.problem, data=replace(data, schema=schema, codes=codes))
+    return problem, converted(Domain.of(problem))
 
+
+def convert_alone(space: Space, drafts: Sequence[Draft]) -> list[Converted]:
+    """Fitted to the table, which is spared a copy under their cuts."""
+    schema, converted = _read(space, [(draft, 0) for draft in drafts])
+    return converted(replace(Domain.of(space.problem), schema=schema, sample=None))
+
+
+def _read(
+    space: Space, drafts: Sequence[tuple[Draft, int]]
+) -> tuple[Schema, Callable[[Domain], list[Converted]]]:
     def read(given: tuple[Draft, int]) -> tuple[dict[int, Span], NDArray[np.float64]]:
         draft, sample = given
         (leaves, spans), padding = _leaves_and_spans(space, draft), padding_for(draft.n_leaves)
@@ -42,13 +61,12 @@ def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem,
         return spans, sums
 
     found = space.on_all_cores(read, drafts)
-    data, indices = space.ranks.with_cuts(
-        space.problem.data,
+    schema, indices = space.ranks.with_cuts(
+        space.problem.data.schema,
         {span for spans, _ in found for span in spans.values()},
         {Span(column, cut, cut) for column, cut, *_ in space.table.columns.top.values()},
     )
-    problem = replace(space.problem, data=data)
-    domain, masks, converted = Domain.of(problem), problem.model.rules.level_masks, []
+    masks, fitted = space.problem.model.rules.level_masks, []
     for (draft, _), (spans, sums) in zip(drafts, found, strict=True):
         rules = {
             position: make_rule(
@@ -59,9 +77,11 @@ def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem,
             )
             for position, (column, _, missing_left, subset) in draft.splits()
         }
-        tree = from_splits(rules, sums.shape[-1], masks.shape[-1])
-        converted.append(Converted(FittedTree(domain, tree, sums), draft, space.table))
-    return problem, converted
+        fitted.append((from_splits(rules, sums.shape[-1], masks.shape[-1]), sums, draft))
+    return schema, lambda domain: [
+        Converted(FittedTree(domain, tree, sums), draft, space.table)
+        for tree, sums, draft in fitted
+    ]
 
 
 def _leaves_and_spans(space: Space, draft: Draft) -> tuple[NDArray[np.uint8], dict[int, Span]]:

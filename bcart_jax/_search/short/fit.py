@@ -51,20 +51,11 @@ def default_resamples(problem: Problem) -> int:
 
 
 def fit_short_tree(
-    problem: Problem,
-    ranks: Ranks,
-    *,
-    loss: str,
-    resamples: int,
-    seed: int,
-    device: str | None,
-    max_time: float | None,
-    verbose: bool = False,
+    space: Space, device: str | None, max_time: float | None, verbose: bool = False
 ) -> ShortTree:
-    space = Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
     trees = search_trees(space, device, max_time, verbose)
     best = trees.by_size[trees.found.modal_size - 1]
-    inference = Inference(trees.problem, ranks, space.repeats)
+    inference = Inference(trees.problem, space.ranks, space.repeats)
     tree, fields = shown_fields(inference, best)
     short = describe_trees(space, trees, best, fields["leaf_values"])
     others = [each.tree for each in trees.resampled.values()]
@@ -149,7 +140,7 @@ def stability_of(
     fixed: Collection[int] = (),
 ) -> Support:
     """No resample had a say in the splits at the `fixed` positions."""
-    twins = find_twins(problem, tree, ranks.codes)
+    twins = find_twins(problem, tree, ranks)
     if not resampled:
         unknown = np.full(len(twins), math.nan)
         return Support(unknown, unknown, np.full((len(twins), 3), -1), twins)

@@ -26,7 +26,7 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
     """
     repeats, seen, held = space.repeats, np.zeros(space.table.n_rows), []
     for shares in (_held(space, sample) for sample in folds):
-        held.append((own := np.flatnonzero(shares), shares[own]))
+        held.append((own := np.flatnonzero(shares).astype(np.int32), shares[own]))
         seen += shares
     if np.sum(seen * repeats.counts) < 2:
         return np.full((n_sizes, len(COLUMNS)), math.nan)
@@ -35,8 +35,9 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
         design = design.take(rows := np.flatnonzero(seen))
     for own, shares in held:
         shares /= seen[own]
+    del seen
 
-    @functools.lru_cache(max(1, _KEPT_LOSSES // len(seen)))
+    @functools.lru_cache(max(1, _KEPT_LOSSES // space.table.n_rows))
     def plain(size: int) -> Floats:
         losses = np.zeros(len(repeats.rows))
         for by_size, (own, shares) in zip(folds.values(), held, strict=True):
@@ -73,14 +74,14 @@ def calibration_from(
 
 def _held(space: Space, sample: int) -> Floats:
     """The share of each distinct row."""
-    return 1 - space.samples[sample] / space.samples[0]
+    return 1 - space.samples.compact(sample) / space.samples[0]
 
 
 def _nearest(by_size: Mapping[int, Converted], size: int) -> Converted:
     return by_size[max(own for own in by_size if own <= size)]
 
 
-def row_losses(space: Space, fitted: Converted, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+def row_losses(space: Space, fitted: Converted, rows: NDArray[np.integer]) -> Floats:
     problem, leaf, own = space.problem, space.leaf, space.repeats.rows[rows]
     features = None if problem.features is None else problem.features[:, own]
     parameters = leaf.complete_parameters(fitted.tree.sums[:, None, : fitted.tree.n_leaves])

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bcart_jax._data import MISSING, Column, TrainingData
+from bcart_jax._data import MISSING, Column, Schema, TrainingData
 from bcart_jax._data.cuts import Edge, round_edge
 from bcart_jax._data.tables import Table
 from bcart_jax._data.vectors import Vector
@@ -22,6 +22,9 @@ class Gaps(NamedTuple):
 
     below: Vector
     above: Vector
+
+    def bin_of(self, column: Column, rank: int) -> int:
+        return int(column.encode(_holding(self.below, self.below.values[rank : rank + 1]))[0])
 
     def edge(self, first: int, last: int) -> Edge:
         ends = np.array(
@@ -45,6 +48,7 @@ class Ranks:
     codes: NDArray[np.unsignedinteger]  # [columns, rows], in 16 bits if those suffice
     n_codes: NDArray[np.int32]
     gaps: Mapping[int, Gaps]  # of each column whose cuts may move
+    places: NDArray[np.int32] | None = None  # of the table's rows, if `codes` hold others
 
     @classmethod
     def of(cls, data: TrainingData, fixed: Collection[int] = ()) -> Self:
@@ -72,38 +76,57 @@ class Ranks:
         is_wide = n_codes.max(initial=0) >= MISSING
         return cls(codes if is_wide else codes.astype(np.uint16, copy=False), n_codes, gaps)
 
+    def of_distinct(self, rows: NDArray[np.intp], places: NDArray[np.int32]) -> Self:
+        """With the codes of those rows alone, in their order, so that a long table has one copy."""
+        codes = np.empty((len(self.codes), len(rows)), self.codes.dtype)
+        on_all_cores(
+            lambda at: self.codes[at].take(rows, out=codes[at], mode="clip"),
+            range(len(codes)),
+            len(rows),
+        )
+        return replace(self, codes=codes, places=places)
+
+    def of_column(self, position: int) -> NDArray[np.unsignedinteger]:
+        """For the table's rows."""
+        codes = self.codes[position]
+        return codes if self.places is None else codes.take(self.places)
+
     def rank_of(self, data: TrainingData, column: int, cut: int) -> int:
         """The cut among the ranks that divides the rows as one of the data's does."""
         if column not in self.gaps and data.schema.columns[column].n_bins == self.n_codes[column]:
             return cut
-        return int(self.codes[column].max(initial=0, where=data.codes[column] <= cut))
+        return int(self.of_column(column).max(initial=0, where=data.codes[column] <= cut))
 
     def with_cuts(
-        self, data: TrainingData, spans: Collection[Span], given: Collection[Span] = ()
-    ) -> tuple[TrainingData, dict[Span, int]]:
-        """The data with a round cut in each span, and the index there of each.
+        self, schema: Schema, spans: Collection[Span], given: Collection[Span] = ()
+    ) -> tuple[Schema, dict[Span, int]]:
+        """The columns with a round cut in each span, and the index there of each.
 
         In the spans that the user has `given`, the data's own cut stays.
         """
-        columns, codes = list(data.schema.columns), data.codes.copy()
+        columns = list(schema.columns)
         indices = {span: span.first for span in spans}
         for position in self.gaps.keys() & {span.column for span in spans}:
             gaps, own = self.gaps[position], [span for span in spans if span.column == position]
-            bins, old = columns[position].encode(gaps.below), columns[position].edges
+            column, old = columns[position], columns[position].edges
             added = {
-                span: old[bins[span.first]] if span in given else gaps.edge(*span[1:])
+                span: old[gaps.bin_of(column, span.first)]
+                if span in given
+                else gaps.edge(*span[1:])
                 for span in own
-                if span.last + 1 < len(bins)
+                if span.last + 1 < len(gaps.below.values)
             }
             edges = tuple(sorted({*old, *added.values()}))
             columns[position] = replace(columns[position], edges=edges)
-            by_rank = np.append(columns[position].encode(gaps.below), np.uint16(MISSING))
-            codes[position] = by_rank[self.codes[position]]
             places = {edge: index for index, edge in enumerate(edges)}
             for span in own:
                 indices[span] = places[added[span]] if span in added else len(edges)
-        schema = replace(data.schema, columns=tuple(columns))
-        return replace(data, schema=schema, codes=codes), indices
+        return replace(schema, columns=tuple(columns)), indices
+
+    def encode(self, position: int, column: Column) -> NDArray[np.uint16]:
+        """The table's codes, for a column whose cuts may move and are now those."""
+        by_rank = np.append(column.encode(self.gaps[position].below), np.uint16(MISSING))
+        return by_rank[self.of_column(position)]
 
 
 def _ranked(column: Column, vector: Vector) -> tuple[Gaps, NDArray[np.intp] | None] | None:

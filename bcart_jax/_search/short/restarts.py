@@ -1,39 +1,27 @@
 """Runs the searches: restarts on the table until they agree, and one on each resample and fold."""
 
-import ctypes
 import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from bcart_jax._model.top_splits import prefixes
 from bcart_jax._notices import notify
 from bcart_jax._search.short.card import Card, CardError, card_for
 from bcart_jax._search.short.drafts import Draft
-from bcart_jax._search.short.samples import Samples
-from bcart_jax._search.short.search import NEGLIGIBLE, Limits, Search, Stopped
+from bcart_jax._search.short.plans import RESTART_JOBS, LongPlan, Plan
+from bcart_jax._search.short.search import NEGLIGIBLE, Search, Stopped
 from bcart_jax._search.short.space import Space
-from bcart_jax._search.short.table import SearchTable
 from bcart_jax._search.short.workers import Workers, is_remote, n_threads
 
 RESTARTS = 4
-# A round's effort is counted in jobs, for each leaf of about the modal size.
-_RESTART_JOBS, _FOLD_JOBS, _PILOT_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 4
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
-_MOST_FOR_EVERY_SIZE = (
-    16  # With more leaves, restarts leave the smaller trees to the pooled search.
-)
 # The error has wide plateaus, so its restarts go on for longer, above all where scans are cheap.
 _ROUNDS_FOR_ERROR, _MOST_PATIENCE, _CELLS_FOR_PATIENCE = 40, 8, 30_000
-_PILOTS, _POLISHED, _POLISHED_AT_END = 24, 3, 16
-_SCOUTED_ROWS, _CLOSE_TREES = 12_000, 6  # of a long table
-# Under resampling, two trees' weights drift apart by about the root of half their gain.
-_REACH = 2.0
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
 _RESAMPLES_BEFORE_FOLDS = 10  # so that a time limit leaves some of each
 _SECONDS_BEFORE_PROGRESS = 2.0
@@ -52,79 +40,6 @@ class Found(NamedTuple):
     back_end: str
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """How each sample is searched. Its searches depend on nothing else, wherever they run."""
-
-    table: SearchTable
-    samples: Samples
-    effort: float
-    deadline: float
-    shared: Sequence[Draft] = ()  # good trees of other samples, for the resamples to try
-    card: Card | None = None
-
-    def open(self, sample: int, restart: int, is_cancelled: ctypes.c_int32) -> Search:
-        seed, limits = (self.samples.seed, 1, sample, restart), Limits(self.deadline, is_cancelled)
-        is_hard = self.table.is_long or self.table.fields["most_leaves"] > _MOST_FOR_EVERY_SIZE
-        every_size = sample not in self.samples.resamples and not (restart and is_hard)
-        return Search(self.table, self.samples[sample], seed, every_size, limits, self.card)
-
-    def explore(self, search: Search, jobs_per_leaf: int) -> None:
-        modal, table = search.modal, self.table
-        leaves = min(table.fields["most_leaves"], modal.n_leaves + 2 if modal else 0)
-        cost = table.leaf.step_cost if table.is_scored_in_jax else 1
-        per_leaf = min(jobs_per_leaf, max(_PILOT_JOBS, jobs_per_leaf * self.effort))
-        jobs = math.ceil(per_leaf * leaves / math.sqrt(cost))
-        if table.is_long and jobs:
-            scout = search.scout(_SCOUTED_ROWS)
-            scout.start()
-            scout.explore(jobs)
-            search.adopt([*scout.by_size, *scout.runners_up], _POLISHED)
-            jobs = jobs * _SCOUTED_ROWS // table.n_rows
-        search.explore(jobs)
-
-    def pilot(self, sample: int, is_cancelled: ctypes.c_int32) -> Draft | None:
-        """A resample's first tree, which is offered to them all."""
-        with suppress(Stopped):
-            search = self.open(sample, 1, is_cancelled)
-            search.start()
-            self.explore(search, _PILOT_JOBS)
-            return search.modal
-        return None
-
-    def __call__(self, sample: int, is_cancelled: ctypes.c_int32) -> tuple[int, list[Draft]] | None:
-        """The modal size and the trees of a resample or a fold, unless it was cut short."""
-        if time.time() > self.deadline:
-            return None
-        with suppress(Stopped):
-            search = self.open(sample, 0, is_cancelled)
-            if sample in self.samples.folds:
-                # It learns nothing from other samples, which hold the rows that it is judged on.
-                search.start()
-                self.explore(search, _FOLD_JOBS)
-            elif self.table.is_long:
-                search.start(tree=self.shared[0])
-                search.adopt(self.shared, min(len(self.shared) - 1, 2))
-                search.explore(0)
-            else:
-                search.start()
-                search.adopt(self.shared, _POLISHED)
-                self.explore(search, _RESAMPLE_JOBS)
-            if (modal := search.modal) is None:
-                return 0, []
-            trees = self.every_size(search) if sample in self.samples.folds else [modal]
-            return modal.n_leaves, search.tidied(trees)
-        return None
-
-    def every_size(self, search: Search) -> list[Draft]:
-        """Up to the first size that has none. Parts of the fixed top stand in for the smallest."""
-        trees = [Draft.of(splits) for splits in prefixes(self.table.columns.top)[:-1]]
-        for tree in search.by_size:
-            if tree.n_leaves == len(trees) + 1:
-                trees.append(tree)
-        return trees
-
-
 def search_all(space: Space, device: str | None, max_time: float | None, verbose: bool) -> Found:
     started, limit = time.time(), math.inf if max_time is None else max_time
     try:
@@ -139,7 +54,8 @@ def _search_on(
     card: Card | None, space: Space, started: float, limit: float, verbose: bool
 ) -> Found:
     samples = space.samples
-    plan = _Plan(space.table, samples, space.effort, started + limit, card=card)
+    kind = LongPlan if space.table.is_long else Plan
+    plan = kind(space.table, samples, space.effort, started + limit, card)
     first = replace(plan, deadline=started + limit * (_SHARE_OF_TIME if samples.resamples else 1))
     least_rounds, most_rounds = _rounds(space)
     resamples = list(samples.resamples)
@@ -149,21 +65,14 @@ def _search_on(
     threads = card.n_searches if card else n_threads(space.table.n_rows)
     with Workers(threads) as workers, _progress(verbose, others) as advance:
         restarts = _Restarts(space, first, workers)
-        pilots = [
-            functools.partial(first.pilot, sample, workers.is_cancelled)
-            for sample in resamples[: 0 if space.table.is_long else _PILOTS]
-        ]
-        piloted = restarts.begin(least_rounds, pilots)
+        firsts = resamples[: plan.n_pilots]
+        pilots = [functools.partial(first.pilot, at, workers.is_cancelled) for at in firsts]
+        piloted = zip(firsts, restarts.begin(least_rounds, pilots), strict=True)
         advance()
         # Resamples are offered the table's tree, and would seldom find one that came later.
-        was_late = restarts.was_late
-        restarts.settle(most_rounds)
-        restarts.was_late = was_late  # It gets more time below.
-        restarts.go_on_until(plan.deadline)
-        rivals = restarts.close_trees() if space.table.is_long else filter(None, piloted)
-        shared = _distinct([restarts.modal, *rivals])
-        shared = shared[: _CLOSE_TREES if space.table.is_long else None]
-        plan = replace(plan, shared=shared, card=None if is_remote() else card)
+        restarts.settle(most_rounds, until=plan.deadline)
+        plan = replace(plan, piloted={at: tree for at, tree in piloted if tree})
+        plan = replace(plan, shared=restarts.to_share(plan), card=None if is_remote() else card)
         results = workers.spread(plan, others, advance)
         found = {at: own for at, own in zip(others, results, strict=True) if own and own[1]}
         chosen = {at: found[at][1][0] for at in resamples if at in found}
@@ -195,7 +104,7 @@ def _rounds(space: Space) -> tuple[int, int]:
 class _Restarts:
     """No restart learns from another. One more search pools what they all find."""
 
-    def __init__(self, space: Space, plan: _Plan, workers: Workers) -> None:
+    def __init__(self, space: Space, plan: Plan, workers: Workers) -> None:
         self._space, self._plan, self._workers, self.was_late = space, plan, workers, False
         self._pooled, *self._searches = workers.run(
             functools.partial(plan.open, 0, restart, workers.is_cancelled)
@@ -218,7 +127,7 @@ class _Restarts:
         def begin(search: Search) -> None:
             search.start()
             for _ in range(rounds):
-                self._plan.explore(search, _RESTART_JOBS)
+                self._plan.explore(search, RESTART_JOBS)
 
         tasks: list[Callable[[], Any]] = [functools.partial(self._pooled.start, always=True)]
         tasks += (functools.partial(self._in_time, begin, search) for search in self._searches)
@@ -226,39 +135,35 @@ class _Restarts:
         self._pool()
         return found
 
-    def go_on_until(self, deadline: float) -> None:
+    def settle(self, most_rounds: int, until: float) -> None:
+        """If time runs out, it may go on later, `until` then."""
+        was_late = self.was_late
+        self._agree(most_rounds)
+        self.was_late = was_late
         for search in (self._pooled, *self._searches):
-            search.limits = search.limits._replace(deadline=deadline)
+            search.limits = search.limits._replace(deadline=until)
 
-    def end(self, trees: list[Draft], most_rounds: int) -> None:
+    def end(self, resampled: list[Draft], most_rounds: int) -> None:
         def polish(search: Search) -> None:
-            is_long = self._plan.table.is_long
-            search.adopt(
-                _distinct(trees) if is_long else trees, _POLISHED if is_long else _POLISHED_AT_END
-            )
-            self._plan.explore(search, _RESTART_JOBS)
+            self._plan.learn_from(search, resampled)
+            self._plan.explore(search, RESTART_JOBS)
 
         self._run(polish, [self._pooled])
-        self.settle(most_rounds)
+        self._agree(most_rounds)
 
-    def settle(self, most_rounds: int) -> None:
+    def _agree(self, most_rounds: int) -> None:
         while self._rounds < most_rounds:
             # Two restarts can share a poor tree by chance, so at first more are asked for.
             wanted = 2 + (self._rounds < most_rounds // 2) * (1 + self._space.by_error)
             if self.agreeing >= wanted or self.was_late:
                 break
             behind = [search for search in self._searches if not self._agrees(search)]
-            self._run(lambda search: self._plan.explore(search, _RESTART_JOBS), behind)
+            self._run(lambda search: self._plan.explore(search, RESTART_JOBS), behind)
             self._pool()
             self._rounds += 1
 
-    def close_trees(self) -> list[Draft]:
-        """Those that a resample could put first, the best first."""
-        best, searches = self.modal, (self._pooled, *self._searches)
-        gain = best.weight - min((tree.weight for tree in self._pooled.by_size), default=0)
-        least = best.weight - _REACH * math.sqrt(max(gain, 0) + 4)
-        trees = [tree for own in searches for tree in (*own.by_size, *own.runners_up)]
-        return sorted((t for t in trees if t.weight >= least), key=lambda tree: -tree.weight)
+    def to_share(self, plan: Plan) -> list[Draft]:
+        return plan.to_share(self.modal, [self._pooled, *self._searches])
 
     def tidied(self) -> list[Draft]:
         return self._pooled.tidied(self._plan.every_size(self._pooled) or [self.modal])
@@ -296,12 +201,6 @@ class _Restarts:
 
 def _rounding(value: float) -> float:
     return 1e-6 + 1e-10 * abs(value)
-
-
-def _distinct(trees: Sequence[Draft]) -> list[Draft]:
-    """The first tree of each outline."""
-    outlines = [tree.outline for tree in trees]
-    return [trees[outlines.index(outline)] for outline in dict.fromkeys(outlines)]
 
 
 @contextmanager

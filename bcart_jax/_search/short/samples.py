@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bcart_jax._data.design import Design, totals_by
+from bcart_jax._data.design import Design, times_drawn, totals_by
 from bcart_jax._model.problem import Problem
 from bcart_jax._search.greedy.rows import row_keys
 from bcart_jax._search.short.ranks import Ranks
@@ -28,6 +28,7 @@ class Repeats:
     """
 
     rows: NDArray[np.intp]  # one of the problem's rows for each
+    places: NDArray[np.int32]  # by the problem's row: which of them it is
     statistics: Floats  # [statistic, rows] of one repeat, the weight first
     design: Design  # of these rows. Its counts are whole, and its only clusters are groups
 
@@ -58,7 +59,8 @@ class Repeats:
         statistics[1:] = unweighted[rows].T
         statistics *= of_one_repeat(whole[:, 0])[rows].clip(2.0**-10)
         statistics *= problem.model.units[:, None]
-        return cls(rows, statistics, Design(design.kind, weights, observed, groups, strata))
+        design = Design(design.kind, weights, observed, groups, strata)
+        return cls(rows, merged.astype(np.int32), statistics, design)
 
     @property
     def counts(self) -> Floats:
@@ -95,25 +97,33 @@ class Samples:
         return vars(self) | {"_kept": {}}
 
     def __getitem__(self, index: int) -> Floats:
+        return self.compact(index).astype(np.float64, copy=False)
+
+    def compact(self, index: int) -> NDArray[Any]:
+        """In bytes, if those suffice. It is not to be changed."""
         if not index:
             return self.design.counts
         if index in self._kept:
-            return self._kept[index].astype(np.float64)
+            return self._kept[index]
         counts = self._draw(index)
         small = counts.astype(np.uint8)
-        kept = small if np.array_equal(small, counts) else counts.copy()
-        if kept.nbytes * (len(self._kept) + 1) <= _KEPT_BYTES:
-            self._kept[index] = kept
+        counts = small if np.array_equal(small, counts) else counts
+        if counts.nbytes * (len(self._kept) + 1) <= _KEPT_BYTES:
+            self._kept[index] = counts
         return counts
 
-    def _draw(self, index: int) -> Floats:
+    def _draw(self, index: int) -> NDArray[Any]:
         design = self.design
         if index in self.folds:
             held = design.folds(_FOLDS, np.random.default_rng([self.seed, 0]), self._classes)
             share = next(itertools.islice(held, index - self.folds.start, None))
             return design.counts - np.rint(design.counts * share)
-        counts = design.resample(np.random.default_rng([self.seed, 0, index]))
-        counts *= design.counts
+        rng, n_rows = np.random.default_rng([self.seed, 0, index]), len(design.counts)
+        if design.clusters is None and design.strata is None and design.n_units == n_rows:
+            counts: NDArray[Any] = times_drawn(n_rows, n_rows, rng)
+        else:
+            counts = design.resample(rng)
+            counts *= design.counts
         if self.are_sets:
             return np.ceil(counts).clip(max=1)
         return counts.round(6, counts) if design.n_units > len(counts) else counts

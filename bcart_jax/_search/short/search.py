@@ -1,6 +1,7 @@
 """One search of one sample, which `cpp/search/short/search.h` makes and documents."""
 
 import ctypes
+import hashlib
 import itertools
 import math
 import time
@@ -42,14 +43,14 @@ class Search:
     def __init__(
         self,
         table: SearchTable,
-        counts: Floats,
+        counts: NDArray[Any],
         seed: Sequence[int] = (0,),
         every_size: bool = False,
         limits: Limits | None = None,
         card: Card | None = None,
     ) -> None:
         self.limits, self._card = limits or Limits(), card
-        self._seed, self._every_size, self._n_scouts = seed, every_size, itertools.count(1)
+        self._seed, self._n_scouts = seed, itertools.count(1)
         self._errors: list[BaseException] = []
         self._most_words = MOST_LEAVES * MOST_LEAVES * (4 + table.fields["words"])
         sample = table.sample(counts)
@@ -59,7 +60,7 @@ class Search:
             score = SCORE(_guarded(in_jax, self._errors))
             callbacks["score"] = ctypes.cast(score, ctypes.c_void_p)
         settings = layout.Settings(
-            seed=int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1),
+            seed=int.from_bytes(hashlib.blake2b(b"%d," * len(seed) % tuple(seed)).digest()[:7]),
             every_size=every_size,
             scans_densely=every_size or table.n_rows <= _ROWS_FOR_DENSE_SCANS,
             negligible=NEGLIGIBLE * (0.1 if every_size else 1) * table.is_long,
@@ -70,13 +71,13 @@ class Search:
         self._check(call("bcart_short_open", *structures, ctypes.byref(self._handle)))
         weakref.finalize(self, load_library().bcart_short_close, self._handle)
 
-    def scout(self, n_rows: int) -> "Search":
+    def scout(self, n_rows: int, every_size: bool) -> "Search":
         """A new search of some of the sample's rows, which are others each time."""
         table, sample, seed = *self._held[:2], (*self._seed, next(self._n_scouts))
         start = np.random.default_rng(seed).integers(table.n_rows - n_rows + 1)
         counts = array_at(sample.counts, (table.n_rows,), np.int32)[start : start + n_rows]
         part = table.part(slice(start, start + n_rows))
-        return Search(part, counts * sample.grain, seed, self._every_size, self.limits)
+        return Search(part, counts * sample.grain, seed, every_size, self.limits)
 
     def start(self, always: bool = False, tree: Draft | None = None) -> None:
         self._call("start", always, tree and tree.code)
@@ -119,7 +120,7 @@ class Search:
         described = np.zeros(MOST_LEAVES, layout.DESCRIPTION)
         packed, found, start = np.empty(self._most_words, np.int32), [], 0
         self._call("trees", True, wanted, *_packed(given), described, packed)
-        for n_leaves, n_words, *rest in described[described["f0"] > 0].tolist():
+        for n_leaves, n_words, *rest in described[: np.count_nonzero(described["f0"])].tolist():
             found.append(Draft(packed[start : start + n_words].tobytes(), n_leaves, *rest))
             start += n_words
         return found

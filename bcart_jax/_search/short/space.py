@@ -41,7 +41,8 @@ class Space:
         samples = Samples(
             repeats.design, resamples, with_folds, seed, leaf.takes_rows_once, classes
         )
-        columns = Columns.of(problem, ranks, repeats.rows, _bin_bits(leaf, repeats))
+        ranks = ranks.of_distinct(repeats.rows, repeats.places)
+        columns = Columns.of(problem, ranks, _bin_bits(leaf, repeats))
         table = SearchTable.of(problem, ranks, repeats, columns, loss)
         return cls(problem, ranks, repeats, samples, loss, _linearised(table, repeats))
 

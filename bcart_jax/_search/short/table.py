@@ -105,7 +105,7 @@ class SearchTable:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "native"}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def n_rows(self) -> int:
@@ -113,7 +113,6 @@ class SearchTable:
 
     @property
     def is_long(self) -> bool:
-        """If so, trials are made on parts of the rows, and only their best trees meet them all."""
         return self.n_rows > _LONG_ROWS
 
     @property
@@ -159,9 +158,18 @@ class SearchTable:
             cluster_rows=first,
         )
 
-    def sample(self, counts: Floats) -> ctypes.Structure:
+    def sample(self, counts: NDArray[Any]) -> ctypes.Structure:
+        """The table's own rows are read once, for all the restarts."""
+        fields = self._own_sample if counts is self.counts else self._sample_fields(counts)
+        return layout.Sample(**fields)
+
+    @cached_property
+    def _own_sample(self) -> dict[str, Any]:
+        return self._sample_fields(self.counts)
+
+    def _sample_fields(self, counts: NDArray[Any]) -> dict[str, Any]:
         whole, grain = counts.astype(np.int32), 1.0
-        if not np.array_equal(whole, counts):
+        if counts.dtype.kind == "f" and not np.array_equal(whole, counts):
             grain = max(_GRAIN, 2.0 ** np.ceil(np.log2(counts.max()) - 30))
             whole = np.rint(counts / grain).astype(np.int32)
             counts = whole * grain
@@ -170,14 +178,14 @@ class SearchTable:
             added = [np.einsum("i,i", own, counts) / 2 for own in shared.by_row]
             shape, base = shared.shape + added[0], shared.rate + added[1]
         first = self.cluster_rows
-        return layout.Sample(
-            counts=whole,
-            grain=grain,
-            cluster_repeats=None if first is None else counts[first] / self.counts[first],
-            error_rate=self.error_rate,
-            shape=shape,
-            base=base,
-        )
+        return {
+            "counts": whole,
+            "grain": grain,
+            "cluster_repeats": None if first is None else counts[first] / self.counts[first],
+            "error_rate": self.error_rate,
+            "shape": shape,
+            "base": base,
+        }
 
 
 def excess_costs(problem: Problem) -> Floats | None:
@@ -215,7 +223,9 @@ def _family(score: Score, statistics: Statistics, total_weight: float) -> _Famil
         weights, prior = np.arange(int(1.25 * total_weight) + 2), constants[0]
         if score.family == "mean":
             widened = np.maximum(weights + prior, 1e-300)
-            tabulated = np.array([np.log(prior / widened) / 2 if prior else 0 * weights, 0.5 / widened])
+            tabulated = np.array(
+                [np.log(prior / widened) / 2 if prior else 0 * weights, 0.5 / widened]
+            )
         elif np.all(sums.units == 1):
             priors = prior * np.array([[1], [len(score.sums)]])
             tabulated = gammaln(weights + priors) if prior else xlogy(weights, weights) + priors
