@@ -20,8 +20,9 @@ from bcart_jax._search.short.workers import Workers, is_remote, n_threads
 
 RESTARTS = 4
 _LEAST_ROUNDS, _MOST_ROUNDS = 2, 10
-# The error has wide plateaus, so its restarts go on for longer, above all where scans are cheap.
-_ROUNDS_FOR_ERROR, _MOST_PATIENCE, _CELLS_FOR_PATIENCE = 40, 8, 30_000
+# Restarts go on for longer where scans are cheap, above all on the wide plateaus of the error.
+_MOST_PATIENCE, _CELLS_FOR_PATIENCE = 2, 400
+_ROUNDS_FOR_ERROR, _MOST_PATIENCE_FOR_ERROR, _CELLS_FOR_ERROR = 40, 8, 30_000
 _SHARE_OF_TIME = 0.4  # that the restarts may take first, if there are resamples
 _RESAMPLES_BEFORE_FOLDS = 10  # so that a time limit leaves some of each
 _SECONDS_BEFORE_PROGRESS = 2.0
@@ -93,12 +94,13 @@ def _search_on(
 
 def _rounds(space: Space) -> tuple[int, int]:
     """The fewest and the most that a restart makes."""
-    if not space.by_error:
-        return _LEAST_ROUNDS, _MOST_ROUNDS
     table = space.table
     cells = table.columns.fields["n_bins"].sum() * table.fields["n_binned"] + table.n_rows / 8
-    patience = min(max(round(_CELLS_FOR_PATIENCE / cells), 1), _MOST_PATIENCE)
-    return _LEAST_ROUNDS * patience, _ROUNDS_FOR_ERROR
+    if space.by_error:
+        patience = min(round(_CELLS_FOR_ERROR / cells), _MOST_PATIENCE_FOR_ERROR)
+        return _LEAST_ROUNDS * max(patience, 1), _ROUNDS_FOR_ERROR
+    patience = min(round(_CELLS_FOR_PATIENCE / cells), _MOST_PATIENCE)
+    return _LEAST_ROUNDS * (1 if table.is_scored_in_jax else max(patience, 1)), _MOST_ROUNDS
 
 
 class _Restarts:

@@ -13,9 +13,10 @@ constexpr double kRankTail = 2;       // A rule is passed over for those behind 
 // The odds of changing a node, of changing a fixed one, and of going into a last split, to each split below.
 constexpr double kStay = 2, kStayIfFixed = 0.01, kTwig = 0.2;
 
-// The odds of each change follow how often it improved on a tree, for the jobs that it took.
+// The odds of each change follow how often it improved on a tree, for the jobs that it took. A tree that has no
+// leaf to spare gains most from another order of its splits. Others may yet find columns that only act together.
 enum Change { kNudge, kInsert, kGoodColumn, kAnyColumn, kUsedColumn, kRotate, kLift, kLiftAndRegrow, kDrop, kChanges };
-constexpr double kOdds[kChanges] = {2, 2, 3, 1, 2, 3, 3, 2, 2};
+constexpr double kOdds[kChanges] = {2, 2, 3, 1, 2, 3, 3, 2, 2}, kOddsIfFull[kChanges] = {2, 2, 2, 0.4, 0.6, 4, 6, 4, 4};
 
 }  // namespace
 
@@ -138,7 +139,9 @@ int Search::ChooseSize() {
   std::vector<int> sizes;
   for (int size = 2; size < best().end(); ++size)
     if (best()[size].tree && (every_size_ || (size > modal && size <= modal + 3))) sizes.push_back(size);
-  return sizes.empty() ? best().end() - 1 : random_.OneOf(sizes);
+  if (sizes.empty()) return best().end() - 1;
+  const int size = random_.OneOf(sizes);
+  return every_size_ ? std::max(size, random_.OneOf(sizes)) : size;  // Small trees are soon right.
 }
 
 // Walks down the graph, mostly by the best rules, but at times by those that lag.
@@ -178,7 +181,8 @@ const Draft* Search::ChangeRoot(Node* node, const Draft* old, double guide) {
   std::vector<const Rule*> rules;
   CollectRules(old, rules);
   const Draft* leaf = drafts_.leaf();
-  switch (random_.ByOdds(kOdds, rules.size() > 1 ? kChanges : kRotate)) {
+  const bool is_full = !by_error() && Modal().tree->n_leaves == table_.most_leaves;
+  switch (random_.ByOdds(is_full ? kOddsIfFull : kOdds, rules.size() > 1 ? kChanges : kRotate)) {
     case kRotate:
       return changes_.Rotated(old);
     case kLift:
