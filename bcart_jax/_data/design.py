@@ -145,12 +145,12 @@ class Design:
         Without clusters, each of the rows' `classes` is dealt out evenly too.
         """
         draws, strata = self.draws, self._units.strata
-        order, places = rng.permutation(len(draws)), np.empty(len(draws), np.int32)
+        order, places = rng.permutation(len(draws)), np.empty(len(draws), np.int16)
         if classes is not None and self.clusters is None:
             order = order[classes[order].argsort(kind="stable")]
         if strata is not None:
             order = order[strata[order].argsort(kind="stable")]
-        places[order] = np.arange(len(draws)) % n_folds
+        places[order] = np.resize(np.arange(n_folds, dtype=np.int16), len(draws))
         repeated = np.flatnonzero(draws > 1)
         parted = rng.multinomial(draws[repeated].astype(np.int64), np.ones(n_folds) / n_folds)
 

@@ -257,8 +257,8 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         return Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
 
     def _search(self, space: Space) -> Self:
-        self._result_ = fit_short_tree(space, self.device, self.max_time, self.verbose)
-        self._rows, self._calibration_, self.validation_ = space.problem.data, None, None
+        self._result_, self._rows = fit_short_tree(space, self.device, self.max_time, self.verbose)
+        self._calibration_ = self.validation_ = None
         return self._finish(space.samples.seed)
 
     @property

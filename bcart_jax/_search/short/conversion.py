@@ -30,14 +30,17 @@ class Converted:
         return route(self.table, self.draft)
 
 
-def convert(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Problem, list[Converted]]:
+def convert(
+    space: Space, drafts: Sequence[tuple[Draft, int]], overwrites: bool = False
+) -> tuple[Problem, list[Converted]]:
     """From each draft, and the sample that gives its leaves' sums.
 
-    The problem that is returned has the trees' cuts among its columns' own.
+    The problem that is returned has the trees' cuts among its columns' own. If it
+    `overwrites` the codes of the space's problem, a long table is spared a copy.
     """
     schema, converted = _read(space, drafts)
     data = space.problem.data
-    codes = data.codes.copy()
+    codes = data.codes if overwrites else data.codes.copy()
     for position, (old, new) in enumerate(zip(data.schema.columns, schema.columns, strict=True)):
         if new is not old:
             codes[position] = space.ranks.encode(position, new)

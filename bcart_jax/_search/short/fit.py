@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bcart_jax._data import TrainingData
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.calibration import can_calibrate, training_errors
 from bcart_jax._fitted.events import LEVEL
@@ -52,8 +53,9 @@ def default_resamples(problem: Problem) -> int:
 
 def fit_short_tree(
     space: Space, device: str | None, max_time: float | None, verbose: bool = False
-) -> ShortTree:
-    trees = search_trees(space, device, max_time, verbose)
+) -> tuple[ShortTree, TrainingData]:
+    """With the data under its cuts, whose codes take the place of the space's own."""
+    trees = search_trees(space, device, max_time, verbose, overwrites=True)
     best = trees.by_size[trees.found.modal_size - 1]
     inference = Inference(trees.problem, space.ranks, space.repeats)
     tree, fields = shown_fields(inference, best)
@@ -67,7 +69,7 @@ def fit_short_tree(
         folds, errors = trees.by_fold, fields["errors"]
         fields["calibration"] = calibration_from(space, trees.problem, folds, tree.n_leaves, errors)
     has_time = others and not short.is_cut_short
-    return replace(
+    short = replace(
         short,
         **fields,
         by_size=by_size,
@@ -75,6 +77,7 @@ def fit_short_tree(
         resampled=together(others) if others else None,
         competitors=nearest_competitors(space, best) if has_time else None,
     )
+    return short, trees.problem.data
 
 
 def shown_fields(inference: Inference, shown: Converted) -> tuple[FittedTree, dict[str, Any]]:
@@ -91,12 +94,16 @@ def shown_fields(inference: Inference, shown: Converted) -> tuple[FittedTree, di
 
 
 def search_trees(
-    space: Space, device: str | None, max_time: float | None, verbose: bool = False
+    space: Space,
+    device: str | None,
+    max_time: float | None,
+    verbose: bool = False,
+    overwrites: bool = False,
 ) -> Trees:
     found = search_all(space, device, max_time, verbose)
     drafts = [(draft, 0) for draft in (*found.by_size.values(), *found.resamples.values())]
     drafts += [(draft, at) for at, by_size in found.folds.items() for draft in by_size.values()]
-    problem, in_order = convert(space, drafts)
+    problem, in_order = convert(space, drafts, overwrites)
     converted = iter(in_order)
     by_size = list(itertools.islice(converted, len(found.by_size)))
     resampled = {sample: next(converted) for sample in found.resamples}

@@ -16,7 +16,7 @@ from bcart_jax._search.short.space import Space
 
 Folds = Mapping[int, Mapping[int, Converted]]  # each training sample's trees, by size
 COLUMNS = "held_out_loss", "error", "behind", "behind_error"
-_KEPT_LOSSES = 1 << 25
+_KEPT_LOSSES = 1 << 24
 
 
 def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
@@ -25,19 +25,19 @@ def held_out_losses(space: Space, folds: Folds, n_sizes: int) -> Floats:
     Each has its standard error. The second is taken row by row, so its error is far smaller.
     """
     repeats, seen, held = space.repeats, np.zeros(space.table.n_rows), []
-    for shares in (_held(space, sample) for sample in folds):
-        held.append((own := np.flatnonzero(shares).astype(np.int32), shares[own]))
-        seen += shares
+    for sample in folds:
+        own = np.flatnonzero(shares := _held(space, sample)).astype(np.int32)
+        held.append((own, shares := shares[own]))
+        seen[own] += shares
     if np.sum(seen * repeats.counts) < 2:
         return np.full((n_sizes, len(COLUMNS)), math.nan)
     design, rows = replace(repeats.design, weights=repeats.weights * repeats.counts), None
     if not seen.all():
         design = design.take(rows := np.flatnonzero(seen))
-    for own, shares in held:
-        shares /= seen[own]
+    held = [(own, _once_if_alike(shares / seen[own])) for own, shares in held]
     del seen
 
-    @functools.lru_cache(max(1, _KEPT_LOSSES // space.table.n_rows))
+    @functools.lru_cache(_KEPT_LOSSES // space.table.n_rows)
     def plain(size: int) -> Floats:
         losses = np.zeros(len(repeats.rows))
         for by_size, (own, shares) in zip(folds.values(), held, strict=True):
@@ -75,6 +75,10 @@ def calibration_from(
 def _held(space: Space, sample: int) -> Floats:
     """The share of each distinct row."""
     return 1 - space.samples.compact(sample) / space.samples[0]
+
+
+def _once_if_alike(shares: Floats) -> Floats:
+    return shares[:1].copy() if (shares == shares[:1]).all() else shares
 
 
 def _nearest(by_size: Mapping[int, Converted], size: int) -> Converted:

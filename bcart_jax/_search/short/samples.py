@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 _MOST_REPEATS = 1 << 30
 _FOLDS = 5
-_KEPT_BYTES = 256 << 20  # Samples past that are drawn again whenever they are needed.
+_KEPT_BYTES = 128 << 20  # Resamples past that are drawn again whenever they are needed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ class Samples:
         counts = self._draw(index)
         small = counts.astype(np.uint8)
         counts = small if np.array_equal(small, counts) else counts
-        if counts.nbytes * (len(self._kept) + 1) <= _KEPT_BYTES:
+        if index in self.folds or counts.nbytes * (len(self._kept) + 1) <= _KEPT_BYTES:
             self._kept[index] = counts
         return counts
 
@@ -117,7 +117,8 @@ class Samples:
         if index in self.folds:
             held = design.folds(_FOLDS, np.random.default_rng([self.seed, 0]), self._classes)
             share = next(itertools.islice(held, index - self.folds.start, None))
-            return design.counts - np.rint(design.counts * share)
+            share *= design.counts
+            return np.subtract(design.counts, np.rint(share, share), share)
         rng, n_rows = np.random.default_rng([self.seed, 0, index]), len(design.counts)
         if design.clusters is None and design.strata is None and design.n_units == n_rows:
             counts: NDArray[Any] = times_drawn(n_rows, n_rows, rng)

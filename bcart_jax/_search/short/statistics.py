@@ -48,17 +48,16 @@ class Statistics:
         return table
 
     def _add(self, values: Floats) -> tuple[int, float]:
-        sizes = np.abs(values)
-        largest = float(values[sizes.argmax()])
+        largest = float(values[np.abs(values).argmax()])
         if not largest:
             return 0, 0.0
         shares = values / largest
         key = f"{np.einsum('i,i', shares, self._probe):.13g} {shares.sum():.13g}"
         if key not in self._places:
-            total = abs(largest) * float(np.einsum("i,i", np.abs(shares), self._counts))
-            is_whole = total < 2.0**_SUM_BITS and np.array_equal(values, np.rint(values))
+            total = abs(largest) * float(np.einsum("i,i", np.abs(shares, shares), self._counts))
+            is_whole = total < 2.0**_SUM_BITS and np.array_equal(values, np.rint(values, shares))
             unit = 1.0 if is_whole else 2.0 ** (math.ceil(math.log2(total) + 0.01) - _SUM_BITS)
             self._places[key] = len(self._columns), largest / unit
-            self._columns.append(np.rint(values / unit).astype(np.int64))
+            self._columns.append(np.rint(np.divide(values, unit, shares), shares).astype(np.int64))
         at, steps = self._places[key]
         return at, largest / steps
