@@ -39,10 +39,7 @@ class Loop:
         started = time.perf_counter() - engine.compile_seconds
         while self.step < first + steps:
             outcomes, self.step = engine.advance(self.jobs, self.step, first + steps)
-            self.jobs = [
-                job._replace(ladders=job.ladders._replace(trees=outcome.trees))
-                for job, outcome in zip(self.jobs, outcomes, strict=True)
-            ]
+            self.jobs = list(map(Job.after, self.jobs, outcomes))
         return steps * self.chains / (time.perf_counter() - engine.compile_seconds - started)
 
 

@@ -39,6 +39,17 @@ def test_draws_do_not_depend_on_threads_memory_or_chunks(expected, monkeypatch):
     assert fingerprint(seeded_fit()) == expected
 
 
+def test_traces_that_stay_on_the_device_give_the_same_draws(expected, monkeypatch):
+    start = engine.Engine.__init__
+
+    def as_on_a_card(self, *arguments):
+        start(self, *arguments)
+        self._keeps_traces = True
+
+    monkeypatch.setattr(engine.Engine, "__init__", as_on_a_card)
+    assert fingerprint(seeded_fit()) == expected
+
+
 @pytest.mark.slow
 def test_padding_grows_when_a_tree_lacks_room_and_no_draw_changes(expected, monkeypatch):
     monkeypatch.setattr(plan, "first_padding", lambda problem: 8)

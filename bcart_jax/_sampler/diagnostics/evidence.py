@@ -11,12 +11,13 @@ from scipy.special import logsumexp
 from bcart_jax._host import on_host
 from bcart_jax._model.problem import Model, log_prior
 from bcart_jax._sampler.diagnostics.errors import standard_error
-from bcart_jax._sampler.groups.records import count_by_restart, joined_by_ladder
+from bcart_jax._sampler.groups.records import joined_by_ladder
 from bcart_jax._sampler.groups.rounds import FIRST_ROUND
 from bcart_jax._sampler.run import Run
 from bcart_jax._sampler.run.blocks import Job
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._sampler.run.starts import smallest_trees
+from bcart_jax._tree.arrays import resize_axis
 from bcart_jax._tree.streams import mix
 
 _PRIOR_STEPS, _PRIOR_ERROR = 1 << 21, 0.04  # of all chains at each stage, and about what they give
@@ -105,13 +106,13 @@ def _prior_sizes(runner: Runner, run: Run, model: Model, stage: int, n_steps: in
         trees = smallest_trees(runner.problem, streams.shape, group.trees.padding)
         ladders = group.ladders._replace(trees=trees, betas=0.0 * streams, streams=streams)
         jobs.append(Job(runner.kernels(runner.started(replace(group, step=0))), ladders))
-    step, sizes = 0, []
-    while step < n_steps:
-        outcomes, step = runner.engine.advance(jobs, step, n_steps, model)
-        jobs = [
-            Job(kernels, ladders._replace(trees=outcome.trees))
-            for (kernels, ladders), outcome in zip(jobs, outcomes, strict=True)
-        ]
-        sizes.append(np.concatenate([outcome.trace.trees.n_leaves for outcome in outcomes]))
-    trace = np.concatenate(sizes, axis=1)
-    return count_by_restart(trace[:, trace.shape[1] // 4 :], trace.max() + 1)
+    step, counts = 0, np.zeros((run.restarts, stage + 1), int)
+    for end in n_steps // 4, n_steps:  # The first quarter is warm-up.
+        counts[:] = 0
+        while step < end:
+            outcomes, step = runner.engine.advance(jobs, step, end, model)
+            jobs = list(map(Job.after, jobs, outcomes))
+            counts += resize_axis(
+                np.concatenate([own.records.leaves for own in outcomes]), stage + 1
+            )
+    return counts

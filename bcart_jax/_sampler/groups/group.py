@@ -7,14 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float64
 
-from bcart_jax._sampler.groups.records import (
-    BestTrees,
-    Outcome,
-    Segment,
-    fit_scores,
-    joined,
-    segment_of,
-)
+from bcart_jax._sampler.groups.records import BestTrees, Outcome, Segment, joined, segment_of
 from bcart_jax._sampler.groups.rounds import ends_segment, round_of
 from bcart_jax._sampler.kernels.base import SWEEP, Ladders
 from bcart_jax._tree.arrays import Tree
@@ -63,7 +56,7 @@ class Group:
 
     def after(self, outcome: Outcome, step: int, annealing: bool, n_columns: int) -> "Group":
         """With the records of a chunk that reached `step`."""
-        trace, stride = outcome.trace, self.stride(self.step)
+        stride = self.stride(self.step)
         latest = segment_of(outcome, self.step, step, self.betas, annealing, stride, n_columns)
         # No segment that ends in the run's first quarter can be kept.
         earlier = [segment for segment in self.segments if 4 * segment.end > self.step]
@@ -71,10 +64,10 @@ class Group:
             latest = joined(earlier.pop(), latest)
         return replace(
             self,
-            trees=outcome.trees,
-            from_prior=outcome.from_prior,
+            trees=outcome.ends.trees,
+            from_prior=outcome.ends.from_prior,
             step=step,
             segments=(*earlier, latest),
-            heaviest=self.heaviest.updated(trace.trees, trace.log_weight),
-            best_fitting=self.best_fitting.updated(trace.trees, fit_scores(trace)),
+            heaviest=self.heaviest.updated(outcome, 0),
+            best_fitting=self.best_fitting.updated(outcome, 1),
         )

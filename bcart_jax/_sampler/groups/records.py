@@ -2,11 +2,11 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float64, Int64
+from jaxtyping import Bool, Float64, Int32, Int64
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._sampler.kernels.base import SWEEP, Tallies
@@ -14,22 +14,37 @@ from bcart_jax._sampler.kernels.parallel_tempering import REJECTION_UNIT
 from bcart_jax._tree.arrays import Tree, concatenate, resize_axis, take
 
 
-class Trace(NamedTuple):
-    """Cold chains at the ends of sweeps."""
+class Ends(NamedTuple):
+    """Every chain, as a chunk of steps leaves it."""
 
     trees: Tree
-    log_weight: Float64[AnyArray, "restart sweep"]
-    loss: Float64[AnyArray, "restart sweep"]
+    from_prior: Bool[AnyArray, "*chain"]
+    tallies: Tallies
+    lacked_room: Bool[AnyArray, "*chain"]
+
+
+class Records(NamedTuple):
+    """Of each cold chain, over the ends of a chunk's sweeps. Their size is that of one sweep's."""
+
+    leaves: Int32[AnyArray, "restart leaf_count"]
+    roots: Int32[AnyArray, "restart padded_column"]
+    best_scores: Float64[AnyArray, "restart 2 leaf_count"]  # by weight, and by fit
+    best_sweeps: Int32[AnyArray, "restart 2 leaf_count"]
+
+
+class Trace(NamedTuple):
+    """Cold chains at the ends of sweeps. The host reads only the few that it keeps."""
+
+    trees: Tree
+    log_weight: Float64[AnyArray, "*draw"]
 
 
 class Outcome(NamedTuple):
     """Of one chunk of steps."""
 
-    trees: Tree
-    from_prior: Bool[AnyArray, "restart rung"]
-    tallies: Tallies
-    lacked_room: Bool[AnyArray, "restart rung"]
-    trace: Trace
+    ends: Ends  # [restart, rung]
+    records: Records
+    read: Callable[[np.ndarray, np.ndarray], Trace]  # at some restarts, in order, and their sweeps
 
 
 class Sample(NamedTuple):
@@ -79,10 +94,14 @@ def segment_of(
     n_columns: int,
 ) -> Segment:
     """One chunk's records, with a draw at every multiple of `stride` steps."""
-    (trees, log_weights, _), (trips, rejections, stones) = outcome.trace, outcome.tallies
-    steps = SWEEP * np.arange(start // SWEEP + 1, end // SWEEP + 1)
-    sample = Sample(*count_trees(trees, n_columns), trips[:, 0], trees, log_weights, steps)
-    return Segment(start, end, betas, annealing, rejections, stones, sample.thinned(stride))
+    (trips, rejections, stones), (leaves, roots, *_) = outcome.ends.tallies, outcome.records
+    steps = stride * np.arange(start // stride + 1, end // stride + 1)
+    restart, draw = np.indices((len(leaves), len(steps)))
+    read = outcome.read(restart.ravel(), steps[draw.ravel()] // SWEEP - start // SWEEP - 1)
+    draws = take(read, restart * len(steps) + draw)
+    roots = np.column_stack([roots[:, :n_columns], leaves[:, 1]])
+    sample = Sample(leaves.astype(int), roots.astype(int), trips[:, 0], *draws, steps)
+    return Segment(start, end, betas, annealing, rejections, stones, sample)
 
 
 def joined(first: Segment, second: Segment) -> Segment:
@@ -160,20 +179,14 @@ class BestTrees(NamedTuple):
         trees, restarts, scores = zip(*parts, strict=True)
         return cls(concatenate(trees), np.concatenate(restarts), np.concatenate(scores))
 
-    def updated(self, trees: Tree, scores: np.ndarray) -> "BestTrees":
-        """By `[restart, sweep]` trees. Rounding keeps a tie with the earlier tree on any run."""
-        scores, sizes = scores.round(7), max(trees.padding, self.trees.padding) + 1
-        to_beat = np.full((len(scores), sizes), -np.inf)
-        to_beat[self.restarts, self.trees.n_leaves] = self.scores
-        better = np.nonzero(scores > np.take_along_axis(to_beat, trees.n_leaves, 1))
+    def updated(self, outcome: Outcome, by: int) -> "BestTrees":
+        """`by` is 0 for the weight and 1 for the fit. A tie goes to the earlier tree."""
+        scores, sweeps = outcome.records.best_scores[:, by], outcome.records.best_sweeps[:, by]
+        places = np.full((len(scores), max(scores.shape[1], self.trees.padding + 1)), -1)
+        places[self.restarts, self.trees.n_leaves] = np.arange(len(self.scores))
+        better = np.nonzero(scores > np.append(self.scores, -np.inf)[places[:, : scores.shape[1]]])
         if not len(better[0]):
             return self
-        everyone = self.together([self, BestTrees(take(trees, better), better[0], scores[better])])
-        cells = everyone.restarts * sizes + everyone.trees.n_leaves
-        order = np.lexsort((-everyone.scores, cells))
-        return take(everyone, order[np.unique(cells[order], return_index=True)[1]])
-
-
-def fit_scores(trace: Trace) -> np.ndarray:
-    """Higher for a lower loss, on a scale that does not depend on the target's units."""
-    return -np.log(np.maximum(trace.loss, np.finfo(float).tiny))
+        found = BestTrees(outcome.read(better[0], sweeps[better]).trees, better[0], scores[better])
+        places[better] = len(self.scores) + np.arange(len(found.scores))
+        return take(self.together([self, found]), places[places >= 0])

@@ -28,7 +28,7 @@ from bcart_jax._sampler.groups.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._sampler.groups.records import Outcome
 from bcart_jax._sampler.kernels.base import SWEEP, Kernel, Target
 from bcart_jax._sampler.kernels.compiled_moves import has_compiled_moves
-from bcart_jax._sampler.run.blocks import Job, by_restart, into_blocks
+from bcart_jax._sampler.run.blocks import Done, Job, by_restart, into_blocks
 from bcart_jax._sampler.run.chunk import run_chunk
 from bcart_jax._sampler.run.settings import Settings
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
@@ -37,10 +37,11 @@ from bcart_jax._tree.arrays import take
 from bcart_jax._tree.padding import power_of_two
 
 _MOST_CHAINS = {"cpu": 256, "gpu": 65_536}  # in one call on one device
+_MOST_CALLS = 8  # of a core in one chunk, unless a call would then have over eight times those
 _WORTHWHILE_BLOCK = 32  # chains. Each block holds its own copy of its group's kernels.
 _HEAVY = 1 << 24  # bytes of kernels, of which a core's cache can serve only one copy
 _WORTH_COMPILING = 8192  # steps. Until then, ladders that shrink keep the program of longer ones.
-_TRACE_SLOTS = 1 << 19
+_TRACE_SLOTS = {"cpu": 1 << 20, "gpu": 1 << 27}  # in one call on one device
 _MEMORY_SHARE = 0.25
 # Each batch has a core already. These passes would hand its small loops to XLA's thread pool.
 _ONE_THREAD: dict[str, Any] = {
@@ -63,6 +64,8 @@ class Engine:
         rows = with_checked_sweeps(problem, rows, local_device(settings.device))
         self._target = self._place(Target(problem.model, rows))
         self.back_end, self._options = back_end_name(rows), compiler_options(rows)
+        # A CPU's are read where they lie. Those of several devices are fetched whole.
+        self._keeps_traces = self.platform != "cpu" and self._mesh.size == 1
         self._placed_kernels: dict[tuple[Any, ...], Any] = {}
 
     def advance(
@@ -77,17 +80,18 @@ class Engine:
         while True:
             size, per_device = self._layout(jobs, padding, first_step)
             width = size // min(jobs[0].ladders.betas.shape[1], FEWEST_RUNGS)
-            length = int(np.clip(_TRACE_SLOTS // (per_device * width * padding), 32, 256))
+            slots = min(_TRACE_SLOTS.get(self.platform, 1 << 20), self._memory // 16)
+            length = int(np.clip(slots // (per_device * width * padding), 32, 256))
             steps = first_step, min(last_step, (first_step // SWEEP + length) * SWEEP)
             blocks = [into_blocks(job, size, padding) for job in jobs]
             every_block = [block for own in blocks for block in own]
-            outcomes = self._run(target, steps, every_block, per_device, (length, width))
-            if not any(outcome.lacked_room.any() for outcome in outcomes):
+            done = self._run(target, steps, every_block, per_device, (length, width))
+            if not any(block.ends.lacked_room.any() for block in done):
                 break
             padding *= 2
-        n_sweeps, in_turn = steps[1] // SWEEP - first_step // SWEEP, iter(outcomes)
+        in_turn = iter(done)
         return [
-            by_restart([next(in_turn) for _ in own], job.ladders.betas.shape, n_sweeps)
+            by_restart([next(in_turn) for _ in own], job.ladders.betas.shape)
             for job, own in zip(jobs, blocks, strict=True)
         ], steps[1]
 
@@ -108,7 +112,10 @@ class Engine:
         usual, fewest = (min(self._rungs, most) for most in (USUAL_RUNGS, FEWEST_RUNGS))
         share = power_of_two(-(-restarts.sum() * usual // (self._threads * len(self.devices))))
         fitting = power_of_two(int(self._memory // each) + 1) // 2
-        at_once = min(share, fitting, _MOST_CHAINS.get(self.platform, 256))
+        most = _MOST_CHAINS.get(self.platform, 256)
+        if self.platform == "cpu":
+            most = int(np.clip(share // _MOST_CALLS, most, 8 * most))
+        at_once = min(share, fitting, most)
         own = max(restarts.min() * fewest, min(restarts.min() * usual, _WORTHWHILE_BLOCK))
         if self.platform == "cpu" and max(_size_in_bytes(job.kernels) for job in jobs) > _HEAVY:
             own = at_once = min(
@@ -124,7 +131,7 @@ class Engine:
         blocks: list[Job],
         per_device: int,
         trace_shape: tuple[int, int],
-    ) -> list[Outcome]:
+    ) -> list[Done]:
         """Blocks with like kernels form batches, and batches share the host's threads."""
         alike, size = defaultdict(list), per_device * len(self.devices)
         for index, block in enumerate(blocks):
@@ -152,18 +159,21 @@ class Engine:
                 programs[kind] = self._program(trace_shape, arguments)
             calls.append((programs[kind], arguments))
 
-        def run_batch(call: tuple[Any, Any]) -> Outcome:
+        def run_batch(call: tuple[Any, Any]) -> list[Done]:
             with jax.enable_x64():
-                outcomes = call[0](*call[1])
+                results = call[0](*call[1])
                 if jax.process_count() > 1:
-                    outcomes = multihost_utils.process_allgather(outcomes, tiled=True)
-                return jax.tree.map(np.asarray, outcomes)
+                    results = multihost_utils.process_allgather(results, tiled=True)
+                small, traces = jax.tree.map(np.asarray, results[:2]), results[2]
+                if not self._keeps_traces:
+                    traces = jax.tree.map(np.asarray, traces)
+            return [Done._make([*take(small, place), traces, place]) for place in range(size)]
 
         with ThreadPoolExecutor(self._threads) as pool:
             found = {
-                index: take(outcomes, place)
-                for batch, outcomes in zip(batches, pool.map(run_batch, calls), strict=True)
-                for place, index in enumerate(batch)
+                index: block
+                for batch, done in zip(batches, pool.map(run_batch, calls), strict=True)
+                for index, block in zip(batch, done, strict=True)
             }
         return [found[index] for index in range(len(blocks))]
 
