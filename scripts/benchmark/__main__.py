@@ -12,7 +12,7 @@ SECTIONS = (
     *("speed", "growth", "precision", "waiting", "convergence", "overhead", "honesty", "moves"),
     *("accuracy", "priors", "leaves", "leaf_peers", "splits", "classic", "forest_speed"),
     *("wide", "short_classes", "short_numbers", "short_honesty", "short_new_rows", "short_speed"),
-    "short_splits",
+    *("many_chains", "futility", "short_splits"),
     *("amounts", "jobs"),
     *(
         "editing",

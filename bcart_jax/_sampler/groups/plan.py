@@ -43,7 +43,7 @@ def group_seeds(seed: int, n_groups: int) -> list[int]:
 
 
 def default_budget(problem: Problem, platform: str = "cpu") -> int:
-    """The steps of all chains: about a minute on two cores at 1,000 rows, slowly more beyond."""
+    """The steps of all chains: about a minute on two cores at 1,000 rows, and fewer beyond."""
     is_capped = problem.most_leaves <= _FEW_LEAVES and table_rows(problem) > 1000
     factor = (_CAPPED_FACTOR if is_capped else 1) * (1 if platform == "cpu" else _GPU_FACTOR)
     return _usual_budget(problem) * factor

@@ -12,25 +12,27 @@ from bcart_jax._sampler.posterior.identity import identify
 from bcart_jax._sampler.run import Run
 from bcart_jax._tree.arrays import Tree, concatenate, take
 
-_FIRST_LOOK = 1024  # steps. Until then the ladders are still finding their length.
-_MARGIN = 3  # times the verdict's limit, for the bound at the end of the budget
-_LEAST_GAIN = 0.003  # of the loss, as the run doubles
+_FIRST_LOOK = 0.1  # of the budget
+_LEAST_GAIN = 0.02  # of the loss, if the rest of the budget kept up the last doubling's pace
 _COMPARED = 64  # draws of each stretch
 
 
 def is_futile(problem: Problem, run: Run, bound: float, budget_spent: float) -> bool:
     """`bound` is the verdict's, which falls as the root of the steps once chains get about."""
     return (
-        run.step >= _FIRST_LOOK
-        and bound * math.sqrt(budget_spent) > _MARGIN * MOST_BOUND
-        and _is_trapped(problem, run)
-        and gain(problem, run) < _LEAST_GAIN
+        budget_spent >= _FIRST_LOOK
+        and bound * math.sqrt(budget_spent) > MOST_BOUND
+        and _is_trapped(problem, run, budget_spent)
+        and gain(problem, run) * -math.log2(budget_spent) < _LEAST_GAIN
     )
 
 
-def _is_trapped(problem: Problem, run: Run) -> bool:
-    """The verdict needs round trips. Small trees may yet make them, with the independence move."""
-    if run.kept is None or run.n_rungs == 1 or run.kept.round_trips.any():
+def _is_trapped(problem: Problem, run: Run, budget_spent: float) -> bool:
+    """The verdict needs two round trips a restart, and at this pace the budget gives not even one.
+
+    Small trees may yet make them, with the independence move.
+    """
+    if run.kept is None or run.n_rungs == 1 or run.kept.round_trips.mean() >= budget_spent:
         return False
     most_rungs = plan.most_rungs(problem)
     falls_short = all(own.n_rungs == most_rungs and own.betas[-1] > 0 for own in run.groups)

@@ -14,6 +14,7 @@ from bcart_jax._tree.padding import power_of_two
 
 _FEWEST_DRAWS_PER_ROUND = 16
 _SMALL_TABLE = 1000  # rows
+_MOST_GROWN = 16  # in a group. More restarts take the same trees in turn.
 
 
 def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow: bool) -> Group:
@@ -23,10 +24,10 @@ def start_group(problem: Problem, seed: int, size: int, restarts: int, may_grow:
     growable = problem.model.leaf.is_growable and problem.model.constraints is None
     if may_grow and growable and plan.table_rows(problem) > _SMALL_TABLE:
         data = replace(problem.data, y=problem.model.leaf.modelled(problem.data.y))
-        grown = random_trees(replace(problem, data=data), size, seed)
+        grown = random_trees(replace(problem, data=data), min(size, _MOST_GROWN), seed)
         # Chains seldom end more than a fifth larger than they start.
         padding = max(padding, padding_for(min(problem.most_leaves, 6 * grown.n_leaves.max() // 5)))
-        trees = take(with_padding(grown, padding), np.s_[:, None])
+        trees = take(with_padding(grown, padding), np.arange(size)[:, None] % _MOST_GROWN)
     draws = power_of_two(
         max(_FEWEST_DRAWS_PER_ROUND, plan.kept_draws(problem, padding) // restarts)
     )
