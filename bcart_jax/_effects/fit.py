@@ -13,7 +13,7 @@ from bcart_jax._effects.choice import Choice
 from bcart_jax._effects.clock import Clock
 from bcart_jax._effects.confounding import confounding_of
 from bcart_jax._effects.cross_fitting import Floats
-from bcart_jax._effects.means import arm_table, leaf_means, overall_means
+from bcart_jax._effects.means import arm_table, leaf_means, overall_effects
 from bcart_jax._effects.policy import gains
 from bcart_jax._effects.result import Effects, deciding
 from bcart_jax._effects.selection import Estimate, Mean, border
@@ -40,8 +40,7 @@ Leaves = NDArray[np.integer[Any]]
 def fit_effects(study: Study, resamples: int, device: str | None, clock: Clock) -> Effects:
     trial, scores, policy = study.trial, study.scores, study.policy
     clock.show("weighing the odds")
-    odds = study.odds
-    overall = np.array([mean.estimate() for mean in overall_means(trial, scores)])
+    odds, overall = study.odds, overall_effects(trial, scores)
     confounding = None if trial.design.randomised else confounding_of(trial, scores, overall)
     cautions = [study.overlap.caution, *cautions_of(study, confounding)]
 

@@ -71,8 +71,10 @@ def leaf_means(
     return [list(each) for each in zip(*found, strict=True)]
 
 
-def overall_means(trial: Trial, scores: Scores) -> list[Mean]:
-    return leaf_means(trial, scores, np.zeros(len(trial.arm), np.uint8), 1)[0]
+def overall_effects(trial: Trial, scores: Scores) -> Floats:
+    """`[treatment, 3]`: each with its interval."""
+    means = leaf_means(trial, scores, np.zeros(len(trial.arm), np.uint8), 1)[0]
+    return np.array([mean.estimate() for mean in means])
 
 
 def arm_table(

@@ -8,7 +8,7 @@ import numpy as np
 
 from bcart_jax._effects.chances import with_chances
 from bcart_jax._effects.clock import Clock
-from bcart_jax._effects.means import arm_table, leaf_means, overall_means
+from bcart_jax._effects.means import arm_table, leaf_means, overall_effects
 from bcart_jax._effects.policy import Trained, gains, mean_with_interval
 from bcart_jax._effects.result import Effects, Replication
 from bcart_jax._effects.scores import score_rows
@@ -62,8 +62,9 @@ def replicate(effects: Effects, trial: Trial, seed: int) -> Replication:
     if effects.policy is not None:
         trained = Trained(fitted, effects.sizes, np.arange(len(leaves)), leaves)
         table = gains(effects.policy, scores.effects, design, [trained])[0]
-    overall = np.array([mean.estimate() for mean in overall_means(trial, scores)])
-    return Replication(rows, estimates, overall, Estimate(*slope), table, cautions)
+    return Replication(
+        rows, estimates, overall_effects(trial, scores), Estimate(*slope), table, cautions
+    )
 
 
 def _in_order(trial: Trial, effects: Effects) -> Trial:

@@ -39,31 +39,22 @@ class EffectAccount(ShortAccount):
         yield from (self.record, self.no_gain * bool(self.short.edits), self.assumptions)
 
     def _values(self) -> dict[str, Any]:
-        effects, policy, confounding = self.effects, self.effects.policy, self.effects.confounding
-        costs = policy and self.by_arm(policy.costs)
+        effects, policy = self.effects, self.effects.policy
+        terms = policy._asdict() if policy else {}
         values = {
             **self.design_values,
-            "effect": self.by_arm([Estimate(*own)._asdict() for own in effects.overall.tolist()]),
+            "effect": self.as_dicts(effects.overall),
             "probability_varies": effects.probability_varies,
             "leaves": effects.leaves.reset_index().to_dict("records"),
-            "policy": policy
-            and {
-                "cost": costs,
-                "higher_is_better": policy.higher_is_better,
-                "budget": policy.budget,
-            },
+            "policy": policy and {"cost": self.by_arm(terms.pop("costs")), **terms},
             "gains": _by_index(effects.gains),
             "gain_curve": _by_index(effects.gain_curve),
             "warnings": self.notices,
             **self._of_the_search(),
         }
-        if confounding is not None:
-            strengths = confounding.strengths.tolist()
-            values["sensitivity"] = self.by_arm(
-                [{"effect": a, "interval": b} for a, b in strengths]
-            )
-            values |= {"overlap": _by_index(confounding.overlap)}
-            values |= {"balance": _by_index(confounding.balance)}
+        if (found := effects.confounding) is not None:
+            values["sensitivity"] = self.as_dicts(found.strengths, ("effect", "interval"))
+            values |= {"overlap": _by_index(found.overlap), "balance": _by_index(found.balance)}
         return values
 
     @property
@@ -74,6 +65,9 @@ class EffectAccount(ShortAccount):
     def by_arm(self, values: Any) -> Any:
         """One treatment's stands by itself."""
         return dict(zip(self.design.treated, values, strict=True)) if values[1:] else values[0]
+
+    def as_dicts(self, by_arm: np.ndarray, names: tuple[str, ...] = Estimate._fields) -> Any:
+        return self.by_arm([dict(zip(names, own, strict=True)) for own in by_arm.tolist()])
 
     @property
     def measure(self) -> str:
@@ -120,19 +114,12 @@ class EffectAccount(ShortAccount):
 
     @property
     def sensitivity(self) -> str:
-        if self.effects.confounding is None:
+        if (found := self.effects.confounding) is None:
             return ""
-        needed = [
-            f"{percent(whole)} for {arm}"
-            + (
-                f" ({percent(part)} to bring its interval to 0)"
-                if part
-                else " (its interval holds 0)"
-            )
-            for arm, (whole, part) in zip(
-                self.arms[1:], self.effects.confounding.strengths, strict=True
-            )
-        ]
+        needed = []
+        for arm, (whole, part) in zip(self.arms[1:], found.strengths, strict=True):
+            near = f"{percent(part)} to bring its interval to 0" if part else "its interval holds 0"
+            needed.append(f"{percent(whole)} for {arm} ({near})")
         return (
             "To explain away the overall effect, a hidden confounder would have to account for "
             "this share of what the columns leave unexplained, both of the outcome and of who was "
@@ -143,15 +130,12 @@ class EffectAccount(ShortAccount):
     def odds(self) -> str:
         if math.isnan(probability := self.effects.probability_varies):
             return "No split was allowed, so nothing is known of whether the effect varies."
-        is_unclear = probability >= 0.75 and self.short.found.n_leaves == 1
+        shown = "The search shows subgroups from 75%."
+        if probability >= 0.75 and self.short.found.n_leaves == 1:
+            shown = "No one split is clear enough to show."
         return (
             "The probability that the effect varies with these columns is "
-            f"{percent(min(probability, _SUREST))}, from even odds before the data. "
-            + (
-                "No one split is clear enough to show."
-                if is_unclear
-                else "The search shows subgroups from 75%."
-            )
+            f"{percent(min(probability, _SUREST))}, from even odds before the data. {shown}"
         )
 
     @property
@@ -238,33 +222,18 @@ class EffectAccount(ShortAccount):
                 dict(zip(("Effect", "90% interval"), self.with_interval(*own), strict=True))
                 for own in effects.estimates[leaf]
             ]
+            first = {"Subgroup": self.rule(node), "Leaf": str(node)}
             if len(arms) == 2:
                 named = {f"{name} (rows)": own for name, own in zip(self.arms, arms, strict=True)}
-                rows.append(
-                    {
-                        "Subgroup": self.rule(node),
-                        "Leaf": str(node),
-                        **named,
-                        **found[0],
-                        **self._treat(leaf),
-                    }
-                )
+                rows.append(first | named | found[0] | self._treat(leaf))
                 continue
-            for arm, (name, own, cells) in enumerate(
-                zip(self.arms, arms, [{}, *found], strict=True)
-            ):
-                line = {
-                    "Subgroup": self.rule(node) * (arm == 0),
-                    "Leaf": str(node) * (arm == 0),
-                    "Arm": name,
-                    "Outcome (rows)": own,
-                }
-                line |= {"Effect": "", "90% interval": ""} | cells
+            for arm, cells in enumerate([dict.fromkeys(found[0], ""), *found]):
+                line: dict[str, Any] = dict.fromkeys(first, "") if arm else first
+                line |= {"Arm": self.arms[arm], "Outcome (rows)": arms[arm]} | cells
                 if effects.rule is not None and effects.rule.arms[leaf] == arm:
                     share = effects.agreement[leaf]
-                    line |= {"Best": "yes" if np.isnan(share) else Share.of(share)} | self._treat(
-                        leaf
-                    )
+                    line["Best"] = "yes" if np.isnan(share) else Share.of(share)
+                    line |= self._treat(leaf)
                 rows.append(line)
         return Grid(rows)
 
@@ -276,33 +245,24 @@ class EffectAccount(ShortAccount):
 
     @property
     def overlap(self) -> Grid:
-        if self.effects.confounding is None:
+        if (found := self.effects.confounding) is None:
             return Grid([])
         rows = [
             {"Arm": name, "Rows": quantity(own.rows), "Worth": f"{own.effective_rows:,.0f}"}
-            | {
-                "Least": percent(own.least),
-                "Nine in ten": f"{percent(own.low)} to {percent(own.high)}",
-            }
-            for name, own in zip(
-                self.arms, self.effects.confounding.overlap.itertuples(), strict=True
-            )
+            | {"Least": percent(own.least)}
+            | {"Nine in ten": f"{percent(own.low)} to {percent(own.high)}"}
+            for name, own in zip(self.arms, found.overlap.itertuples(), strict=True)
         ]
         return Grid(rows, "Overlap: what each arm's rows are worth once weighted, and its chance")
 
     @property
     def balance(self) -> Grid:
-        if self.effects.confounding is None:
+        if (found := self.effects.confounding) is None:
             return Grid([])
-        table = self.effects.confounding.balance
-        worst = table.max(axis=1).nlargest(_COLUMNS_SHOWN).index
+        worst = found.balance.loc[found.balance.max(axis=1).nlargest(_COLUMNS_SHOWN).index]
         rows = [
-            {
-                "Column": self.wording.name(name),
-                "As found": f"{before:.2f}",
-                "Weighted": f"{after:.2f}",
-            }
-            for name, before, after in table.loc[worst].itertuples()
+            {"Column": self.wording.name(name), "As found": f"{was:.2f}", "Weighted": f"{now:.2f}"}
+            for name, was, now in worst.itertuples()
         ]
         return Grid(rows, "Balance: the arms' largest differences, in standard deviations")
 
@@ -379,9 +339,8 @@ class ToldReplication(Account):
         return self.findings, self.table
 
     def _values(self) -> dict[str, Any]:
-        overall = [Estimate(*own)._asdict() for own in self._found.overall.tolist()]
         return {
-            "effect": self._fit.by_arm(overall),
+            "effect": self._fit.as_dicts(self._found.overall),
             "slope": self.slope._asdict(),
             "leaves": self.leaves.reset_index().to_dict("records"),
             "gains": _by_index(self.gains),
