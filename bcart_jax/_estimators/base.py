@@ -13,7 +13,7 @@ from bcart_jax._data import MAX_ROWS, Decision, Sampling, Schema, TrainingData, 
 from bcart_jax._data.decision import read_costs
 from bcart_jax._data.design_notices import tell_of_design
 from bcart_jax._data.limits import check_training_size
-from bcart_jax._data.tables import Table
+from bcart_jax._data.tables import Table, check_paired
 from bcart_jax._estimators.choice import choose_tree
 from bcart_jax._estimators.contract import (
     BaseEstimator,
@@ -248,6 +248,11 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         """
         chosen = self._chosen_classes(self.predict_proba(X), costs)
         return self.classes_[chosen]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        check_paired(X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _chosen_classes(self, probabilities: np.ndarray, costs: Any = None) -> np.ndarray:
         if costs is None:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -60,7 +61,7 @@ _REFERENCE = """
         With "robust", a split must earn its place against its own sampling variance, whatever the
         noise. "posterior" gives the plain modal tree, which trusts the leaves' likelihood.
     max_time : float, optional
-        Seconds after which the searches stop, and what they found is summarised.
+        Seconds for the whole fit. The searches stop in time to summarise what they found.
     verbose : bool
         Show the progress of a fit that takes over two seconds.
     prior, leaf, splits, min_samples_leaf, max_depth, cuts, categorical, monotonic_cst, top_splits,
@@ -192,8 +193,9 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         Rows with one label in `groups`, such as a school's pupils, are not taken as independent.
         `strata` label the parts of the population that were sampled apart.
         """
+        started = time.monotonic()
         space = self._space(*self._problem(X, y, sample_weight, groups, strata))
-        return self._search(space)._warn()
+        return self._search(space, time.monotonic() - started)._warn()
 
     def _problem(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
@@ -256,8 +258,10 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         seed = seed_from(self.random_state)
         return Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
 
-    def _search(self, space: Space) -> Self:
-        self._result_, self._rows = fit_short_tree(space, self.device, self.max_time, self.verbose)
+    def _search(self, space: Space, seconds_reading: float = 0.0) -> Self:
+        """Summarising the trees takes about as long as reading the table did."""
+        left = self.max_time and self.max_time - 2 * seconds_reading
+        self._result_, self._rows = fit_short_tree(space, self.device, left, self.verbose)
         self._calibration_ = self.validation_ = None
         return self._finish(space.samples.seed)
 

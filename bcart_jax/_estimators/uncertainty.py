@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from bcart_jax._data import Sampling, n_rows, target
+from bcart_jax._data.tables import check_paired
 from bcart_jax._data.weights import read_weights
 from bcart_jax._estimators.base import TreeEstimator, TreeRegressor
 from bcart_jax._estimators.contract import check_is_fitted
@@ -114,6 +115,7 @@ class CalibratedRegressor(TreeRegressor, Validated, Uncertain):
 
         D² is the share of the deviance that is explained. The concordance needs X's event column.
         """
+        check_paired(X, y=y, sample_weight=sample_weight)
         predicted, domain = self.predict(X), self._domain
         name, values = target.read_target(y, n_rows(X))
         values, weights = target.as_numbers(name, values), read_weights(sample_weight, len(values))

@@ -59,6 +59,8 @@ def test_an_index_in_another_order_is_refused():
         lambda: model.fit(X, Y, turned.abs()),
         lambda: model.fit(X, Y, groups=turned.round()),
         lambda: model.validate(X, turned),
+        lambda: model.score(X, turned),
+        lambda: ShortTreeClassifier(**QUICK).fit(X, Y.mean() < Y).score(X, turned > Y.mean()),
         lambda: EffectTree(treatment="flag").fit(X, turned),
         lambda: compare({"cart": CARTRegressor()}, X, turned),
     ):
