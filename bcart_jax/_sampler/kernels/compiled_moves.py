@@ -4,6 +4,7 @@ It makes the draws of the moves in JAX, which define it and serve every other le
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -35,14 +36,17 @@ def compiled_steps(
     schedule: Sequence[int],
     learned: RuleProposal,
     pairs: ColumnPairs,
+    jumps: Sequence[Any] = (),
 ) -> Replicas:
+    """With the arrays of a graph move as `jumps`, it makes that move instead."""
     chains = state.chains
     fixed = jnp.int64(first), jnp.int64(end), state.betas, state.streams
     scores = chains.log_prior, chains.log_likelihood, state.lacked_room
     changing = *jax.tree.leaves(chains.tree), chains.rows.sums, *scores, *chains.rows.grouping
-    positions, tests, subsets, n_leaves, sums, prior, likelihood, lacked_room, *grouping = _sweep(
+    sweep = for_all_chains(partial(_sweep, len(jumps)))
+    positions, tests, subsets, n_leaves, sums, prior, likelihood, lacked_room, *grouping = sweep(
         (target, np.array(schedule, np.int32)),
-        jax.tree.leaves((pairs, learned)),
+        jax.tree.leaves((jumps, pairs, learned)),
         [*fixed, *changing],
     )
     tree = Tree(positions, Rule(tests, subsets), n_leaves)
@@ -50,16 +54,23 @@ def compiled_steps(
     return state._replace(chains=chains, lacked_room=lacked_room)
 
 
-@for_all_chains
-def _sweep(shared: Any, tables: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
-    (model, rows), schedule = shared
-    kind, numbers = model.leaf.compiled_likelihood
+def shared_operands(target: Target, schedule: Any) -> list[Any]:
+    """Those that all blocks have in common."""
+    model, rows = target
+    numbers = model.leaf.compiled_likelihood[1]
     constants = jnp.array(numbers, jnp.float64)
-    arrays = *table_operands(rows), *model.rules, *model.shape, model.units, constants, schedule
-    changing = operands[4:]
+    return [*table_operands(rows), *model.rules, *model.shape, model.units, constants, schedule]
+
+
+def _sweep(
+    n_jumps: int, shared: Any, tables: Sequence[Array], operands: Sequence[Array]
+) -> list[Array]:
+    (model, rows), changing = shared[0], operands[4:]
+    arrays = [*tables[:n_jumps], *shared_operands(*shared), *tables[n_jumps:], *operands]
     if rows.form == "cuda":
         name, (scratch, attributes) = "bcart_cuda_sweep", cuda.sweep_scratch(rows, *changing[:5])
     else:
-        name, scratch, attributes = "bcart_sweep", [], form_attributes(rows)
-    attributes["leaf_kind"] = np.int32(kind)
-    return call_in_place(name, [*arrays, *tables, *operands], len(changing), scratch, **attributes)
+        name = "bcart_jump" if n_jumps else "bcart_sweep"
+        scratch, attributes = [], form_attributes(rows)
+    attributes["leaf_kind"] = np.int32(model.leaf.compiled_likelihood[0])
+    return call_in_place(name, arrays, len(changing), scratch, **attributes)
