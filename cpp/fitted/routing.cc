@@ -1,5 +1,8 @@
 // What `_fitted/routing.py` calls. A tree's nodes are numbered from the left: leaf i is 2i, and split i is 2i + 1.
 
+#include <map>
+#include <vector>
+
 #include "../native/export.h"
 #include "../native/instruction_sets.h"
 #include "../tree/tree.h"
@@ -8,6 +11,7 @@ namespace bcart {
 namespace {
 
 constexpr int64_t kRowsAtOnce = 4096;
+constexpr size_t kMostSides = 1024;
 
 enum Strategy { kLearned, kSurrogate, kStop };  // as `MISSING_STRATEGIES`
 
@@ -51,38 +55,59 @@ struct Batch {
   }
 };
 
-// Parents come first, so the rows at a split are those whose end so far is its first leaf.
-void Divide(const Batch& batch, int64_t split, uint16_t first, uint16_t right, int64_t start, int n,
-            uint16_t* __restrict ends) {
-  const Rule rule = batch.rules.At(split);
-  const uint16_t* __restrict codes = batch.CodesOf(rule) + start;
-  const auto send = [&](auto goes_right) {
-    const uint16_t step = right - first;
-    for (int i = 0; i < n; ++i) ends[i] += step & -uint16_t((ends[i] == first) & goes_right(codes[i]));
-  };
-  if (!rule.subset) {  // Adding 1 wraps a missing value round to the least code.
-    const uint16_t shift = rule.missing_left, cut = rule.cut + shift;
-    send([=](uint16_t code) { return uint16_t(code + shift) > cut; });
-  } else {
-    const auto send_levels = [&](auto word_of) {
-      send([=, missing_right = !rule.missing_left](uint32_t code) {
-        return bool(((code == kMissing) & missing_right) | ((code != kMissing) & ~word_of(code) >> code % 32 & 1));
-      });
+// Some rows, and what all the trees of a batch ask of them alike.
+class Block {
+ public:
+  Block(const Batch& batch, int64_t start, int n) : batch_(batch), start_(start), n_(n) {}
+
+  // Parents come first, so the rows at a split are those whose end so far is its first leaf.
+  void Divide(int64_t split, uint16_t first, uint16_t right, uint16_t* __restrict ends) {
+    const Rule rule = batch_.rules.At(split);
+    const auto send = [=, n = n_, step = uint16_t(right - first)](const uint16_t* __restrict codes, uint16_t cut,
+                                                                  uint16_t shift) {
+      for (int i = 0; i < n; ++i)
+        ends[i] += step & -uint16_t(ends[i] == first) & -uint16_t(uint16_t(codes[i] + shift) > cut);
     };
-    const uint32_t last = batch.rules.words - 1;
-    if (batch.n_bins[rule.column] < 32) {
-      send_levels([word = rule.subset[0]](uint32_t) { return word; });
-    } else {
-      send_levels([=](uint32_t code) { return rule.subset[std::min(code / 32, last)]; });
-    }
+    // Adding 1 wraps a missing value round to the least code.
+    rule.subset ? send(SidesOf(rule), 0, 0)
+                : send(batch_.CodesOf(rule) + start_, rule.cut + rule.missing_left, rule.missing_left);
+    if (batch_.strategy == kLearned || !batch_.NeedsValue(rule)) return;
+    for (int i : MissingIn(rule))
+      if (ends[i] == (rule.missing_left ? first : right))
+        ends[i] = batch_.strategy == kStop                                        ? right - 1
+                  : batch_.StandInSendsLeft(split, start_ + i, rule.missing_left) ? first
+                                                                                  : right;
   }
-  if (batch.strategy == kLearned || !std::count(codes, codes + n, kMissing) || !batch.NeedsValue(rule)) return;
-  for (int i = 0; i < n; ++i)
-    if (codes[i] == kMissing && ends[i] == (rule.missing_left ? first : right))
-      ends[i] = batch.strategy == kStop                                       ? right - 1
-                : batch.StandInSendsLeft(split, start + i, rule.missing_left) ? first
-                                                                              : right;
-}
+
+ private:
+  // 1 for each row that a rule on levels sends right.
+  const uint16_t* SidesOf(const Rule& rule) {
+    std::vector<uint32_t> key(rule.subset, rule.subset + batch_.rules.words);
+    key.push_back(2 * rule.column + rule.missing_left);
+    if (sides_.size() > kMostSides) sides_.clear();
+    std::vector<uint16_t>& sides = sides_[key];
+    if (!sides.empty()) return sides.data();
+    const uint16_t n_bins = batch_.n_bins[rule.column], *codes = batch_.CodesOf(rule) + start_;
+    std::vector<uint16_t> by_level(n_bins + 1, !rule.missing_left);
+    for (int level = 0; level < n_bins; ++level) by_level[level] = !rule.HoldsLevel(level);
+    sides.resize(n_);
+    for (int i = 0; i < n_; ++i) sides[i] = by_level[std::min(codes[i], n_bins)];
+    return sides.data();
+  }
+
+  const std::vector<int>& MissingIn(const Rule& rule) {
+    const auto [found, is_new] = missing_.try_emplace(rule.column);
+    for (int i = 0; i < n_ && is_new; ++i)
+      if (batch_.CodesOf(rule)[start_ + i] == kMissing) found->second.push_back(i);
+    return found->second;
+  }
+
+  const Batch& batch_;
+  const int64_t start_;
+  const int n_;
+  std::map<std::vector<uint32_t>, std::vector<uint16_t>> sides_;
+  std::map<uint32_t, std::vector<int>> missing_;  // by column
+};
 
 }  // namespace
 
@@ -90,14 +115,15 @@ void Divide(const Batch& batch, int64_t split, uint16_t first, uint16_t right, i
 BCART_EXPORT void bcart_route(const Batch* batch, int64_t n_rows, int64_t n_trees, int64_t padding,
                               const uint32_t* positions, const int32_t* n_leaves, uint16_t* ends) {
   Vectorised([&](auto ops) {
-    for (int64_t index = 0; index < n_trees; ++index) {
-      const Tree tree{positions + index * padding, nullptr, nullptr, 0, int(padding), n_leaves[index], nullptr};
-      for (int64_t start = 0; start < n_rows; start += kRowsAtOnce)
+    for (int64_t start = 0; start < n_rows; start += kRowsAtOnce) {
+      Block block(*batch, start, std::min(kRowsAtOnce, n_rows - start));
+      for (int64_t index = 0; index < n_trees; ++index) {
+        const Tree tree{positions + index * padding, nullptr, nullptr, 0, int(padding), n_leaves[index], nullptr};
         tree.EachSplitUnder<decltype(ops)>(1, {0, tree.n_leaves - 1}, [&](Span span, int slot) {
-          Divide(*batch, index * padding + slot, 2 * span.first, 2 * slot + 2, start,
-                 std::min(kRowsAtOnce, n_rows - start), ends + index * n_rows + start);
+          block.Divide(index * padding + slot, 2 * span.first, 2 * slot + 2, ends + index * n_rows + start);
           return true;
         });
+      }
     }
   });
 }

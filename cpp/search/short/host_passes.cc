@@ -22,8 +22,9 @@ void EachChange(Ops ops, const RowSet& rows, const RecentSums::Entry* from, Use 
   const uint64_t *own = rows.data(), *old = from ? from->rows.data() : own;
   for (int sign = 1; sign >= (from ? -1 : 1); sign -= 2) {
     const uint64_t *in = sign > 0 ? own : old, *out = sign > 0 ? old : own, counts = from ? ~uint64_t{0} : 0;
-    EachBlock(ops, rows.size(), [=](int64_t word) { return in[word] & ~(out[word] & counts); },
-              [&](const uint32_t* block, int n) { return use(block, n, sign), true; });
+    EachBlock(
+        ops, rows.size(), [=](int64_t word) { return in[word] & ~(out[word] & counts); },
+        [&](const uint32_t* block, int n) { return use(block, n, sign), true; });
   }
 }
 

@@ -44,7 +44,9 @@ class Scores {
       return constant + first[events] + first[weight - events] - second[weight];
     };
     if (!by_error_) return use(score);
-    use([=](int64_t weight, int64_t events) { return score(weight, events) - rate * std::min(events, weight - events); });
+    use([=](int64_t weight, int64_t events) {
+      return score(weight, events) - rate * std::min(events, weight - events);
+    });
   }
 
  private:
