@@ -55,7 +55,8 @@ def for_all_chains(function: Call) -> Call:
         def each_own(arrays: Sequence[Array], flags: Sequence[bool]) -> list[Array]:
             pairs = zip(arrays, flags, strict=True)
             return [
-                a if has_axis else jnp.broadcast_to(a, (size, *a.shape)) for a, has_axis in pairs
+                a if has_axis else jnp.broadcast_to(a, (size, *np.shape(a)))
+                for a, has_axis in pairs
             ]
 
         if any(jax.tree.leaves(batched[0])):

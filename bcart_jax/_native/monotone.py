@@ -1,14 +1,17 @@
 """Whether a tree's predictions keep the directions of its columns, in XLA or in C++."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bcart_jax._model.problem import Model, in_units
 from bcart_jax._model.rule_prior import RuleSpace, lookup
-from bcart_jax._tree.arrays import Tree, is_under, leaf_positions
+from bcart_jax._native.calls import call_in_place, for_all_chains
+from bcart_jax._tree.arrays import Tree, from_splits, is_under, leaf_positions
 
 
 def is_monotone(model: Model, tree: Tree, sums: Array, wanted: Array, on_kernel: bool) -> Array:
@@ -18,10 +21,21 @@ def is_monotone(model: Model, tree: Tree, sums: Array, wanted: Array, on_kernel:
     values, space = model.leaf.parameters(in_units(model, sums))[-1], model.rules
     if not on_kernel:
         return wanted & _in_xla(space, model.constraints.directions, tree, values)
-    columns = space.n_bins, space.has_missing, space.categorical, space.level_masks
-    result = jax.ShapeDtypeStruct((), bool)
-    kernel = jax.ffi.ffi_call("bcart_monotone", result, vmap_method="broadcast_all")
-    return kernel(model.constraints.directions, *columns, *jax.tree.leaves(tree), values, wanted)
+    shared = *space, model.constraints.directions
+    return _in_kernel(shared, [], jax.tree.leaves((tree, values, wanted)))[0]
+
+
+@for_all_chains
+def _in_kernel(shared: Any, _: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+    return call_in_place("bcart_monotone", [*shared, *operands], 1)
+
+
+def constraint_operands(model: Model) -> list[Any]:
+    """For a compiled sweep: `Constraints` in cpp/sampler/sweep/constraints.h."""
+    directions, _, top = model.constraints or (None, None, from_splits({}, 2, 0))
+    if directions is None:
+        return [np.zeros(0, np.int32), np.zeros(0), *jax.tree.leaves(top)]
+    return [directions, jnp.array(model.leaf.compiled_value, jnp.float64), *jax.tree.leaves(top)]
 
 
 def _in_xla(space: RuleSpace, directions: Any, tree: Tree, values: Array) -> Array:

@@ -173,7 +173,7 @@ def test_the_row_pass_is_clean_under_sanitizers_and_needs_each_barrier(sanitized
 
 @pytest.mark.slow
 def test_the_sweep_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x64, monkeypatch):
-    problem, calls = PROBLEMS["normal"](), []
+    problem, calls = PROBLEMS["constraints"](), []
     _, kernel, ladders = warmed_up(problem)
     target = Target(problem.model, row_pass.load_rows(problem))
     before = jax.jit(kernel.init)(target, take(ladders, np.s_[:8]))
@@ -186,7 +186,7 @@ def test_the_sweep_is_clean_under_sanitizers_and_needs_each_barrier(sanitized, x
         return operands[-n_changed:]
 
     monkeypatch.setattr(compiled_moves, "call_in_place", record)
-    monkeypatch.setattr(compiled_moves, "_sweep", compiled_moves._sweep.fun)
+    monkeypatch.setattr(compiled_moves, "for_all_chains", lambda call: call)
     rows = cuda.with_bands(target.rows, problem.model.rules.n_bins[:7])
     kernel.steps(target._replace(rows=rows), before, 0, 8)
     check_under_sanitizers(sanitized, "sweep", *calls[0])

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from bcart_jax._data import prepare
-from bcart_jax._model.problem import log_likelihood, make_problem
+from bcart_jax._model.problem import in_units, log_likelihood, make_problem
 from bcart_jax._native import load_rows
 from bcart_jax._sampler.kernels.base import SWEEP, Kernel, Target
 from bcart_jax._sampler.kernels.compiled_moves import has_compiled_moves
@@ -27,6 +27,7 @@ pytestmark = pytest.mark.usefixtures("x64")
 WEIGHTS = np.resize([0.3, 2.6, 1.1], 300)
 # Under this prior, trees of noise are large and deep, and outgrow their padding.
 LARGE = {"prior": {"kind": "poisson", "rate": 40}, "min_samples_leaf": 1}
+DIRECTIONS = {"gapped real": 1, "count": -1}
 PROBLEMS = {
     "normal": lambda: mixed(300, **LARGE),
     "variance by leaf": lambda: mixed(300, weights=WEIGHTS, leaf={"variance": "leaf"}, max_depth=3),
@@ -35,6 +36,7 @@ PROBLEMS = {
     ),
     "weighted plug-in": lambda: mixed(300, n_classes=2, weights=WEIGHTS, leaf={"plug_in": True}),
     "correlated columns": lambda: reference("ozone")[0],
+    "constraints": lambda: mixed(300, monotonic_cst=DIRECTIONS, top_splits="real <= 0", **LARGE),
 }
 
 
@@ -97,7 +99,9 @@ def test_sweeps_make_the_draws_of_the_moves_in_jax(name):
     problem = PROBLEMS[name]()
     _, kernel, ladders = warmed_up(problem)
     target = Target(problem.model, load_rows(problem, back_end="kernel"))
-    expected = swept(Kernel.steps, kernel, target, ladders, 200)
+    # In XLA, directions are checked by other code too.
+    rows = load_rows(problem, back_end="xla") if problem.is_monotone else target.rows
+    expected = swept(Kernel.steps, kernel, target._replace(rows=rows), ladders, 200)
     assert has_compiled_moves(target)
     assert (expected[0].tree.rules.test != ladders.trees.rules.test).any(axis=1).mean() > 0.5
     assert expected[1].any() or name != "normal"
@@ -126,6 +130,21 @@ def test_each_family_has_the_likelihood_of_its_leaf_model(name):
     np.testing.assert_allclose(chains.log_likelihood, expected, rtol=0, atol=1e-6)
     if name == "poisson":  # The others accept by the same code.
         assert_same(chains, swept(Kernel.steps, kernel, target, ladders, 100)[0])
+
+
+@pytest.mark.parametrize(
+    "leaf", ["normal", "lognormal", "gamma", {"kind": "poisson", "shrink": True}, "categorical"]
+)
+def test_the_compiled_value_ranks_leaves_as_their_values_do(leaf):
+    rng = np.random.default_rng(0)
+    y, task = (rng.random(60) < 0.4, "classification") if leaf == "categorical" else (None, None)
+    y = 1 + rng.poisson(3, 60) if y is None else y
+    data = prepare(rng.random((60, 1)), y, task or "regression", rng.integers(1, 9, 60))
+    problem = make_problem(data, leaf=leaf)
+    sums = in_units(problem.model, problem.statistics.T @ (rng.random((60, 30)) < 0.2))
+    amount, added, base, added_to_base, *_ = problem.model.leaf.compiled_value
+    ratios = (sums[amount] + added) / (sums[base] + added_to_base)
+    assert (np.diff(problem.model.leaf.parameters(sums)[-1][np.argsort(ratios)]) >= 0).all()
 
 
 @pytest.mark.slow

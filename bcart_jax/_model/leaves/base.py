@@ -178,6 +178,15 @@ class LeafModel(ABC):
         return None
 
     @property
+    def compiled_value(self) -> tuple[Any, ...]:
+        """For a leaf that takes directions: a ratio of its sums that rises with its value.
+
+        The place of the amount and what is added to it, the same for the base, a factor, and the
+        floor of a rate or else 0.
+        """
+        raise NotImplementedError
+
+    @property
     def is_growable(self) -> bool:
         """Whether greedy growth, by squares or by classes, gives trees that suit it."""
         compiled = self.compiled_likelihood

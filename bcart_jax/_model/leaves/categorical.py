@@ -72,6 +72,11 @@ class CategoricalLeaf(LeafModel):
     def compiled_likelihood(self) -> tuple[int, tuple[Any, ...]]:
         return CLASSES, (self.plug_in, self.concentration)
 
+    @property
+    def compiled_value(self) -> tuple[Any, ...]:
+        each = 0.0 if self.plug_in else self.concentration
+        return 1, each, 0, 2 * each, 1, 0
+
     def plugged_in(self) -> Self:
         return dataclasses.replace(self, plug_in=True)
 

@@ -142,6 +142,10 @@ class NormalLeaf(ConjugateNormal):
         kind = SHARED_VARIANCE if self.shared_variance else LEAF_VARIANCE
         return kind, (self.plug_in, *prior, self.n_rows, self.sum_of_squares)
 
+    @property
+    def compiled_value(self) -> tuple[Any, ...]:
+        return 1, 0, 0, self.shrinkage, 1, 0
+
     def plugged_in(self) -> Self:
         return dataclasses.replace(self, plug_in=True, shrinkage=0.0)
 

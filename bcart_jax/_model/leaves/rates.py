@@ -164,6 +164,12 @@ class RateLeaf(LeafModel):
         expected = sums[EXPECTED].clip(_TINY)
         return sums[TOTAL].clip(self.floor * expected / (self.floor + expected)), expected
 
+    @property
+    def compiled_value(self) -> tuple[Any, ...]:
+        if self.shrinks:
+            return TOTAL, self.shape, EXPECTED, self.rate, self.unit, 0
+        return TOTAL, 0, EXPECTED, _TINY, self.unit, self.floor
+
     def parameters(self, sums: np.ndarray) -> np.ndarray:
         total, expected = self._pair(sums)
         return (self.unit * total / expected)[None]

@@ -17,3 +17,6 @@ class Annealing(Kernel):
     def step(self, target: Target, state: Replicas, step: Array) -> Replicas:
         beta = jnp.exp(self.rate * jnp.minimum((step // SWEEP + 1) * SWEEP - self.cold_at, 0))
         return state._replace(betas=jnp.full_like(state.betas, beta))
+
+    def steps(self, target: Target, state: Replicas, first: Array, end: Array) -> Replicas:
+        return self.step(target, state, first)

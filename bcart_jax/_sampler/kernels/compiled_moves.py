@@ -14,6 +14,7 @@ from jax import Array
 
 from bcart_jax._native import RowState, cuda
 from bcart_jax._native.calls import call_in_place, for_all_chains, form_attributes, table_operands
+from bcart_jax._native.monotone import constraint_operands
 from bcart_jax._sampler.kernels.base import Replicas, Target
 from bcart_jax._sampler.kernels.metropolis import Chain
 from bcart_jax._sampler.moves.rule_proposal import RuleProposal
@@ -23,9 +24,7 @@ from bcart_jax._tree.rules import Rule
 
 
 def has_compiled_moves(target: Target) -> bool:
-    model = target.model
-    is_plain = model.leaf.compiled_likelihood is not None
-    return target.rows.whole_sweeps and is_plain and model.constraints is None
+    return target.rows.whole_sweeps and target.model.leaf.compiled_likelihood is not None
 
 
 def compiled_steps(
@@ -59,7 +58,8 @@ def shared_operands(target: Target, schedule: Any) -> list[Any]:
     model, rows = target
     numbers = model.leaf.compiled_likelihood[1]
     constants = jnp.array(numbers, jnp.float64)
-    return [*table_operands(rows), *model.rules, *model.shape, model.units, constants, schedule]
+    of_model = *model.rules, *model.shape, model.units, constants
+    return [*table_operands(rows), *of_model, schedule, *constraint_operands(model)]
 
 
 def _sweep(

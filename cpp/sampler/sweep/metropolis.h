@@ -1,6 +1,7 @@
 // A sweep of local moves, but for the row pass, which comes between `Propose` and `Decide`.
 #pragma once
 
+#include "constraints.h"
 #include "likelihood.h"
 #include "moves.h"
 
@@ -15,6 +16,7 @@ struct Sweep {
   const double *by_leaves, *by_split_depth;
   Likelihood likelihood;
   const int32_t* schedule;
+  Constraints constraints;
   RuleProposal learned;
   ColumnPairs pairs;
   const int64_t *first_steps, *ends;
@@ -34,6 +36,7 @@ struct Sweep {
     sweep.by_leaves = in.Next(), sweep.by_split_depth = in.Next();
     sweep.likelihood = {leaf_kind, int(in.Peek().size), in.Next(), in.Next()};
     sweep.schedule_length = in.Peek().size, sweep.schedule = in.Next();
+    sweep.constraints = Constraints::From(in);
     sweep.pairs = ColumnPairs::From(in);
     const int n_tables = in.Peek().size / RuleProposal::kSlots;
     sweep.learned = RuleProposal::From(in);
@@ -89,6 +92,7 @@ class Metropolis {
     if (!changed.root) return 0;
     progress_.prior_rise = LogPrior(proposed_, changed) - LogPrior(tree, Replaced());
     if (!(progress_.prior_rise > -INFINITY)) return 0;
+    if (!sweep_.constraints.HoldTop(proposed_)) return 0;
     if (*proposed_.leaf_count <= tree.padding) return changed.root;
     sweep_.lacked_room[chain_] = true;
     return 0;
@@ -104,7 +108,7 @@ class Metropolis {
       const double rise = beta * likelihood_.Rise(added, removed, progress_.explained, logs);
       return logs.Lower(chance) < progress_.prior_rise + rise + proposal.log_odds;
     };
-    if (!passes(LogBounds{}) || !passes(ExactLogs{})) return false;
+    if (!passes(LogBounds{}) || !passes(ExactLogs{}) || !IsMonotone()) return false;
     progress_.explained += added.explained - removed.explained;
     TakeSums();
     tree.Take(proposed_);
@@ -128,6 +132,17 @@ class Metropolis {
   BCART_ALSO_ON_GPU int Growth() const { return *proposed_.leaf_count - *tree.leaf_count; }
   BCART_ALSO_ON_GPU Span Replaced() const {
     return {progress_.proposal.changed.first, progress_.proposal.changed.last - Growth()};
+  }
+
+  BCART_ALSO_ON_GPU bool IsMonotone() const {
+    const Span changed = progress_.proposal.changed;
+    const auto sum = [changed, growth = Growth(), old = sums, own = proposed_sums_,
+                      units = likelihood_.units](int statistic, int leaf) {
+      const int64_t whole = leaf > changed.last ? old.At(statistic, leaf - growth)
+                                                : (leaf < changed.first ? old : own).At(statistic, leaf);
+      return whole * units[statistic];
+    };
+    return sweep_.constraints.HoldDirections(sweep_.space, proposed_, changed, sum);
   }
 
   // Of the size, and of the splits in a span.
