@@ -43,7 +43,8 @@ def leaf_means(
     added, is_known = (size * pull) ** 2 / 2, by_cell(None) > 1
     low, middle, high = np.quantile(trial.outcome, [0, 0.5, 1])
     is_skewed = min(middle - low, high - middle) < _ONE_SIDED * max(middle - low, high - middle)
-    # The part of the prognosis that no model learnt may confound as the learnt part does.
+    # The part of the prognosis that no model learnt may confound as the learnt part does. The
+    # interval leans against that bias, and takes it to be uncertain by its whole size.
     prognosis = by_cell(weights * scores.predicted / unit) / by_cell(weights).clip(1e-300)
     biases, found = scores.unadjusted * (prognosis - prognosis[:, :1]), []
     for arm, own in enumerate(scores.effects, 1):
@@ -63,7 +64,7 @@ def leaf_means(
         variance += added[:, pair].sum(axis=1) + biases[:, arm] ** 2
         widening = stdtrit(1 / (parts**2 / degrees).sum(axis=1), 0.5 + LEVEL / 2) / _Z
         third = by_cell(influence**3).sum(axis=1) + skew * (added * pull)[:, pair] @ [-1, 1]
-        lean = is_skewed * _LEAN * third / variance.clip(1e-300)
+        lean = is_skewed * _LEAN * third / variance.clip(1e-300) - biases[:, arm]
         columns = np.array([values, unit * widening * np.sqrt(variance), unit * lean])
         columns[:, ~is_known[:, pair].all(axis=1)] = np.nan
         largest = trial.design.largest_effect

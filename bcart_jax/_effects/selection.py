@@ -31,7 +31,7 @@ class Mean(NamedTuple):
 
     value: float
     error: float  # widened as Student's t is
-    lean: float = 0.0  # how far skewed noise moves the interval
+    lean: float = 0.0  # how far skewed noise and a likely bias move the interval
     largest: float = math.inf  # that an effect can be
 
     def estimate(self, low: float = -math.inf, high: float = math.inf) -> Estimate:
