@@ -30,7 +30,7 @@ def fit_both(bayesian: Any, short: Any, training: Any, earlier: Any, shows_short
 
     def start_search() -> None:
         with warnings.catch_warnings(action="ignore"):  # The table's warnings have been given.
-            space = short._space(*short._problem(*rows, **training.labels))
+            space = short._read(*rows, **training.labels)
         if bayesian.max_time is None and _leaves_cores_idle(space.problem):
             searches.append(beside.submit(search, space))
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -250,8 +250,14 @@ def _without_lone_units(sizes: Floats) -> Labels:
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
-def totals_by(labels: NDArray[np.integer], values: Floats) -> Floats:
-    return np.asarray(np.bincount(labels, values), np.float64)
+def totals_by(labels: NDArray[np.integer], *factors: Floats, size: int = 0) -> Floats:
+    """Of the factors' products. With few labels, a block at a time spares a long table's memory."""
+    totals = np.zeros(size := max(size, int(labels.max()) + 1 if len(labels) else 0))
+    step = max(_BLOCK_UNITS, size)
+    for rows in (slice(start, start + step) for start in range(0, len(labels), step)):
+        products = reduce(np.multiply, (factor[rows] for factor in factors))
+        totals += np.bincount(labels[rows], products, size)
+    return totals
 
 
 def share_of(weights: Floats, shares: Floats) -> Floats:

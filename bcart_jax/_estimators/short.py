@@ -194,21 +194,24 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         `strata` label the parts of the population that were sampled apart.
         """
         started = time.monotonic()
-        space = self._space(*self._problem(X, y, sample_weight, groups, strata))
+        space = self._read(X, y, sample_weight, groups, strata)
         return self._search(space, time.monotonic() - started)._warn()
 
-    def _problem(
+    def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, strata: Any = None
-    ) -> tuple[Problem, Ranks]:
+    ) -> Space:
         self._check_settings()
         data = self._prepare(X, y, sample_weight, groups, strata)
         tell_of_hidden_groups(data)
-        return self._problem_of(data)
+        return self._space(self._problem(data), data.X)
 
-    def _problem_of(self, data: TrainingData) -> tuple[Problem, Ranks]:
-        problem = make_problem(data, **{name: getattr(self, name) for name in PROBLEM_SETTINGS})
-        cut = cut_positions(self.cuts, data.schema.names)
-        return problem, Ranks.of(replace(problem.data, X=data.X), cut)
+    def _problem(self, data: TrainingData) -> Problem:
+        return make_problem(data, **{name: getattr(self, name) for name in PROBLEM_SETTINGS})
+
+    def _ranks(self, problem: Problem, X: Any) -> Ranks:
+        names = tuple(own.name for own in problem.data.schema.own_columns)
+        cut = () if X is None else cut_positions(self.cuts, names)
+        return Ranks.of(replace(problem.data, X=X), cut)
 
     def edit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, strata: Any = None
@@ -217,7 +220,8 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         short, source = self._fitted, copy.copy(self)
         with warnings.catch_warnings(action="ignore"):  # The fit gave these.
             data = self._prepare(X, y, sample_weight, groups, strata)
-            space = Space.of(*self._problem_of(data), self.loss, short.resamples, False, self.seed_)
+            problem, drawn = self._problem(data), (short.resamples, False, self.seed_)
+            space = Space.of(problem, self._ranks(problem, data.X), self.loss, *drawn)
             editor = Editor(Bench(space, data.X, short), short)
         return TreeEditor(editor, source._edited)
 
@@ -246,9 +250,9 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
         """From the problem of a Bayesian model, which lacks the raw values."""
         self._check_settings()
         capped = with_max_leaves(problem, self.max_leaves)
-        return self._search(self._space(capped, Ranks.of(problem.data)))._warn()
+        return self._search(self._space(capped, None))._warn()
 
-    def _space(self, problem: Problem, ranks: Ranks) -> Space:
+    def _space(self, problem: Problem, X: Any) -> Space:
         loss = one_of(self.loss, LOSSES, "loss")
         if loss == "error" and problem.model.leaf.class_counts(problem.statistics[:1].T) is None:
             raise ValueError(
@@ -256,7 +260,7 @@ class ShortTreeEstimator(ShortTreeInterface, Validated, Uncertain):
             )
         resamples = default_resamples(problem) if self.resamples is None else int(self.resamples)
         seed = seed_from(self.random_state)
-        return Space.of(problem, ranks, loss, resamples, resamples > 0, seed)
+        return Space.of(problem, self._ranks(problem, X), loss, resamples, resamples > 0, seed)
 
     def _search(self, space: Space, seconds_reading: float = 0.0) -> Self:
         """Summarising the trees takes about as long as reading the table did."""

@@ -39,7 +39,8 @@ def find_twins(
     twins = np.zeros((tree.n_leaves - 1, len(data.codes)), bool)
     for slot, (on_left, on_right) in enumerate(leaves_on_each_side(tree).swapaxes(0, 1)):
         others = columns[columns != tree.tree.rules.column[slot]]
-        twins[slot, twins_among(problem, (on_left - on_right)[leaves], others, ranks)] = True
+        sides = (on_left - on_right).astype(np.int8)[leaves]
+        twins[slot, twins_among(problem, sides, others, ranks)] = True
     return twins
 
 
@@ -48,11 +49,14 @@ def twins_among(
 ) -> list[int]:
     """Of a split with these `sides`, by row: 1 on its left, -1 on its right and otherwise 0."""
     data, rows = problem.data, np.flatnonzero(sides)
-    signed = sides[rows] * data.weights[rows]
+    signed = data.weights[rows]
+    signed *= sides[rows]
     allowed = _MISROUTED * (np.abs(signed).sum() - abs(signed.sum())) / 2
     found = columns[problem.model.rules.log_prior[columns] > -np.inf].tolist()
     for step in [_SCREENING_STEP] * (len(rows) > _ROWS_TO_SCREEN) + [1]:
-        some, weights = rows[::step].copy(), signed[::step].copy()
+        if not found:
+            break
+        some, weights = (np.ascontiguousarray(each[::step]) for each in (rows, signed))
         if ranks and ranks.places is not None:
             some = ranks.places[some]
         left, right = weights.clip(0).sum(), -weights.clip(max=0).sum()

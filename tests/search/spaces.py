@@ -22,4 +22,6 @@ def mixed_table(rows, seed, values=7):
 def space_of(X, y, task="regression", weights=None, groups=None, **settings):
     model = (ShortTreeRegressor if task == "regression" else ShortTreeClassifier)(**settings)
     with warnings.catch_warnings(action="ignore"):
-        return Space.of(*model._problem(X, y, weights, groups), model.loss, 1, False, 0)
+        data = model._prepare(X, y, weights, groups)
+        problem = model._problem(data)
+        return Space.of(problem, model._ranks(problem, data.X), model.loss, 1, False, 0)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, log_ndtr, ndtri, ndtri_exp, xlogy
 
-from bcart_jax._data import Design
+from bcart_jax._data.design import Design, totals_by
 from bcart_jax._fitted import FittedTree
 from bcart_jax._fitted.layout import Layout
 from bcart_jax._model.problem import Problem
@@ -76,7 +76,7 @@ class _Sides(NamedTuple):
 
     def sums(self, values: Floats) -> Floats:
         """`[side, slot]`, from the value of one repeat of each row."""
-        by_leaf = np.bincount(self.leaves, values * self.design.counts, self.layout.width // 2)
+        by_leaf = totals_by(self.leaves, values, self.design.counts, size=self.layout.width // 2)
         return self.layout.pooled(by_leaf[None, None])[0, sides_of(self.layout)]
 
     def by_depth(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:

@@ -166,13 +166,13 @@ def _noise(
     values: Floats,
 ) -> _Noise:
     """From the weight and the residual of one repeat of each row."""
-    heft = weights * design.counts
-    scores = heft * residuals
-    rows = np.bincount(leaves, heft) ** 2 / np.bincount(leaves, heft * weights)
-    variance = independent = np.bincount(leaves, scores * weights * residuals)
+    total = partial(totals_by, leaves, weights, design.counts)
+    rows = total() ** 2 / total(weights)
+    variance = independent = total(residuals, weights, residuals)
     degrees, correlation, units = (rows - 1).clip(1), 0.0, max(design.n_units, 2)
     plain = independent * units / (units - 1)
     if design.groups is not None or design.strata is not None:
+        scores = weights * design.counts * residuals
         plain, degrees = design.variance(scores, leaves)
         plain = np.where(np.isnan(plain), independent, plain)
         variance = plain + (independent - plain).clip(0) / (1 + degrees / _PRIOR_DEGREES)
@@ -193,9 +193,10 @@ def _slopes(
     A small leaf often lacks the rare large outcomes that it is prone to. So their size, over that
     of a leaf's usual residuals, is learned from the whole table.
     """
-    total, squares = partial(totals_by, leaves), heft * residuals**2
-    first, second = total(heft * np.abs(residuals)), total(squares).clip(_TINY)
-    row_weight, varies = total(heft * weights) / total(heft), first > 1e-12 * total(heft)
+    total = partial(totals_by, leaves, heft)
+    squares = partial(total, residuals, residuals)
+    first, second, whole = total(np.abs(residuals)), squares().clip(_TINY), total()
+    row_weight, varies = total(weights) / whole, first > 1e-12 * whole
     # If all but a few outcomes are alike, these are the number and the size of those few.
     events = np.where(varies, first**2 / second / row_weight / 4, 0.0)
     sizes = np.where(varies, second / first.clip(_TINY), 1.0)
@@ -203,11 +204,11 @@ def _slopes(
     sizes = sizes ** (1 - unknown) * (second.sum() / max(first.sum(), _TINY)) ** unknown
     sizes = sizes.clip(1e-50) * bool(first.any())
     usual = np.where(varies, sizes, np.inf)
-    skew = (total(squares * residuals) / usual**3).sum() / max((second / usual**2).sum(), _TINY)
+    skew = (squares(residuals) / usual**3).sum() / max((second / usual**2).sum(), _TINY)
     skew, signs = _UNSEEN_SKEW * float(skew), np.array([[-1], [1]])
 
-    independent = total(squares * weights).clip(_TINY)
-    own = signs * total(squares * weights**2 * residuals) / independent
+    independent = squares(weights).clip(_TINY)
+    own = signs * squares(weights, weights, residuals) / independent
     borrowed = np.maximum(signs * skew, unknown) * sizes * row_weight
     design_effect = np.maximum(noise.variance * noise.bases**2 / independent, 1) ** varies
     return np.maximum(own, borrowed) * design_effect / noise.bases, skew

@@ -20,7 +20,7 @@ RESTART_JOBS, _FOLD_JOBS, _PILOT_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 4
 _POLISHED, _POLISHED_AT_END = 3, 16
 # With more leaves, restarts leave the smaller trees to the pooled search.
 _MOST_FOR_EVERY_SIZE = 16
-_SCOUTED_ROWS, _CLOSE_TREES = 12_000, 6
+_SCOUTED_ROWS, _SCOUTED_SHARE, _CLOSE_TREES = 12_000, 0.02, 6
 # Under resampling, two trees' weights drift apart by about the root of half their gain.
 _REACH = 2.0
 
@@ -115,8 +115,9 @@ class LongPlan(Plan):
     n_pilots = 0
 
     def explore(self, search: Search, jobs_per_leaf: int) -> None:
+        scouted = max(_SCOUTED_ROWS, int(_SCOUTED_SHARE * self.table.n_rows))
         if jobs := self._jobs(search, jobs_per_leaf):
-            scout = search.scout(_SCOUTED_ROWS, not self._is_hard)
+            scout = search.scout(scouted, not self._is_hard)
             scout.start()
             scout.explore(jobs)
             search.adopt([*scout.by_size, *scout.runners_up], _POLISHED)

@@ -41,6 +41,7 @@ class Space:
         samples = Samples(
             repeats.design, resamples, with_folds, seed, leaf.takes_rows_once, classes
         )
+        # Unless the caller holds them, this frees the ranks of all the rows.
         ranks = ranks.of_distinct(repeats.rows, repeats.places)
         columns = Columns.of(problem, ranks, _bin_bits(leaf, repeats))
         table = SearchTable.of(problem, ranks, repeats, columns, loss)

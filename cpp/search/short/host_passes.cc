@@ -1,6 +1,9 @@
 #include "host_passes.h"
 
 #include <cmath>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace bcart::short_tree {
 namespace {
@@ -47,6 +50,9 @@ HostPasses::HostPasses(const SearchTable& table, const Sample& sample, const Dea
 void HostPasses::Forget() {
   recent_sums_.Clear(), recent_histograms_.Clear();
   masks_.clear(), n_masks_ = 0, mask_at_ = {};
+#ifdef __GLIBC__
+  if (table_.n_rows > kRowsPastCache) malloc_trim(0);  // Each thread would keep what it has freed.
+#endif
 }
 
 // The result holds until the next call.

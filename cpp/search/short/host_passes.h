@@ -15,6 +15,7 @@ struct ClusterSums {
 class HostPasses : public Passes {
  public:
   HostPasses(const SearchTable& table, const Sample& sample, const Deadline& deadline);
+  ~HostPasses() override { Forget(); }
 
   void Divide(std::vector<Division>& divisions) override;
   void Histograms(const Regions& regions, int column, int64_t* cells) override;
