@@ -1,5 +1,6 @@
 """The record of a run."""
 
+from collections.abc import Collection
 from typing import Any
 
 from bcart_jax._io.records import (
@@ -71,9 +72,14 @@ _GROUP = Record(
 )
 
 
-def learned_by(sampler: str) -> Record:
+def learned_by(sampler: str, held: Collection[str] = ()) -> Record:
     require(sampler in SAMPLERS, f"has the unknown sampler {sampler!r}")
-    arrays = (each for adaptation in SAMPLERS[sampler].adaptations for each in adaptation.learns)
+    arrays = (
+        each
+        for adaptation in SAMPLERS[sampler].adaptations
+        if not adaptation.starts_late or any(key in held for key, *_ in adaptation.learns)
+        for each in adaptation.learns
+    )
     return Record("learned", dict, *(Key(key, Array(*layout)) for key, *layout in arrays))
 
 
@@ -82,7 +88,7 @@ def _run(scope: Scope, shared_until: int, **fields: Any) -> Run:
     require(len({group.step for group in run.groups}) == 1, "needs groups that are at one step")
     for index, group in enumerate(run.groups):
         with under(f"groups/{index}/learned"):
-            learned_by(run.sampler).read(group.learned, scope)
+            learned_by(run.sampler, group.learned).read(group.learned, scope)
     return run
 
 

@@ -1,7 +1,8 @@
 """Runs of many lengths against exact answers: does the stated bound hold when one says converged?
 
-Every adaptation is on, the independence move included. A seed's first converged length is counted
-apart too, since that is where a run left to itself would stop.
+`tempered` starts the independence move early, and `graph` is that sampler with the graph move
+instead. A seed's first converged length is counted apart too, since that is where a run left to
+itself would stop.
 """
 
 from collections.abc import Callable
@@ -19,16 +20,17 @@ from bcart_jax._sampler.posterior import assessment, fit_posterior
 from bcart_jax._sampler.run import Settings
 from bcart_jax._sampler.run.runner import Runner
 from scripts.benchmark import cases
-from scripts.benchmark.stepping import each_group
+from scripts.benchmark.stepping import each_group, with_graphs
 
-NAMES = ["tempered", "restarts"]
+NAMES = ["tempered", "graph", "restarts"]
 _SIMULATED = ["exclusive_or", "two_stories", "checkerboard", "parity", "staircase"]
-_RESTARTS = {"tempered": 16, "restarts": 64}
+_RESTARTS = {"tempered": 16, "graph": 16, "restarts": 64}
 _LENGTHS = {
     "tempered": (2048, 4096, 8192, 12_288, 16_384, 24_576, 32_768),
+    "graph": (2048, 3072, 4096, 6144, 8192, 12_288, 16_384),
     "restarts": (32_768, 65_536, 98_304, 131_072, 163_840, 196_608, 262_144),
 }
-_INDEPENDENCE_FROM = 1024
+_WHOLE_TREES_FROM = 1024
 _FAR = 0.05
 
 
@@ -79,8 +81,10 @@ def _once(estimate: Callable[..., Any]) -> Callable[..., Any]:
 
 def _looks(problem: Problem, answer: Any, sampler: str, seed: int) -> pd.DataFrame:
     """A longer run extends a shorter one, so one seed's run serves every length."""
-    runner, looks = Runner(problem, Settings(sampler, _RESTARTS[sampler], seed=seed)), []
-    run = each_group(runner.advance_to(runner.start(), _INDEPENDENCE_FROM), with_independence)
+    settings = Settings(sampler.replace("graph", "tempered"), _RESTARTS[sampler], seed=seed)
+    runner, looks = Runner(problem, settings), []
+    run = runner.advance_to(runner.start(), _WHOLE_TREES_FROM)
+    run = with_graphs(runner, run) if sampler == "graph" else each_group(run, with_independence)
     for steps in _LENGTHS[sampler]:
         run = runner.advance_to(run, steps)
         verdict = assessment.Assessment(runner, run).verdict

@@ -1,5 +1,6 @@
 """What each informed move is worth. Every mix goes on from the same warmed-up ladders."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from bcart_jax._sampler.kernels.local_moves import MIX, LocalMoves, schedule_for
 from bcart_jax._sampler.run import Settings
 from bcart_jax._sampler.run.runner import Runner
 from scripts.benchmark import cases
-from scripts.benchmark.stepping import each_group
+from scripts.benchmark.stepping import each_group, with_graphs
 from scripts.benchmark.trial_moves import ALL_MOVES, TRIAL_MOVES, TrialMoves
 
 NAMES = ["Hitters"]
@@ -34,9 +35,9 @@ class _Mix(RuleAdaptation):
 def measure(name: str, short: bool) -> cases.Rows:
     problem, steps = cases.load(name).problem(), 2**15 if short else 2**17
     runner = Runner(problem, Settings())
-    _, ladders, trees = runner.adaptations
-    runner.adaptations.remove(trees)
-    warm = replace(runner.advance_to(runner.start(), steps), sampling_seconds=0.0)
+    rules, ladders, graphs, trees = runner.adaptations
+    runner.adaptations = [rules, ladders]
+    warm = runner.advance_to(runner.start(), steps)
     warm = each_group(
         warm, lambda own: with_independence(replace(own, settled=True, warm_up=steps))
     )
@@ -47,20 +48,24 @@ def measure(name: str, short: bool) -> cases.Rows:
         "With the surrogate move": [_Mix(problem, False), ladders],
         "With both": [_Mix(problem, True), ladders],
         "With both, and the independence move": [_Mix(problem, True), ladders, trees],
+        "With both, and the graph move": [_Mix(problem, True), ladders, graphs],
     }
     for move in TRIAL_MOVES:
         mixes[f"With both, and {move}"] = [_Mix(problem, True, **{move: trial_share}), ladders]
     for label, adaptations in mixes.items():
         runner = Runner(problem, Settings())
         runner.adaptations = adaptations
-        run = runner.advance_to(warm, 2 * steps)
+        started = time.process_time()
+        run = with_graphs(runner, warm) if graphs in adaptations else warm
+        run = runner.advance_to(run, 2 * steps)
+        seconds = time.process_time() - started
         verdict = judge(problem.data.schema, run)
         draws = float(np.sqrt(verdict.ess["leaf count"] * verdict.ess["root column"]))
         yield {
             "Table": name,
             "Moves": label,
-            "Seconds": run.sampling_seconds,
+            "CPU seconds": seconds,
             "Round trips": verdict.round_trips,
             "Effective draws": draws,
-            "Draws a second": draws / run.sampling_seconds,
+            "Draws a second": draws / seconds,
         }

@@ -6,6 +6,7 @@ from unittest import mock
 
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampler.adaptation import SAMPLERS, Sampler
+from bcart_jax._sampler.adaptation.graph import GraphAdaptation
 from bcart_jax._sampler.adaptation.rules import RuleAdaptation
 from bcart_jax._sampler.adaptation.trees import with_independence
 from bcart_jax._sampler.groups.group import Group
@@ -17,6 +18,11 @@ from bcart_jax._sampler.run.runner import Runner
 
 def each_group(run: Run, change: Callable[[Group], Group]) -> Run:
     return replace(run, groups=tuple(map(change, run.groups)))
+
+
+def with_graphs(runner: Runner, run: Run) -> Run:
+    """Starts the graph move at the end of a segment, however easy the problem."""
+    return each_group(run, GraphAdaptation(runner.problem, is_on_cpp=True).explored)
 
 
 def fit_with_early_independence(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from bcart_jax._sampler.adaptation.base import Adaptation
 from bcart_jax._sampler.adaptation.cooling import CoolingSchedule
 from bcart_jax._sampler.adaptation.dms1998 import PaperSettings
+from bcart_jax._sampler.adaptation.graph import GraphAdaptation
 from bcart_jax._sampler.adaptation.ladder import LadderAdaptation
 from bcart_jax._sampler.adaptation.rules import RuleAdaptation
 from bcart_jax._sampler.adaptation.trees import TreeAdaptation
@@ -16,7 +17,7 @@ class Sampler(NamedTuple):
 
 
 SAMPLERS = {
-    "tempered": Sampler((RuleAdaptation, LadderAdaptation, TreeAdaptation)),
+    "tempered": Sampler((RuleAdaptation, LadderAdaptation, GraphAdaptation, TreeAdaptation)),
     "restarts": Sampler((CoolingSchedule, RuleAdaptation)),
     "dms1998": Sampler((PaperSettings,), is_search=True),
 }

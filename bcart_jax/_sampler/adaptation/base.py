@@ -13,10 +13,12 @@ class Adaptation(ABC):
 
     # Its arrays in `Group.learned`, as (key, dtype, axes). Files keep and check them.
     learns: ClassVar[tuple[tuple[str, str, str], ...]] = ()
+    starts_late: ClassVar[bool] = False  # A group has those arrays only once its kernel is on.
     usual_steps: ClassVar[int | None] = None  # of a run, where the method prescribes them
 
-    def __init__(self, problem: Problem, steps: int | None = None) -> None:
-        self.problem, self.steps = problem, steps
+    def __init__(self, problem: Problem, steps: int | None = None, is_on_cpp: bool = False) -> None:
+        """`is_on_cpp` is whether the chains run in the C++ kernel."""
+        self.problem, self.steps, self.is_on_cpp = problem, steps, is_on_cpp
 
     def start(self, group: Group) -> Group:
         """Before the first step."""
@@ -33,6 +35,10 @@ class Adaptation(ABC):
     def is_on(self, group: Group) -> bool:
         """Whether its kernel acts in the coming segment."""
         return True
+
+    def extra_steps(self, group: Group) -> float:
+        """The local steps that it and its kernel make, while each chain makes one of its own."""
+        return 0.0
 
     @abstractmethod
     def kernel(self, group: Group) -> Kernel:

@@ -7,10 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float64
 
-from bcart_jax._sampler.groups.records import BestTrees, Outcome, Segment, joined, segment_of
-from bcart_jax._sampler.groups.rounds import ends_segment, round_of
+from bcart_jax._sampler.groups.records import (
+    BestTrees,
+    Outcome,
+    Sample,
+    Segment,
+    joined,
+    segment_of,
+)
+from bcart_jax._sampler.groups.rounds import ends_segment, round_of, segment_end
 from bcart_jax._sampler.kernels.base import SWEEP, Ladders
-from bcart_jax._tree.arrays import Tree
+from bcart_jax._tree.arrays import Tree, concatenate, take
 from bcart_jax._tree.streams import chain_streams
 
 
@@ -48,6 +55,17 @@ class Group:
     def recent(self) -> Segment:
         """At the end of a round: its second half, which is the nearer to equilibrium."""
         return functools.reduce(joined, self.segments[-2:])
+
+    @property
+    def past(self) -> list[Sample]:
+        """Of the finished segments that stay in memory throughout the present one."""
+        end = segment_end(self.step)
+        return [own.sample for own in self.segments if segment_end(own.start) < end < 4 * own.end]
+
+    def past_draws(self, most: int) -> Tree:
+        draws = concatenate([sample.draws for sample in self.past], axis=1)
+        chosen = np.arange(0, draws.n_leaves.size, -(-draws.n_leaves.size // most))
+        return take(draws, np.unravel_index(chosen, draws.n_leaves.shape))
 
     def stride(self, step: int) -> int:
         """Steps between kept draws, in the round that holds a step."""

@@ -11,11 +11,15 @@ GROUPS = 4
 FEWEST_RUNGS = 4
 USUAL_RUNGS = 8
 MOST_RUNGS = 64
+MOST_PROPOSED_WORDS = 2  # 64 levels. A proposal of whole trees reads every level at every node.
 _GPU_FACTOR = 4
 _FEW_LEAVES, _CAPPED_FACTOR = 16, 2  # Under so small a cap, the kernel remembers most leaves' sums.
 # (the most rows x rules, restarts): harder problems get fewer and longer restarts.
 _RESTARTS = ((1e5, 128), (5e5, 32), (1e8, 16), (np.inf, 8))
 _SHORTEST_USEFUL_CHAIN = 50_000
+# Easy problems converge sooner, and a move of whole trees would only slow them. The easiest get
+# many restarts, and a group of those must wait longer.
+_EARLIEST_HARD_STEP, _STEPS_PER_RESTART = 1 << 13, 256
 _MOST_DRAWS = 16_384
 _MOST_POOLED = 8192
 _FEWEST_DRAWS = 128
@@ -51,6 +55,12 @@ def default_budget(problem: Problem, platform: str = "cpu") -> int:
 
 def default_steps_per_restart(problem: Problem) -> int:
     return _usual_budget(problem) // default_restarts(problem, "cpu")
+
+
+def has_proved_hard(problem: Problem, step: int, n_rungs: int, share: float) -> bool:
+    """Whether a group's chains are long, and have spent that share of the default budget."""
+    earliest = max(_EARLIEST_HARD_STEP, _STEPS_PER_RESTART * default_restarts(problem, "cpu"))
+    return step >= earliest and step * n_rungs >= share * default_steps_per_restart(problem)
 
 
 def _usual_budget(problem: Problem) -> int:

@@ -18,9 +18,13 @@ def ends_round(step: int) -> bool:
     return step > 0 and round_of(step)[0] == step
 
 
-def segment_end(step: int) -> int:
+def segment_length(step: int) -> int:
     start, end = round_of(step)
-    length = (end - start) // _SEGMENTS_PER_ROUND
+    return (end - start) // _SEGMENTS_PER_ROUND
+
+
+def segment_end(step: int) -> int:
+    length = segment_length(step)
     return (step // length + 1) * length
 
 

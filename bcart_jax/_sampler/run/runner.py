@@ -29,7 +29,9 @@ class Runner:
         if settings.steps is None and settings.max_time is None:
             settings = replace(settings, steps=max(kind.usual_steps or 0 for kind in kinds) or None)
         self.problem, self.settings, self.engine = problem, settings, Engine(problem, settings)
-        self.adaptations = [kind(problem, settings.steps) for kind in kinds]
+        is_on_cpp = self.engine.platform == "cpu" and self.engine.back_end != "XLA"
+        self.adaptations = [kind(problem, settings.steps, is_on_cpp) for kind in kinds]
+        self.adapting_seconds = 0.0  # before the last segment
         self._kernels: dict[int, tuple[Group, tuple[Kernel, ...]]] = {}
 
     def start(self) -> Run:
@@ -59,6 +61,11 @@ class Runner:
             self._kernels[group.seed] = group, kernels
         return kernels
 
+    def steps_of_all(self, run: Run) -> int:
+        """The local steps that a run makes while each of its chains makes one of its own."""
+        extra = sum(each.extra_steps(group) for each in self.adaptations for group in run.groups)
+        return run.n_chains + round(extra)
+
     def adds_a_kernel(self, run: Run) -> bool:
         """Whether the next chunk needs a larger program than the last did."""
         before = max((len(kernels) for _, kernels in self._kernels.values()), default=0)
@@ -70,8 +77,10 @@ class Runner:
     def advance(self, run: Run, most_steps: int) -> Run:
         """The run one chunk later. A chunk ends early at the end of a segment."""
         started, compiled_before = time.perf_counter(), self.engine.compile_seconds
-        run = replace(run, groups=tuple(map(self.adapted, run.groups)))
-        kernels = self._kernels_of(run.groups)
+        groups, kernels = zip(*self._prepared(run.groups), strict=True)
+        run = replace(run, groups=groups)
+        if ends_segment(run.step):
+            self.adapting_seconds = time.perf_counter() - started
         jobs = [Job(own, group.ladders) for own, group in zip(kernels, run.groups, strict=True)]
         last_step = min(run.step + most_steps, segment_end(run.step))
         outcomes, step = self.engine.advance(jobs, run.step, last_step)
@@ -84,7 +93,7 @@ class Runner:
         return replace(
             run,
             groups=groups,
-            all_steps=run.all_steps + (step - run.step) * run.n_chains,
+            all_steps=run.all_steps + (step - run.step) * self.steps_of_all(run),
             compile_seconds=run.compile_seconds + compiling,
             sampling_seconds=run.sampling_seconds + time.perf_counter() - started - compiling,
         )
@@ -97,12 +106,13 @@ class Runner:
     def _is_annealing(self, group: Group) -> bool:
         return any(each.is_annealing(group) for each in self.adaptations)
 
-    def _kernels_of(self, groups: Sequence[Group]) -> list[tuple[Kernel, ...]]:
-        """Side by side at the start of a segment, where they may take long to learn."""
+    def _prepared(self, groups: Sequence[Group]) -> list[tuple[Group, tuple[Kernel, ...]]]:
+        """Adapted, with their kernels: side by side before a segment, where that may take long."""
 
-        def on_own_device(group: Group) -> tuple[Kernel, ...]:
+        def on_own_device(group: Group) -> tuple[Group, tuple[Kernel, ...]]:
             with jax.default_device(local_device(self.settings.device)):
-                return self.kernels(group)
+                group = self.adapted(group)
+                return group, self.kernels(group)
 
         if not ends_segment(groups[0].step):
             return list(map(on_own_device, groups))

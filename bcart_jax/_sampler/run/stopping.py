@@ -63,7 +63,7 @@ def run_to_stop(
             run = runner.advance(run, steps)
             chunk_steps = clock.next_chunk(before, run)
             if on_progress is not None:
-                expected = _expected(settings, run, budget, clock)
+                expected = _expected(runner, run, budget, clock)
                 on_progress(Progress(run.all_steps, expected, run, waiting))
     except KeyboardInterrupt:
         return run, "interrupt"
@@ -101,23 +101,30 @@ def _reason_to_stop(
             return "steps"
     elif not waiting:
         return "converged"
-    elif settings.max_time is None and ends_segment(run.step) and _would_overrun(run, budget):
+    elif (
+        settings.max_time is None and ends_segment(run.step) and _would_overrun(runner, run, budget)
+    ):
         return "budget"
-    # A new kernel compiles the loop anew, which is not worth starting if it would overrun.
-    is_late = clock.left <= 0 or (clock.left <= clock.compiling() and runner.adds_a_kernel(run))
+    # Neither adapting nor a new kernel's compiling is worth starting if it would overrun. A segment
+    # may be twice as long as the last, and take twice as long to adapt to.
+    needed = 2 * as_on_first_host(runner.adapting_seconds) if ends_segment(run.step) else 0
+    is_late = clock.left <= needed or (
+        clock.left <= clock.compiling() and runner.adds_a_kernel(run)
+    )
     return "time" if is_late else None
 
 
-def _would_overrun(run: Run, budget: int) -> bool:
+def _would_overrun(runner: Runner, run: Run, budget: int) -> bool:
     """Runs stop between segments: at the end that is nearest to the budget."""
-    next_segment = (segment_end(run.step) - run.step) * run.n_chains
+    next_segment = (segment_end(run.step) - run.step) * runner.steps_of_all(run)
     return run.all_steps + next_segment / 2 >= budget
 
 
-def _expected(settings: Settings, run: Run, budget: int, clock: _Clock) -> int:
+def _expected(runner: Runner, run: Run, budget: int, clock: _Clock) -> int:
     """The steps of all chains at which the run will stop, unless it converges first."""
+    settings = runner.settings
     if settings.steps is not None:
-        return run.all_steps + (settings.steps - run.step) * run.n_chains
+        return run.all_steps + (settings.steps - run.step) * runner.steps_of_all(run)
     if settings.max_time is not None:
         return int(run.all_steps * (1 + max(clock.left, 0) / run.sampling_seconds))
     return max(budget, run.all_steps)

@@ -1,0 +1,117 @@
+// Grows a group's graph, for _sampler/kernels/graph_move.py.
+//
+// No draw is kept from these steps, so they need not be the posterior's: they only find the parts of good trees.
+#include "../../native/export.h"
+#include "graph.h"
+
+namespace bcart {
+namespace {
+
+constexpr double kCoolingShare = 0.15;  // of the steps, for the trees of warm chains
+// Each pass sums the graph anew. The first ones favour its rarer trees, whose best parts may still be missing.
+constexpr double kFlattenings[] = {3, 3, 0.5, 0.5, 0.5};
+// A walk starts from a tree of the graph's, or else from one of the group's, and cools from a random beta.
+constexpr double kFromTheGroup = 0.25, kLeastBeta = 0.6;
+constexpr double kLeastLookedAt = 0.5;  // Hotter trees would only crowd the graph.
+constexpr int kColdWalk = 256, kStepsBetweenLooks = 32;
+// Or it melts all subtrees of at most so many leaves, and they form anew under splits that stay as they are.
+constexpr double kMeltingShare = 0.4, kMeltingBeta = 0.15;
+constexpr int kFewestMelted = 4, kMostMelted = 24, kMeltingSteps = 30;  // for each leaf, times that most
+
+// Refuses any change to some splits.
+class FreezingPass : public RowPass {
+ public:
+  explicit FreezingPass(std::unique_ptr<RowPass> rows) : rows_(std::move(rows)) { table = rows_->table; }
+
+  // Those with more than so many leaves under them.
+  void Freeze(const Draft& tree, int n_leaves) {
+    frozen_.clear();
+    for (int slot = 0; slot < tree.Splits(); ++slot)
+      if (const Split split = tree.SplitAt(slot); split.last - split.first >= n_leaves) frozen_.push_back(split.root);
+  }
+  void Thaw() { frozen_.clear(); }
+
+  Span Sum(int64_t chain, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums,
+           uint32_t known) override {
+    if (std::count(frozen_.begin(), frozen_.end(), node)) return kNoLeaves;
+    return rows_->Sum(chain, tree, node, old, old_leaves, sums, known);
+  }
+
+ private:
+  const std::unique_ptr<RowPass> rows_;
+  std::vector<uint32_t> frozen_;
+};
+
+// Parts of allowed trees can make one that is too large or too deep.
+void Try(Chain& chain, const Draft& tree) {
+  const SpareTree held(tree);
+  held.tree.Take(chain.tree);
+  if (chain.Become(tree) && chain.LogWeight() == -INFINITY) chain.Become(held.tree);
+}
+
+// From a beta to 1.
+void Cool(Chain& chain, RowSetGraph& graph, double beta, int steps) {
+  const int n_looks = steps / kStepsBetweenLooks;
+  for (int look = 0; look < n_looks; ++look) {
+    const double now = std::min(1., beta + (1 - beta) * 1.2 * look / n_looks);
+    chain.Step(kStepsBetweenLooks, now);
+    if (now > kLeastLookedAt) graph.Add(chain);
+  }
+}
+
+}  // namespace
+
+// `arrays` are a sweep's, of one chain, then the betas of the group's trees and those trees, its graph's list, and
+// room for a new list and for the choices. With no room for the choices it writes the list, and returns its length.
+// Otherwise -1 says that they did not fit.
+BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t leaf_kind, int64_t instruction_set,
+                               int64_t steps) {
+  Arrays in{{arrays, arrays + n_arrays}};
+  FreezingPass rows(MakeRowPass(in, false, instruction_set));
+  Sweep sweep = Sweep::From(in, leaf_kind);
+  sweep.likelihood.Prepare();
+  const int n_starts = in.Peek().size;
+  const double* betas = in.Next();
+  const int n_warm = n_starts - std::count(betas, betas + n_starts, 1.);
+  const Draft starts = Draft::From(in), old_list = Draft::From(in), new_list = Draft::From(in);
+  const Array table = in.Next();
+  Chain chain(sweep, 0, *sweep.streams, rows, instruction_set);
+  RowSetGraph graph(sweep, rows.table);
+  graph.AddListed(old_list);
+  for (int index = 0; index < n_starts; ++index) {
+    Try(chain, starts.Nth(index)), graph.Add(chain);
+    if (betas[index] < 1) Cool(chain, graph, betas[index], kCoolingShare * steps / n_warm);
+  }
+  graph.Sum();
+
+  const SpareTree leaf(chain.tree), drawn(chain.tree);
+  Counter randoms{~*sweep.streams};
+  for (const double flattening : kFlattenings) {
+    if (!steps) break;
+    const std::vector<uint32_t> written = graph.Write(flattening);
+    const Choices choices{written.data(), chain.tree.words};
+    const int64_t of_pass = steps / std::size(kFlattenings);
+    for (int64_t left = kMeltingShare * of_pass; left > 0;) {
+      if (Redrawing(sweep.space, choices, leaf.tree, drawn.tree, randoms).is_whole) Try(chain, drawn.tree);
+      const int melted = kFewestMelted * std::pow(double(kMostMelted) / kFewestMelted, randoms.Uniform());
+      const int length = kMeltingSteps * melted * *chain.tree.leaf_count;
+      rows.Freeze(chain.tree, melted), Cool(chain, graph, kMeltingBeta, length), rows.Thaw(), left -= length;
+    }
+    for (int64_t left = (1 - kCoolingShare - kMeltingShare) * of_pass; left > 0;) {
+      if (randoms.Uniform() < kFromTheGroup) Try(chain, starts.Nth(UniformIndex(randoms.Word(), n_starts)));
+      else if (Redrawing(sweep.space, choices, leaf.tree, drawn.tree, randoms).is_whole) Try(chain, drawn.tree);
+      const double beta = std::pow(kLeastBeta, randoms.Uniform());
+      const int length = kColdWalk / (beta * beta);
+      Cool(chain, graph, beta, length), left -= length;
+    }
+    graph.Sum();
+  }
+  if (!table.size) return graph.List(new_list);
+  graph.Sum();  // The first was at one tree's size and fit, and this is at the mean tree's.
+  const std::vector<uint32_t> written = graph.Write();
+  if (int64_t(written.size()) > table.size) return -1;
+  std::copy(written.begin(), written.end(), static_cast<uint32_t*>(table));
+  return 0;
+}
+
+}  // namespace bcart
