@@ -18,16 +18,13 @@ NAMES = [
     *("Carseats", "credit_data", "mlc_churn", "Computers", "HI"),
     *("BudgetFood", "nassCDS", "weather", "CPS1988", "flights"),
 ]
-_LIMIT, _FOREST_SHARE = 12, 0.1
+_LIMIT, _FOREST_SHARE, _MOST_FOREST_ROWS = 12, 0.1, 50_000
 
 
 def measure(name: str, short: bool) -> cases.Rows:
     """With `short`, there is no fit under a time limit."""
     case = cases.Case(*short_tables.load(name))
-    kind = RandomForestRegressor if case.task == "regression" else RandomForestClassifier
-    forest, started = kind(round(200 * _FOREST_SHARE), random_state=0), time.process_time()
-    forest.fit(short_tables.as_numbers(case.X), case.y)
-    theirs = (time.process_time() - started) / _FOREST_SHARE
+    theirs = _forest_seconds(case) if len(case.y) <= _MOST_FOREST_ROWS else None
     for limit in [None] if short else [None, _LIMIT]:
         model, spent = timed_fit(case, max_time=limit)
         yield {
@@ -38,8 +35,15 @@ def measure(name: str, short: bool) -> cases.Rows:
             "Seconds": spent["fit"],
             "Compiling": spent["compiling"],
             "Share round the chunks": spent["host"] / spent["fit"],
-            "Over the forest's": spent["fit"] / theirs,
+            "Over the forest's": theirs and spent["fit"] / theirs,
         }
+
+
+def _forest_seconds(case: cases.Case) -> float:
+    kind = RandomForestRegressor if case.task == "regression" else RandomForestClassifier
+    forest, started = kind(round(200 * _FOREST_SHARE), random_state=0), time.process_time()
+    forest.fit(short_tables.as_numbers(case.X), case.y)
+    return (time.process_time() - started) / _FOREST_SHARE
 
 
 def timed_fit(case: cases.Case, **settings: Any) -> tuple[Any, Counter[str]]:
