@@ -27,6 +27,7 @@ from jax.sharding import Mesh, SingleDeviceSharding
 from bcart_jax import _native as _rows
 from bcart_jax._native import library
 from bcart_jax._native.cuda import launch_shape
+from bcart_jax._sampler.groups.plan import FEWEST_RUNGS, USUAL_RUNGS
 from bcart_jax._sampler.kernels.base import SWEEP
 from bcart_jax._sampler.kernels.independence import Independence
 from bcart_jax._sampler.run import engine
@@ -41,13 +42,13 @@ from scripts.gpu.timing import Loop
 
 _CHAINS = 4096
 _MOST_LAUNCHES = 8
+_LADDERS_TURNS = 16  # of the independence move, times a ladder's rungs
 _CONTROL_FLOW = {"kWhile", "kConditional"}
-# The table, the leaf model, and whether the independence move is on.
-_PROGRAMS = (
-    ("friedman_100", "normal", False),
-    ("friedman_100", "gamma", False),
-    ("friedman_100", "normal", True),
-    ("friedman_100000", "normal", False),
+# The table, the model's settings, and whether the independence move is on.
+_PROGRAMS: tuple[tuple[str, dict[str, Any], bool], ...] = (
+    ("friedman_100", {}, False),
+    ("friedman_100", {"leaf": "gamma", "monotonic_cst": {"x3": 1}}, True),
+    ("friedman_20000", {}, True),
 )
 # XLA's description of the card. With no driver's version it would record no loop in a graph.
 _H100 = """
@@ -69,10 +70,10 @@ class _Compiled(Exception):
     """Ends a chunk that cannot run."""
 
 
-def compile_chunk(card: Any, name: str, leaf: str, independence: bool) -> Any:
+def compile_chunk(card: Any, name: str, settings: dict[str, Any], independence: bool) -> Any:
     """The engine's own program, for the card in place of the CPU."""
     case, mesh, real = cases.load(name), Mesh([card], ("blocks",)), engine._compile
-    problem = case._replace(y=case.y.abs()).problem(leaf=leaf)
+    problem = case._replace(y=case.y.abs()).problem(**settings)
 
     def for_the_card(shape: Any, _: Mesh, *more: Any) -> None:
         raise _Compiled(real(shape, mesh, *more))
@@ -118,13 +119,22 @@ def last_listing(folder: str) -> tuple[str, list[str]]:
     return listing, re.findall(r"^\d+: (k\w+)", listing, re.MULTILINE)
 
 
-def launches_in_a_step(listing: str, n_rows: int) -> float:
-    """From a listing of thunks. Its first loop is over sweeps, and the inner one turns once."""
+def launches_in_a_step(listing: str, n_rows: int, n_rungs: int) -> float:
+    """From a listing of thunks. Its first loop is over sweeps, and holds one that swaps once.
+
+    After that may come the independence move's, in which batches of ladders take turns.
+    """
     thunks = re.findall(r"^( *)\d+: (k\w+)", listing, re.MULTILINE)
-    loop = next(index for index, (_, kind) in enumerate(thunks) if kind == "kWhile")
-    inside = list(takewhile(lambda thunk: thunk[0] > thunks[loop][0], thunks[loop + 1 :]))
-    # Where blocks share a chain's rows, the sweep's one call launches two kernels a step.
-    return len(inside) / SWEEP + 2 * (launch_shape(n_rows, _CHAINS)[1] > 1)
+    sizes = [
+        len(list(takewhile(lambda thunk, own=indent: thunk[0] > own, thunks[index + 1 :])))
+        for index, (indent, kind) in enumerate(thunks)
+        if kind == "kWhile"
+    ]
+    sweep, _, move, turn = sizes if len(sizes) > 2 else (*sizes, 0, 0)
+    # Where blocks share a chain's rows, a call launches two more kernels for each pass.
+    shared = 2 * (launch_shape(n_rows, _CHAINS)[1] > 1)
+    move_in_all = move and move - turn + (turn + shared) * max(1, _LADDERS_TURNS // n_rungs)
+    return (sweep - move) / SWEEP + shared + move_in_all / Independence.period
 
 
 @click.command(help=__doc__)
@@ -149,20 +159,20 @@ def main(build: bool) -> None:
         ).devices[0]
         kernel = ctypes.CDLL(str(CHECKOUT / "bcart_jax" / "_cuda_kernel.so"))
         library.register(kernel, library.CUDA_HANDLERS, "CUDA")
-        for name, leaf, independence in _PROGRAMS:
-            memory = compile_chunk(card, name, leaf, independence).memory_analysis()
+        for name, settings, independence in _PROGRAMS:
+            memory = compile_chunk(card, name, settings, independence).memory_analysis()
             listing, by_host = last_listing(folder)
             click.echo(
-                f"{name}, {leaf} leaves{' and the independence move' * independence}: "
+                f"{name}, {settings}{' and the independence move' * independence}: "
                 f"the host launches {', '.join(by_host)}. "
                 f"{memory.temp_size_in_bytes // _CHAINS:,} bytes a chain."
             )
-            if not independence:
-                launches = launches_in_a_step(listing, int(name.removeprefix("friedman_")))
-                click.echo(
-                    f"A step has {launches:.1f} launches, with its share of swaps and records."
-                )
-                faults += [f"{name} has too many launches."] * (launches > _MOST_LAUNCHES)
+            n_rows = int(name.removeprefix("friedman_"))
+            usual, most = (
+                launches_in_a_step(listing, n_rows, n) for n in (USUAL_RUNGS, FEWEST_RUNGS)
+            )
+            click.echo(f"A step has {usual:.1f} launches, or {most:.1f} on the shortest ladders.")
+            faults += [f"{name} has too many launches."] * (usual > _MOST_LAUNCHES)
             faults += [f"The host runs a loop of {name}."] * bool(_CONTROL_FLOW & set(by_host))
         for name, _ in compile_jobs(card):
             by_host = last_listing(folder)[1]

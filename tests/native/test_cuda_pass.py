@@ -20,6 +20,7 @@ from bcart_jax._sampler.kernels.base import Target
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings, engine
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
+from bcart_jax._sampler.tree_proposal import compiled
 from bcart_jax._search.short import Ranks, card, plans, restarts
 from bcart_jax._search.short.search import Search
 from bcart_jax._search.short.space import Space
@@ -98,7 +99,10 @@ def test_a_fit_has_the_draws_of_the_cpu(whole_sweeps, emulated, monkeypatch):
 
 
 @pytest.mark.slow
-def test_sweeps_over_several_blocks_pass_their_check_and_wrong_ones_step_aside(emulated):
+def test_sweeps_and_grown_trees_pass_their_check_and_wrong_ones_step_aside(emulated, monkeypatch):
+    """Several blocks share a chain's rows, and a thread grows several trees."""
+    monkeypatch.setattr(compiled, "_WARP", 2)
+    monkeypatch.setattr(compiled, "_MOST_BLOCKS", 3)
     problem = mixed(1024, seed=1024, min_samples_leaf=6)
     rows = row_pass.load_rows(problem, back_end="kernel")
     assert with_checked_sweeps(problem, rows, "cpu").whole_sweeps

@@ -1,6 +1,7 @@
 """The kernels' sweeps and tree growth make the draws of their definitions in JAX."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -167,5 +168,7 @@ def test_trees_are_grown_and_followed_as_in_jax(name):
 
     expected = walked(grow_or_follow)
     assert 300 < len(expected[0].n_leaves) < 400
-    for level in range(load_rows(problem).instruction_set + 1):
-        assert_same(walked(lambda *given, i=level: grow_or_follow_in_kernel(i, *given)), expected)
+    best = load_rows(problem)
+    for level in range(best.instruction_set + 1):
+        rows = replace(best, instruction_set=level)
+        assert_same(walked(partial(grow_or_follow_in_kernel, rows)), expected)

@@ -56,8 +56,8 @@ def compiled_steps(
 def shared_operands(target: Target, schedule: Any) -> list[Any]:
     """Those that all blocks have in common."""
     model, rows = target
-    numbers = model.leaf.compiled_likelihood[1]
-    constants = jnp.array(numbers, jnp.float64)
+    assert model.leaf.compiled_likelihood is not None
+    constants = jnp.array(model.leaf.compiled_likelihood[1], jnp.float64)
     of_model = *model.rules, *model.shape, model.units, constants
     return [*table_operands(rows), *of_model, schedule, *constraint_operands(model)]
 

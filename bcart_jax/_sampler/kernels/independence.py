@@ -67,8 +67,8 @@ def resample(
     is_fresh = jnp.asarray(member >= n_held)
     starts = jax.tree.map(lambda part: part.at[member].get(mode="fill", fill_value=0), trees)
     starts = starts._replace(n_leaves=jnp.maximum(starts.n_leaves, 1))
-    in_kernel = partial(grow_or_follow_in_kernel, rows.instruction_set)
-    walk = jax.vmap(in_kernel if rows.is_on_cpp else grow_or_follow, (None, None, 0, 0, 0))
+    in_kernel = partial(grow_or_follow_in_kernel, rows)
+    walk = jax.vmap(in_kernel if rows.whole_sweeps else grow_or_follow, (None, None, 0, 0, 0))
     pool, log_chances = walk(model.rules, proposal, starts, is_fresh, fold(key, member))
     chains = jax.vmap(start_chain, (None, None, 0))(model, rows, pool)
 

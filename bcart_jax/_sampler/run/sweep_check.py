@@ -1,6 +1,7 @@
-"""A card runs whole sweeps in its kernel only if a few of them, on this table, match the CPU's."""
+"""A card's kernel makes sweeps and grows trees only if a few, on this table, match the CPU's."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from bcart_jax._sampler.kernels.local_moves import LocalMoves
 from bcart_jax._sampler.moves.rule_proposal import count_rules_in, rule_proposal
 from bcart_jax._sampler.moves.surrogate import column_pairs
 from bcart_jax._sampler.run.starts import smallest_trees
+from bcart_jax._sampler.tree_proposal import grow_or_follow_in_kernel, learn_tree_proposal
+from bcart_jax._tree.arrays import from_splits, stack
 from bcart_jax._tree.streams import chain_streams
 
 _CHAINS = 8
@@ -31,17 +34,24 @@ def with_checked_sweeps(problem: Problem, rows: PackedRows, device: Any) -> Pack
         rule_proposal(space, *count_rules_in(trees)), column_pairs(space, problem.data)
     )
     streams = chain_streams(0, np.arange(1), _CHAINS)[0]
+    stumps = stack([from_splits({}, 16, space.words)] * _CHAINS)
     ladders = Ladders(trees, streams == 0, np.linspace(1, 0, _CHAINS), streams, trees.n_leaves)
 
-    def swept(rows: PackedRows, device: Any) -> Any:
+    def results(rows: PackedRows, device: Any) -> list[Any]:
         with jax.enable_x64(), jax.default_device(device):
             program = jax.jit(_swept, compiler_options=dict(compiler_options(rows)))
-            return jax.device_get(program(moves, Target(problem.model, rows), ladders, _SWEEPS))
+            swept = jax.device_get(program(moves, Target(problem.model, rows), ladders, _SWEEPS))
+            walk = jax.vmap(partial(grow_or_follow_in_kernel, rows), (None, None, 0, None, 0))
+            proposal = learn_tree_proposal(problem, swept[0])
+            grown = jax.jit(walk)(space, proposal, stumps, np.True_, streams)
+            return jax.tree.leaves((swept, jax.device_get(grown)))
 
-    expected, fault = swept(load_rows(problem), "cpu"), "do not match the CPU's"
+    def match(found: np.ndarray, expected: np.ndarray) -> bool:
+        return (np.allclose if found.dtype.kind == "f" else np.array_equal)(found, expected)
+
+    expected, fault = results(load_rows(problem), "cpu"), "do not match the CPU's"
     try:
-        found = swept(whole, device)
-        if np.allclose(found[0], expected[0]) and all(map(np.array_equal, found[1:], expected[1:])):
+        if all(map(match, results(whole, device), expected)):
             return whole
     except RuntimeError as error:
         fault = f"fail ({error})"
@@ -54,4 +64,4 @@ def _swept(moves: LocalMoves, target: Target, ladders: Ladders, n_sweeps: int) -
         return moves.steps(target, state, index * SWEEP, (index + 1) * SWEEP)
 
     chains = lax.fori_loop(0, n_sweeps, sweep, moves.init(target, ladders)).chains
-    return chains.log_prior + chains.log_likelihood, chains.rows.sums, *jax.tree.leaves(chains.tree)
+    return chains.tree, chains.log_prior + chains.log_likelihood, chains.rows.sums

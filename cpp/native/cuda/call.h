@@ -4,6 +4,7 @@
 #pragma once
 
 #include "../custom_call.h"
+#include "growth.h"
 #include "short_passes.h"
 #include "sweep.h"
 
@@ -29,6 +30,13 @@ void CallSweep(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets re
 }
 
 template <class Stream>
+void CallGrowth(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads,
+                int32_t n_parts) {
+  Arrays in = ArraysOf(operands, results, results.size() - 1);
+  Launch(stream, GrowTrees, n_parts, threads, 0, GrowthOperands{growing::Growth::From(in), in.Next()});
+}
+
+template <class Stream>
 void CallDivide(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRets results, int32_t threads,
                 int32_t n_parts, int32_t rule_words) {
   Arrays in = ArraysOf(operands, results, results.size());
@@ -46,5 +54,6 @@ void CallHistogram(Stream stream, ffi::RemainingArgs operands, ffi::RemainingRet
 
 BCART_DEFINE_CALL(bcart_cuda_sums, CallRowPass, );
 BCART_DEFINE_CALL(bcart_cuda_sweep, CallSweep, .Attr<int32_t>("leaf_kind"));
+BCART_DEFINE_CALL(bcart_cuda_growth, CallGrowth, );
 BCART_DEFINE_CALL(bcart_cuda_divide, CallDivide, .Attr<int32_t>("rule_words"));
 BCART_DEFINE_CALL(bcart_cuda_histogram, CallHistogram, .Attr<int32_t>("rule_words"));

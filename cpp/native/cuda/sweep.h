@@ -32,7 +32,8 @@ struct SweepOperands {
 };
 
 // Decides on the last turn's proposal, and makes the next. A sweep takes one turn more than steps.
-__device__ inline void MoveTree(const SweepOperands& all, int chain, int turn) {
+template <bool kHasDirections>
+__device__ void MoveTree(const SweepOperands& all, int chain, int turn) {
   Likelihood likelihood = all.sweep.likelihood;
   likelihood.Prepare();
   const Draft proposed = all.proposed.Nth(chain);
@@ -40,22 +41,25 @@ __device__ inline void MoveTree(const SweepOperands& all, int chain, int turn) {
   const Metropolis steps(all.sweep, likelihood, chain, proposed, sums, all.progress[chain]);
   uint32_t& node = all.rows.nodes[chain];
   if (!turn) steps.Start(), *proposed.leaf_count = proposed.padding;  // so that all of it is overwritten
-  else if (node && sums.At(0, 0)) steps.Decide();
+  else if (node && sums.At(0, 0)) steps.Decide<kHasDirections>();
   node = turn < kSweep && steps.NextStep() ? steps.Propose() : 0;
   if (turn == kSweep) steps.Finish();
 }
 
-__device__ inline void TakeTurn(const SweepOperands& all, int chain, int turn) {
+template <bool kHasDirections>
+__device__ void TakeTurn(const SweepOperands& all, int chain, int turn) {
   if (turn && all.rows.nodes[chain]) RefuseIfStarved(all.rows, chain);
   __syncthreads();
-  if (threadIdx.x == 0) MoveTree(all, chain, turn);
+  if (threadIdx.x == 0) MoveTree<kHasDirections>(all, chain, turn);
   __syncthreads();
   if (all.rows.nodes[chain]) PlanRoute(all.rows, chain);
 }
 
-__global__ void __launch_bounds__(kMostThreads, 2) WholeSweep(SweepOperands all) {
+// The check of directions needs registers and a stack that other models should not pay for.
+template <bool kHasDirections>
+__global__ void __launch_bounds__(kMostThreads, kHasDirections ? 1 : 2) WholeSweep(SweepOperands all) {
   for (int turn = 0; turn <= kSweep; ++turn) {
-    TakeTurn(all, blockIdx.x, turn);
+    TakeTurn<kHasDirections>(all, blockIdx.x, turn);
     if (!all.rows.nodes[blockIdx.x]) continue;
     __syncthreads();
     SumRows(all.rows, blockIdx.x, 0, 1);
@@ -63,15 +67,20 @@ __global__ void __launch_bounds__(kMostThreads, 2) WholeSweep(SweepOperands all)
   }
 }
 
-__global__ void __launch_bounds__(kWarp, 1) OneTurn(SweepOperands all) { TakeTurn(all, blockIdx.x, all.turn); }
+template <bool kHasDirections>
+__global__ void __launch_bounds__(kWarp, 1) OneTurn(SweepOperands all) {
+  TakeTurn<kHasDirections>(all, blockIdx.x, all.turn);
+}
 
 template <class Stream>
 void RunSweep(Stream stream, SweepOperands all, int threads, int n_parts) {
   const int n_chains = all.rows.n_chains, shared_words = SharedWords(threads);
   if (!n_chains) return;
-  if (n_parts == 1) return Launch(stream, WholeSweep, n_chains, threads, shared_words, all);
+  const bool directed = all.sweep.constraints.directions;
+  if (n_parts == 1)
+    return Launch(stream, directed ? WholeSweep<true> : WholeSweep<false>, n_chains, threads, shared_words, all);
   for (; all.turn <= kSweep; ++all.turn) {
-    Launch(stream, OneTurn, n_chains, threads < kWarp ? threads : kWarp, 0, all);
+    Launch(stream, directed ? OneTurn<true> : OneTurn<false>, n_chains, threads < kWarp ? threads : kWarp, 0, all);
     if (all.turn < kSweep) Launch(stream, SumParts, n_chains * n_parts, threads, shared_words, all.rows);
   }
 }

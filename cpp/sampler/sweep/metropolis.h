@@ -99,6 +99,7 @@ class Metropolis {
   }
 
   // Once the sums of the changed leaves are known, and all are heavy enough.
+  template <bool kMayHaveDirections = true>
   BCART_ALSO_ON_GPU bool Decide() const {
     const Proposal& proposal = progress_.proposal;
     const Terms added = likelihood_.Over(proposed_sums_, proposal.changed),
@@ -108,7 +109,7 @@ class Metropolis {
       const double rise = beta * likelihood_.Rise(added, removed, progress_.explained, logs);
       return logs.Lower(chance) < progress_.prior_rise + rise + proposal.log_odds;
     };
-    if (!passes(LogBounds{}) || !passes(ExactLogs{}) || !IsMonotone()) return false;
+    if (!passes(LogBounds{}) || !passes(ExactLogs{}) || (kMayHaveDirections && !IsMonotone())) return false;
     progress_.explained += added.explained - removed.explained;
     TakeSums();
     tree.Take(proposed_);

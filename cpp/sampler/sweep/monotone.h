@@ -98,7 +98,7 @@ class Monotone {
     return Meet(path, depth, column, false);
   }
 
-  const RuleSpace& space_;
+  const RuleSpace space_;
   const int32_t* directions_;
   const Draft tree_;
   const Value value_;
