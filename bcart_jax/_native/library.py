@@ -21,7 +21,10 @@ _CPU_HANDLERS = (
     *("bcart_sums", "bcart_regroup", "bcart_sweep", "bcart_jump"),
     *("bcart_grow_or_follow", "bcart_monotone", "bcart_grow"),
 )
-CUDA_HANDLERS = "bcart_cuda_sums", "bcart_cuda_sweep", "bcart_cuda_divide", "bcart_cuda_histogram"
+CUDA_HANDLERS = (
+    *("bcart_cuda_sums", "bcart_cuda_sweep", "bcart_cuda_growth"),
+    *("bcart_cuda_divide", "bcart_cuda_histogram"),
+)
 
 # Options for XLA's compiler.
 Options = tuple[tuple[str, str], ...]
