@@ -42,13 +42,13 @@ from scripts.gpu.timing import Loop
 
 _CHAINS = 4096
 _MOST_LAUNCHES = 8
-_LADDERS_TURNS = 16  # of the independence move, times a ladder's rungs
+_LADDERS_TURNS = 8  # of the independence move, times a ladder's rungs
 _CONTROL_FLOW = {"kWhile", "kConditional"}
 # The table, the model's settings, and whether the independence move is on.
 _PROGRAMS: tuple[tuple[str, dict[str, Any], bool], ...] = (
     ("friedman_100", {}, False),
     ("friedman_100", {"leaf": "gamma", "monotonic_cst": {"x3": 1}}, True),
-    ("friedman_20000", {}, True),
+    ("friedman_20000", {"max_leaves": 32}, True),
 )
 # XLA's description of the card. With no driver's version it would record no loop in a graph.
 _H100 = """

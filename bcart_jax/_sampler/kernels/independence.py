@@ -22,7 +22,8 @@ from bcart_jax._tree.streams import fold, mix, uniform
 # Hotter trees are too unlike the draws that the proposal learns from, and are on their round trips.
 _COLD_RUNGS, _LEAST_BETA = 3, 0.3
 _POOL = 32
-_POOLED_TREES_PER_CHAIN = 2  # at one time, which bounds the memory
+# At one time, which bounds the memory. A card takes more, since each turn costs it many launches.
+_POOLED_TREES_PER_CHAIN, _POOLED_ON_A_CARD = 2, 4
 
 
 class Independence(Kernel):
@@ -35,7 +36,8 @@ class Independence(Kernel):
         n_chains, n_rungs = len(state.slots), state.n_rungs
         if n_chains < _COLD_RUNGS:
             raise ValueError('The independence move needs a ladder. Use the sampler "tempered".')
-        size = max(1, _POOLED_TREES_PER_CHAIN * n_chains // _POOL)
+        pooled = _POOLED_ON_A_CARD if target.rows.form == "cuda" else _POOLED_TREES_PER_CHAIN
+        size = max(1, pooled * n_chains // _POOL)
         resample_all = jax.vmap(resample, (None, None, 0, 0, 0))
 
         def take_turn(turn: Array, held: tuple[Chain, Array]) -> tuple[Chain, Array]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from bcart_jax._sampler.groups.records import Ends, Outcome, Records, Trace
 from bcart_jax._sampler.kernels.base import Kernel, Ladders
-from bcart_jax._tree.arrays import resize_axis, take, with_padding
+from bcart_jax._tree.arrays import Tree, resize_axis, take, with_padding
 from bcart_jax._tree.padding import power_of_two
+from bcart_jax._tree.rules import Rule
 
 _FEWEST_READ = 1024
 _take = jax.jit(take)
@@ -56,7 +57,10 @@ def by_restart(blocks: list[Done], shape: tuple[int, int]) -> Outcome:
     def read(restarts: np.ndarray, sweeps: np.ndarray) -> Trace:
         bounds = np.searchsorted(restarts, per_block * np.arange(1, len(blocks)))
         wanted = np.split(np.stack([sweeps, restarts % per_block]), bounds, axis=1)
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *map(_read, blocks, wanted))
+        found = jax.tree.map(lambda *parts: np.concatenate(parts), *map(_read, blocks, wanted))
+        positions, (tests, subsets), n_leaves = found.trees
+        subsets = subsets.reshape(*tests.shape, subsets.shape[1] // tests.shape[1])
+        return Trace(Tree(positions, Rule(tests, subsets), n_leaves), found.log_weight)
 
     ends = jax.tree.map(chains, *(block.ends for block in blocks))
     return Outcome(ends, jax.tree.map(ladders, *(block.records for block in blocks)), read)

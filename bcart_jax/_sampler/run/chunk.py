@@ -32,7 +32,10 @@ def run_chunk(
 
     def drawn(state: Replicas) -> Trace:
         log_weights = state.chains.log_prior + state.chains.log_likelihood
-        return take(Trace(state.chains.tree, log_weights), state.slots[cold])
+        trees, log_weights = take((state.chains.tree, log_weights), state.slots[cold])
+        # Subsets lose their last axis. If it is empty, XLA spells out braces for every slot.
+        rules = trees.rules._replace(subset=lax.collapse(trees.rules.subset, 1))
+        return Trace(trees._replace(rules=rules), log_weights)
 
     def recorded(old: Records, state: Replicas, turn: Array, is_whole: Array) -> Records:
         trees, log_weights = drawn(state)
