@@ -3,9 +3,9 @@
 import ctypes
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 from bcart_jax._model.top_splits import prefixes
@@ -16,26 +16,25 @@ from bcart_jax._search.short.search import Limits, Search, Stopped
 from bcart_jax._search.short.table import SearchTable
 
 # A round's effort is counted in jobs, for each leaf of about the modal size.
-RESTART_JOBS, _FOLD_JOBS, _PILOT_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 4
+RESTART_JOBS, _FOLD_JOBS, _LEAST_JOBS, _RESAMPLE_JOBS = 128, 96, 24, 16
 _POLISHED, _POLISHED_AT_END = 3, 16
 # With more leaves, restarts leave the smaller trees to the pooled search.
 _MOST_FOR_EVERY_SIZE = 16
-_SCOUTED_ROWS, _SCOUTED_SHARE, _CLOSE_TREES = 12_000, 0.02, 6
+_SCOUTED_ROWS, _SCOUTED_SHARE = 12_000, 0.02
 # Under resampling, two trees' weights drift apart by about the root of half their gain.
 _REACH = 2.0
 
 
 @dataclass(frozen=True)
 class Plan:
-    n_pilots: ClassVar[int] = 24
+    most_shared: ClassVar[int] = 48
 
     table: SearchTable
     samples: Samples
     effort: float
     deadline: float
     card: Card | None
-    shared: Sequence[Draft] = ()  # good trees of other samples, for the resamples to try
-    piloted: Mapping[int, Draft] = field(default_factory=dict)  # by sample
+    shared: Sequence[Draft] = ()  # good trees of the table, for the resamples to try
 
     def open(self, sample: int, restart: int, is_cancelled: ctypes.c_int32) -> Search:
         seed, limits = (self.samples.seed, 1, sample, restart), Limits(self.deadline, is_cancelled)
@@ -48,18 +47,13 @@ class Plan:
     def explore(self, search: Search, jobs_per_leaf: int) -> None:
         search.explore(self._jobs(search, jobs_per_leaf))
 
-    def pilot(self, sample: int, is_cancelled: ctypes.c_int32) -> Draft | None:
-        """A resample's first tree, which is offered to them all."""
-        with suppress(Stopped):
-            search = self.open(sample, 1, is_cancelled)
-            search.start()
-            self.explore(search, _PILOT_JOBS)
-            return search.modal
-        return None
-
     def to_share(self, best: Draft, restarts: Sequence[Search]) -> list[Draft]:
-        """The trees that every resample is to try. The first of the `restarts` pools them."""
-        return _distinct([best, *self.piloted.values()])
+        """The trees that a resample could put first, the best first. One restart pools the rest."""
+        gain = best.weight - min((tree.weight for tree in restarts[0].by_size), default=0)
+        least = best.weight - _REACH * math.sqrt(max(gain, 0) + 4)
+        trees = [tree for own in restarts for tree in (*own.by_size, *own.runners_up)]
+        close = sorted((t for t in trees if t.weight >= least), key=lambda tree: -tree.weight)
+        return _distinct([best, *close])[: self.most_shared]
 
     def learn_from(self, search: Search, resampled: Sequence[Draft]) -> None:
         search.adopt(resampled, _POLISHED_AT_END)
@@ -75,7 +69,7 @@ class Plan:
                 search.start()
                 self.explore(search, _FOLD_JOBS)
             else:
-                self._search_resample(search, self.piloted.get(sample))
+                self._search_resample(search)
             if (modal := search.modal) is None:
                 return 0, []
             return modal.n_leaves, search.tidied(self.every_size(search) if is_fold else [modal])
@@ -100,19 +94,20 @@ class Plan:
         modal, table = search.modal, self.table
         leaves = min(table.fields["most_leaves"], modal.n_leaves + 2 if modal else 0)
         cost = table.leaf.step_cost if table.is_scored_in_jax else 1
-        per_leaf = min(jobs_per_leaf, max(_PILOT_JOBS, jobs_per_leaf * self.effort))
+        per_leaf = min(jobs_per_leaf, max(_LEAST_JOBS, jobs_per_leaf * self.effort))
         return math.ceil(per_leaf * leaves / math.sqrt(cost))
 
-    def _search_resample(self, search: Search, piloted: Draft | None) -> None:
-        search.start(tree=piloted)
-        search.adopt(self.shared, _POLISHED)
-        self.explore(search, 0 if piloted else _RESAMPLE_JOBS)
+    def _search_resample(self, search: Search) -> None:
+        """Polishing the table's trees first would favour them, and overstate their stability."""
+        search.start()
+        search.adopt(self.shared, 0)
+        self.explore(search, _RESAMPLE_JOBS)
 
 
 class LongPlan(Plan):
     """Trials are made on parts of the rows, and only their best trees meet them all."""
 
-    n_pilots = 0
+    most_shared = 6
 
     def explore(self, search: Search, jobs_per_leaf: int) -> None:
         scouted = max(_SCOUTED_ROWS, int(_SCOUTED_SHARE * self.table.n_rows))
@@ -123,21 +118,13 @@ class LongPlan(Plan):
             search.adopt([*scout.by_size, *scout.runners_up], _POLISHED)
         search.explore(jobs * _SCOUTED_ROWS // self.table.n_rows)
 
-    def to_share(self, best: Draft, restarts: Sequence[Search]) -> list[Draft]:
-        """Those that a resample could put first, the best first."""
-        gain = best.weight - min((tree.weight for tree in restarts[0].by_size), default=0)
-        least = best.weight - _REACH * math.sqrt(max(gain, 0) + 4)
-        trees = [tree for own in restarts for tree in (*own.by_size, *own.runners_up)]
-        close = sorted((t for t in trees if t.weight >= least), key=lambda tree: -tree.weight)
-        return _distinct([best, *close])[:_CLOSE_TREES]
-
     def learn_from(self, search: Search, resampled: Sequence[Draft]) -> None:
         search.adopt(_distinct(resampled), _POLISHED)
 
     def _finishes_every_size(self, sample: int, restart: int) -> bool:
         return not sample and not restart
 
-    def _search_resample(self, search: Search, piloted: Draft | None) -> None:
+    def _search_resample(self, search: Search) -> None:
         search.start(tree=self.shared[0])
         search.adopt(self.shared, min(len(self.shared) - 1, 2))
         search.explore(0)

@@ -66,14 +66,11 @@ def _search_on(
     threads = card.n_searches if card else n_threads(space.table.n_rows)
     with Workers(threads) as workers, _progress(verbose, others) as advance:
         restarts = _Restarts(space, first, workers)
-        firsts = resamples[: plan.n_pilots]
-        pilots = [functools.partial(first.pilot, at, workers.is_cancelled) for at in firsts]
-        piloted = zip(firsts, restarts.begin(least_rounds, pilots), strict=True)
+        restarts.begin(least_rounds)
         advance()
         # Resamples are offered the table's tree, and would seldom find one that came later.
         restarts.settle(most_rounds, until=plan.deadline)
-        plan = replace(plan, piloted={at: tree for at, tree in piloted if tree})
-        plan = replace(plan, shared=restarts.to_share(plan), card=None if is_remote() else card)
+        plan = replace(plan, shared=restarts.to_share, card=None if is_remote() else card)
         results = workers.spread(plan, others, advance)
         found = {at: own for at, own in zip(others, results, strict=True) if own and own[1]}
         chosen = {at: found[at][1][0] for at in resamples if at in found}
@@ -121,21 +118,16 @@ class _Restarts:
     def agreeing(self) -> int:
         return sum(map(self._agrees, self._searches))
 
-    def begin(
-        self, rounds: int, beside: Sequence[Callable[[], Draft | None]]
-    ) -> list[Draft | None]:
-        """The other tasks keep every core busy meanwhile."""
-
+    def begin(self, rounds: int) -> None:
         def begin(search: Search) -> None:
             search.start()
             for _ in range(rounds):
                 self._plan.explore(search, RESTART_JOBS)
 
-        tasks: list[Callable[[], Any]] = [functools.partial(self._pooled.start, always=True)]
-        tasks += (functools.partial(self._in_time, begin, search) for search in self._searches)
-        found, self._rounds = self._workers.run([*tasks, *beside])[len(tasks) :], rounds
+        restarts = (functools.partial(self._in_time, begin, search) for search in self._searches)
+        self._workers.run([functools.partial(self._pooled.start, always=True), *restarts])
+        self._rounds = rounds
         self._pool()
-        return found
 
     def settle(self, most_rounds: int, until: float) -> None:
         """If time runs out, it may go on later, `until` then."""
@@ -164,8 +156,9 @@ class _Restarts:
             self._pool()
             self._rounds += 1
 
-    def to_share(self, plan: Plan) -> list[Draft]:
-        return plan.to_share(self.modal, [self._pooled, *self._searches])
+    @property
+    def to_share(self) -> list[Draft]:
+        return self._plan.to_share(self.modal, [self._pooled, *self._searches])
 
     def tidied(self) -> list[Draft]:
         return self._pooled.tidied(self._plan.every_size(self._pooled) or [self.modal])
