@@ -26,6 +26,7 @@ from scripts.benchmark.stepping import with_graphs
 from tests import listing
 from tests.problems import reference, tiny
 from tests.sampler.test_moves import PRIORS, RIGHT, WRONG, fingerprint, lopsided_moves, p_value
+from tests.sampler.test_verdict import with_round_trips
 
 pytestmark = [pytest.mark.usefixtures("x64"), pytest.mark.slow]
 
@@ -170,5 +171,9 @@ def test_the_move_starts_only_where_it_can_help_and_ends_off_the_kernel(monkeypa
     assert adaptation.is_due(group)
     assert not GraphAdaptation(problem).is_due(group)
     assert not adaptation.is_due(replace(group, betas=group.betas.clip(0.01)))
+    large = replace(group, trees=group.trees._replace(n_leaves=group.trees.n_leaves * 0 + 20))
+    roomy = GraphAdaptation(replace(problem, max_leaves=22, min_count=1), is_on_cpp=True)
+    assert roomy.is_due(large)
+    assert not roomy.is_due(with_round_trips(large, 0))
     largest = int(group.trees.n_leaves[:, 0].max())
     assert not GraphAdaptation(replace(problem, max_leaves=largest), is_on_cpp=True).is_due(group)

@@ -21,6 +21,7 @@ from bcart_jax._tree.arrays import concatenate, take
 from bcart_jax._tree.rules import Rule
 
 _MOST_ROWS, _MOST_LEAVES = 4096, 48  # A graph holds too little of a larger tree's posterior.
+_FEW_LEAVES, _FEWEST_TRIPS = 16, 2  # Larger trees need so many for each restart, in a round.
 _MOST_DRAWS = 2048
 _LEAST_COOLED = 0.3  # The trees of hotter chains have little in common with the draws.
 # Steps for each of the ladder's own: to explore, and of the cold chain.
@@ -52,13 +53,18 @@ class GraphAdaptation(Adaptation):
         return group
 
     def is_due(self, group: Group) -> bool:
-        """A cap that the trees press on is no price for each leaf, which a graph's sums assume."""
+        """Where the ladders seldom get about, a graph would gather a group's chains on the best
+        family that it has found. Groups would then differ all the same, and predict worse.
+
+        A cap that the trees press on is no price for each leaf, which a graph's sums assume.
+        """
         sizes = group.trees.n_leaves[:, 0]
         return (
             plan.has_proved_hard(self.problem, group.step, group.n_rungs, 1 / 32)
             and not group.learned["independence"]
             and sizes.max() < self.problem.most_leaves
             and sizes.mean() <= _MOST_LEAVES
+            and (sizes.mean() <= _FEW_LEAVES or group.last_trips >= _FEWEST_TRIPS * group.restarts)
             and group.betas[-1] == 0
             and self._suits
         )

@@ -35,8 +35,7 @@ class TreeAdaptation(Adaptation):
 
     def is_due(self, group: Group) -> bool:
         """The problem has proved hard, but the group's ladders do get about."""
-        last_round = [part.sample for part in group.segments if 2 * part.end > group.step]
-        trips = sum(part.round_trips.sum() for part in last_round)
+        trips = group.last_trips
         return (
             plan.has_proved_hard(self.problem, group.step, group.n_rungs, _SPENT_BUDGET)
             and not has_graph(group)

@@ -57,6 +57,11 @@ class Group:
         return functools.reduce(joined, self.segments[-2:])
 
     @property
+    def last_trips(self) -> int:
+        """At the end of a round: the round trips that all restarts made in it."""
+        return sum(own.sample.round_trips.sum() for own in self.segments if 2 * own.end > self.step)
+
+    @property
     def past(self) -> list[Sample]:
         """Of the finished segments that stay in memory throughout the present one."""
         end = segment_end(self.step)
