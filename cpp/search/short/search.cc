@@ -91,7 +91,9 @@ void Search::Adopt(const std::vector<const Draft*>& trees, size_t n_polished) {
   for (size_t i = 0; i < trees.size(); ++i) {
     const double value = Add(root(), trees[i]);
     const int size = trees[i]->n_leaves;
-    if (value > kNever && size > 1 && best()[size].tree && !finished_outlines_.Has(trees[i]->outline))
+    // A long table gets few trials, so other cuts under a finished outline are its way out of a local peak.
+    const bool is_new = negligible_ ? !finished_.Has(trees[i]->key) : !finished_outlines_.Has(trees[i]->outline);
+    if (value > kNever && size > 1 && best()[size].tree && is_new)
       behind.emplace_back(root()->best[size].value - value + Modal().value - best()[size].value, i);
   }
   std::sort(behind.begin(), behind.end());
