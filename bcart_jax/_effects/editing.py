@@ -11,7 +11,7 @@ from bcart_jax._model.leaves.effect import DEPARTURE, INFORMATION, ROWS
 from bcart_jax._search.editing.bench import Bench
 from bcart_jax._search.short import ShortTree
 from bcart_jax._search.short.conversion import Converted
-from bcart_jax._search.short.fit import stability_of
+from bcart_jax._summaries.twins import find_twins
 
 
 class EffectBench(Bench):
@@ -35,7 +35,7 @@ class EffectBench(Bench):
 
     def stability(self, tree: FittedTree, position: int, rows: Any, codes: Any) -> float:
         tree = self.refitted(tree)
-        twins = stability_of(self.problem, self.space.ranks, tree, []).twins
+        twins = find_twins(self.problem, tree, self.space.ranks)
         chances = self.study.odds.chances_of_splits(tree, self.problem.data.codes, twins)
         return float(chances[tree.tree.positions.tolist().index(position)])
 

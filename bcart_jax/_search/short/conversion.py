@@ -1,6 +1,6 @@
 """The search's drafts as trees like any other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +14,10 @@ from bcart_jax._search.short.ranks import Span
 from bcart_jax._search.short.search import route
 from bcart_jax._search.short.space import Space, sums_by_leaf
 from bcart_jax._search.short.table import SearchTable
-from bcart_jax._tree.arrays import from_splits, padding_for
+from bcart_jax._tree.arrays import Tree, from_splits, padding_for
 from bcart_jax._tree.rules import make_rule
+
+_Read = tuple[Tree, NDArray[np.float64], Draft]  # with its leaves' sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,25 +40,29 @@ def convert(
     The problem that is returned has the trees' cuts among its columns' own. If it
     `overwrites` the codes of the space's problem, a long table is spared a copy.
     """
-    schema, converted = _read(space, drafts)
+    schema, found = _read(space, drafts)
     data = space.problem.data
     codes = data.codes if overwrites else data.codes.copy()
     for position, (old, new) in enumerate(zip(data.schema.columns, schema.columns, strict=True)):
         if new is not old:
             codes[position] = space.ranks.encode(position, new)
     problem = replace(space.problem, data=replace(data, schema=schema, codes=codes))
-    return problem, converted(Domain.of(problem))
+    return problem, _converted(space, Domain.of(problem), found)
 
 
 def convert_alone(space: Space, drafts: Sequence[Draft]) -> list[Converted]:
     """Fitted to the table, which is spared a copy under their cuts."""
-    schema, converted = _read(space, [(draft, 0) for draft in drafts])
-    return converted(replace(Domain.of(space.problem), schema=schema, sample=None))
+    schema, found = _read(space, [(draft, 0) for draft in drafts])
+    return _converted(space, replace(Domain.of(space.problem), schema=schema, sample=None), found)
 
 
-def _read(
-    space: Space, drafts: Sequence[tuple[Draft, int]]
-) -> tuple[Schema, Callable[[Domain], list[Converted]]]:
+def _converted(space: Space, domain: Domain, found: Sequence[_Read]) -> list[Converted]:
+    return [
+        Converted(FittedTree(domain, tree, sums), draft, space.table) for tree, sums, draft in found
+    ]
+
+
+def _read(space: Space, drafts: Sequence[tuple[Draft, int]]) -> tuple[Schema, list[_Read]]:
     def read(given: tuple[Draft, int]) -> tuple[dict[int, Span], NDArray[np.float64]]:
         draft, sample = given
         (leaves, spans), padding = _leaves_and_spans(space, draft), padding_for(draft.n_leaves)
@@ -81,10 +87,7 @@ def _read(
             for position, (column, _, missing_left, subset) in draft.splits()
         }
         fitted.append((from_splits(rules, sums.shape[-1], masks.shape[-1]), sums, draft))
-    return schema, lambda domain: [
-        Converted(FittedTree(domain, tree, sums), draft, space.table)
-        for tree, sums, draft in fitted
-    ]
+    return schema, fitted
 
 
 def _leaves_and_spans(space: Space, draft: Draft) -> tuple[NDArray[np.uint8], dict[int, Span]]:

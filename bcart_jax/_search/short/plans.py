@@ -38,11 +38,8 @@ class Plan:
 
     def open(self, sample: int, restart: int, is_cancelled: ctypes.c_int32) -> Search:
         seed, limits = (self.samples.seed, 1, sample, restart), Limits(self.deadline, is_cancelled)
-        counts, every_size = (
-            self.samples.compact(sample),
-            self._finishes_every_size(sample, restart),
-        )
-        return Search(self.table, counts, seed, every_size, limits, self.card)
+        every_size = self._finishes_every_size(sample, restart)
+        return Search(self.table, self.samples.compact(sample), seed, every_size, limits, self.card)
 
     def explore(self, search: Search, jobs_per_leaf: int) -> None:
         search.explore(self._jobs(search, jobs_per_leaf))
