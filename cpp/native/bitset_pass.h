@@ -21,6 +21,21 @@ struct Bitsets {
   const bool* is_indicator;  // [statistic]: whether it is always 0 or 1, so that a count sums it
   const int64_t* by_statistic;  // [statistic][row]
   int n_masked_sums;            // the statistics that are not indicators
+
+  // Any rule's left side is the XOR of the cumulative sets at which it switches on or off. Missing
+  // values are its last level, so it starts from all rows if it holds them. Calls `visit(bin)`.
+  template <class Visit>
+  void EachSwitch(const Rule& rule, Visit visit) const {
+    const int n_bins = first_bin[rule.column + 1] - first_bin[rule.column];
+    if (!rule.subset) return visit(rule.cut), rule.missing_left ? visit(n_bins - 1) : void();
+    for (int first = 0; first < n_bins; first += 32) {
+      const int last = std::min(31, n_bins - 1 - first);
+      const uint32_t levels = rule.subset[first / 32] & ~0u >> (31 - last);
+      const uint32_t beyond = first + 32 < n_bins ? rule.HoldsLevel(first + 32) : rule.missing_left;
+      for (uint32_t switches = levels ^ (levels >> 1 | beyond << last); switches; switches &= switches - 1)
+        visit(first + __builtin_ctz(switches));
+    }
+  }
 };
 
 // Some rows: the blocks of their bitset that hold any, and the word at which each block starts.
@@ -30,9 +45,8 @@ struct RowSet {
   int32_t n_blocks, count;
 };
 
-// `kWords` fixes the bitsets' length at compile time, and every block is then kept. At 0 the length is
-// free. Like rows stand together, so a small node of a long table has few blocks.
-template <class Ops, int kWords>
+// Like rows stand together, so a small node of a long table has few blocks.
+template <class Ops>
 class BitsetPass {
  public:
   // `room` is for two more sets than a tree has leaves, at `RoomOfSet` words each. A subtree's rows
@@ -40,16 +54,13 @@ class BitsetPass {
   BitsetPass(const PackedRows& table, const Bitsets& bitsets, uint64_t* room, RowSet* leaves)
       : table_(table), bitsets_(bitsets), room_(room), leaves_(leaves), spare_(NewSet()) {}
 
-  static int64_t RoomOfSet(int words) { return kWords ? kWords : (words + words / 8 + 15) / 8 * 8; }
+  static int64_t RoomOfSet(int words) { return (words + words / 8 + 15) / 8 * 8; }
 
   Span Descend(const Tree& tree, uint32_t node) {
-    uint64_t in_registers[kWords ? kWords : 1];
     RowSet rows = NewSet();
-    uint64_t* const kept = rows.words;
-    if (kWords) rows.words = in_registers;
     rows.n_blocks = (table_.n_rows - 1) / (64 * kBlock) + 1;
     std::copy_n(bitsets_.nonzero, Words(rows), rows.words);
-    for (int block = 0; !kWords && block < rows.n_blocks; ++block) rows.starts[block] = block * kBlock;
+    for (int block = 0; block < rows.n_blocks; ++block) rows.starts[block] = block * kBlock;
     const Span span = tree.Descend<Ops>(node, [&](int slot, bool left) {
       RowSet fewer = Replacing(rows);
       EachBlock(rows, tree.RuleAt(slot), left, [&](int start, const Block& all, const Block& side) {
@@ -57,7 +68,6 @@ class BitsetPass {
       });
       rows = fewer;
     });
-    if (kWords) std::copy_n(rows.words, kWords, kept), rows.words = kept;
     rows.count = Count(rows);
     leaves_[span.first] = rows;
     return span;
@@ -73,7 +83,7 @@ class BitsetPass {
       EachBlock(rows, tree.RuleAt(slot), true, [&](int start, const Block& all, const Block& side) {
         Append(right, start, all & ~side), Append(left, start, all & side);
       });
-      left.count = kWords || left.n_blocks < right.n_blocks ? Count(left) : rows.count - Count(right);
+      left.count = left.n_blocks < right.n_blocks ? Count(left) : rows.count - Count(right);
       right.count = rows.count - left.count;
       leaves_[span.first] = left, leaves_[slot + 1] = right;
       return !table_.Starves(span, slot, left.count, right.count);
@@ -82,29 +92,27 @@ class BitsetPass {
 
   int32_t CountRows(int leaf) const { return leaves_[leaf].count; }
 
-  template <int kStatistics>
   void SumLeaf(const Sums& sums, int leaf) const {
     const uint64_t* rows = leaves_[leaf].words;
     const int32_t* starts = leaves_[leaf].starts;
-    const auto place = [&](unsigned word) { return kWords ? word : starts[word / kBlock] + word % kBlock; };
+    const auto place = [&](unsigned word) { return starts[word / kBlock] + word % kBlock; };
     const int n_words = Words(leaves_[leaf]);
     int32_t *held = reinterpret_cast<int32_t*>(spare_.words), n_held = 0;
-    if (!kWords && bitsets_.n_masked_sums)
+    if (bitsets_.n_masked_sums)
       for (int word = 0; word < n_words; ++word) held[n_held] = word, n_held += rows[word] != 0;
-    if (!kWords && bitsets_.n_masked_sums > Ops::kMostMaskedSums) {
+    if (bitsets_.n_masked_sums > Ops::kMostMaskedSums) {
       return AddRows(table_, [&](auto add) {
         for (int index = 0; index < n_held; ++index)
           for (uint64_t first = 64 * place(held[index]), bits = rows[held[index]]; bits; bits &= bits - 1)
             add(first + __builtin_ctzll(bits));
       }, sums, leaf);
     }
-    for (int statistic = 0; statistic < (kStatistics ? kStatistics : table_.n_statistics); ++statistic) {
+    for (int statistic = 0; statistic < table_.n_statistics; ++statistic) {
       int64_t sum = 0;
       if (!bitsets_.is_indicator[statistic]) {
         const int64_t* values = bitsets_.by_statistic + statistic * table_.stride;
-        sum = Ops::MaskedSum(kWords ? kWords : n_held, [&](int index) {
-          const int word = kWords ? index : held[index];
-          return MaskedWord{rows + word, values + 64 * place(word)};
+        sum = Ops::MaskedSum(n_held, [&](int index) {
+          return MaskedWord{rows + held[index], values + 64 * place(held[index])};
         });
       } else if (statistic) {
         const uint64_t* among = bitsets_.nonzero + statistic * Stride();
@@ -118,64 +126,47 @@ class BitsetPass {
   }
 
  private:
-  static constexpr int kBlock = kWords % 4 ? 2 : 4;  // words
+  static constexpr int kBlock = 4;  // words
   typedef uint64_t Block __attribute__((vector_size(8 * kBlock), aligned(8)));
 
   static const Block& At(const uint64_t* words, int start) { return *reinterpret_cast<const Block*>(words + start); }
-  int64_t Stride() const { return kWords ? (kWords + 3) / 4 * 4 : bitsets_.words; }
-  static int Words(const RowSet& rows) { return kWords ? kWords : rows.n_blocks * kBlock; }
+  int64_t Stride() const { return bitsets_.words; }
+  static int Words(const RowSet& rows) { return rows.n_blocks * kBlock; }
 
   RowSet NewSet() {
     uint64_t* words = std::exchange(room_, room_ + RoomOfSet(Stride()));
-    return {words, reinterpret_cast<int32_t*>(words + (kWords ? 0 : Stride())), 0, 0};
+    return {words, reinterpret_cast<int32_t*>(words + Stride()), 0, 0};
   }
 
   // An empty set for a part of `rows`. Were blocks dropped in place, each load would wait for the last store.
   RowSet Replacing(RowSet rows) {
     rows.n_blocks = 0;
-    return kWords ? rows : std::exchange(spare_, rows);
+    return std::exchange(spare_, rows);
   }
 
   static void Append(RowSet& rows, int start, const Block& bits) {
-    uint64_t* next = rows.words + (kWords ? start : rows.n_blocks * kBlock);
-    *reinterpret_cast<Block*>(next) = bits;
-    if (!kWords) rows.starts[rows.n_blocks] = start, rows.n_blocks += Ops::AnyOfFour(&bits);
+    *reinterpret_cast<Block*>(rows.words + Words(rows)) = bits;
+    rows.starts[rows.n_blocks] = start, rows.n_blocks += Ops::AnyOfFour(&bits);
   }
 
-  static int32_t Count(const RowSet& rows) {
-    if (kWords) return Portable::CountCommon(rows.words, rows.words, kWords);
-    return Ops::CountCommon(rows.words, rows.words, Words(rows));
-  }
+  static int32_t Count(const RowSet& rows) { return Ops::CountCommon(rows.words, rows.words, Words(rows)); }
 
   // Calls `visit(start, block, side)` for each block, with the rows there that a rule sends to one side.
   template <class Visit>
   void EachBlock(const RowSet rows, const Rule& rule, bool left, Visit visit) const {
     const auto over = [&](const uint64_t* const* sets, int n_sets) {
       const Block flip = Block{} - uint64_t{rule.missing_left == left};
-      for (int block = 0; block < Words(rows) / kBlock; ++block) {
-        const int start = kWords ? block * kBlock : rows.starts[block];
+      for (int block = 0; block < rows.n_blocks; ++block) {
+        const int start = rows.starts[block];
         Block all = At(rows.words, block * kBlock), side = flip;
         for (int set = 0; set < n_sets; ++set) side ^= At(sets[set], start);
         visit(start, all, side);
       }
     };
-    const int32_t first = bitsets_.first_bin[rule.column];
-    const int n_bins = bitsets_.first_bin[rule.column + 1] - first;
-    const uint64_t* at_most = bitsets_.at_most + first * Stride();
-    const uint64_t* const ends[] = {at_most + rule.cut * Stride(), at_most + (n_bins - 1) * Stride()};
-    // Any rule is the XOR of the cumulative sets at which it switches on or off. Missing values are
-    // its last level, so it starts from all rows if it holds them.
-    if (!rule.subset) return rule.missing_left ? over(ends, 2) : over(ends, 1);
-    const uint64_t* sets[kMostLevels];
+    const uint64_t *sets[kMostLevels], *at_most = bitsets_.at_most + bitsets_.first_bin[rule.column] * Stride();
     int n_sets = 0;
-    for (int first = 0; first < n_bins; first += 32) {
-      const int last = std::min(31, n_bins - 1 - first);
-      const uint32_t levels = rule.subset[first / 32] & ~0u >> (31 - last);
-      const uint32_t beyond = first + 32 < n_bins ? rule.HoldsLevel(first + 32) : rule.missing_left;
-      for (uint32_t switches = levels ^ (levels >> 1 | beyond << last); switches; switches &= switches - 1)
-        sets[n_sets++] = at_most + (first + __builtin_ctz(switches)) * Stride();
-    }
-    over(sets, n_sets);
+    bitsets_.EachSwitch(rule, [&](int bin) { sets[n_sets++] = at_most + bin * Stride(); });
+    n_sets == 1 ? over(sets, 1) : n_sets == 2 ? over(sets, 2) : over(sets, n_sets);
   }
 
   const PackedRows& table_;

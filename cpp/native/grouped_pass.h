@@ -79,7 +79,6 @@ class GroupedPass {
 
   int32_t CountRows(int leaf) const { return scratch_.leaves[leaf].count; }
 
-  template <int>
   void SumLeaf(const Sums& sums, int leaf) const {
     const Run run = scratch_.leaves[leaf];
     AddRows(table_, [&](auto add) {

@@ -51,13 +51,13 @@ void ChooseOps([[maybe_unused]] int instruction_set, Choice choice) {
 }
 
 // `flatten` compiles the whole of `work` anew for the target; no shared function is affected.
-template <class Work>
-__attribute__((flatten)) void RunWith(Portable, Work work) { work(); }
+template <class Work, class... Given>
+__attribute__((flatten)) auto RunWith(Portable, Work work, Given... given) { return work(given...); }
 #if defined(__x86_64__)
-template <class Work>
-__attribute__((BCART_AVX2, flatten)) void RunWith(Avx2, Work work) { work(); }
-template <class Work>
-__attribute__((BCART_AVX512, flatten)) void RunWith(Avx512, Work work) { work(); }
+template <class Work, class... Given>
+__attribute__((BCART_AVX2, flatten)) auto RunWith(Avx2, Work work, Given... given) { return work(given...); }
+template <class Work, class... Given>
+__attribute__((BCART_AVX512, flatten)) auto RunWith(Avx512, Work work, Given... given) { return work(given...); }
 #endif
 
 // Runs `work(ops)`, compiled for the best instructions that this processor has.

@@ -9,6 +9,7 @@
 #include "grouped_pass.h"
 #include "instruction_sets.h"
 #include "remembered_sums.h"
+#include "short_pass.h"
 #include "sum_tree.h"
 #include "version.h"
 
@@ -20,13 +21,29 @@ struct alignas(64) CacheLine {
 };
 
 template <class Ops, int kWords>
+class WithShortBitsets : public RowPass {
+ public:
+  WithShortBitsets(const PackedRows& table, const Bitsets& bitsets) : pass_(table, bitsets) {}
+
+  Span Sum(int64_t, const Tree& tree, uint32_t node, const Sums& old, int old_leaves, const Sums& sums,
+           uint32_t) override {
+    return RunWith(Ops{}, [](auto* pass, auto* tree, uint32_t node, auto* old, int old_leaves, auto* sums) {
+      return pass->Sum(*tree, node, *old, old_leaves, *sums);
+    }, &pass_, &tree, node, &old, old_leaves, &sums);
+  }
+
+ private:
+  const ShortPass<Ops, kWords> pass_;
+};
+
+template <class Ops>
 class WithBitsets : public RowPass {
  public:
   explicit WithBitsets(const Bitsets& bitsets) : bitsets_(bitsets) {
     // It is not cleared, so only the pages that leaves reach take memory.
     thread_local std::unique_ptr<CacheLine[]> lines;
     thread_local int64_t n_lines = 0;
-    const int64_t needed = (kMostLeaves + 8) / 8 * BitsetPass<Ops, kWords>::RoomOfSet(bitsets.words);
+    const int64_t needed = (kMostLeaves + 8) / 8 * BitsetPass<Ops>::RoomOfSet(bitsets.words);
     if (n_lines < needed) lines.reset(new CacheLine[n_lines = needed]);
     room_ = lines[0].words;
   }
@@ -35,9 +52,8 @@ class WithBitsets : public RowPass {
            uint32_t known) override {
     Span span;
     RunWith(Ops{}, [&] {
-      span = SumSubtree<kWords ? 2 : 0>(table, tree, node, old, old_leaves,
-                                        BitsetPass<Ops, kWords>(table, bitsets_, room_, leaves_), sums,
-                                        kWords ? 0 : known);
+      const BitsetPass<Ops> pass(table, bitsets_, room_, leaves_);
+      span = SumSubtree(table, tree, node, old, old_leaves, pass, sums, known);
     });
     return span;
   }
@@ -57,7 +73,7 @@ class WithGroupings : public RowPass {
            uint32_t known) override {
     Span span;
     RunWith(Ops{}, [&] {
-      span = SumSubtree<0>(table, tree, node, old, old_leaves, PassOf(chain, tree, old_leaves), sums, known);
+      span = SumSubtree(table, tree, node, old, old_leaves, PassOf(chain, tree, old_leaves), sums, known);
     });
     return span;
   }
@@ -91,21 +107,16 @@ class WithGroupings : public RowPass {
   GroupedScratch& scratch_;
 };
 
-// The usual case, of a weight and one statistic on a short table, has its sizes compiled in. A
-// processor too old for its family's vector operations is not worth the time that this takes to build.
-template <class Ops>
-RowPass* ForBitsets(const Bitsets& bitsets, const PackedRows& table) {
+// Null if the table has none of these lengths. A processor too old for its family's vector operations
+// is not worth the time that they take to build.
+template <class Ops, int kWords, int... kLonger>
+RowPass* ForShortTable(const PackedRows& table, const Bitsets& bitsets) {
   if constexpr (!std::is_same_v<Ops, Portable> || !kHasVectorOps) {
-    switch (table.n_statistics != 2 || bitsets.n_masked_sums > Ops::kMostMaskedSums ? 0 : table.stride / 64) {
-      case 2: return new WithBitsets<Ops, 2>(bitsets);
-      case 4: return new WithBitsets<Ops, 4>(bitsets);
-      case 6: return new WithBitsets<Ops, 6>(bitsets);
-      case 8: return new WithBitsets<Ops, 8>(bitsets);
-      case 12: return new WithBitsets<Ops, 12>(bitsets);
-      case 16: return new WithBitsets<Ops, 16>(bitsets);
-    }
+    if (bitsets.n_masked_sums > Ops::kMostMaskedSums) return nullptr;
+    if (table.stride == 64 * kWords) return new WithShortBitsets<Ops, kWords>(table, bitsets);
+    if constexpr (sizeof...(kLonger) > 0) return ForShortTable<Ops, kLonger...>(table, bitsets);
   }
-  return new WithBitsets<Ops, 0>(bitsets);
+  return nullptr;
 }
 
 Bitsets BitsetsFrom(Arrays& in, int n_statistics) {
@@ -125,11 +136,15 @@ std::unique_ptr<RowPass> MakeRowPass(Arrays& in, bool is_grouped, int instructio
   std::unique_ptr<RowPass> pass;
   ChooseOps(instruction_set, [&](auto ops) {
     using Ops = decltype(ops);
+    const Bitsets bitsets = is_grouped ? Bitsets{} : BitsetsFrom(in, table.n_statistics);
+    if (!is_grouped) pass.reset(ForShortTable<Ops, 2, 4, 6, 8, 12, 16, 24, 32>(table, bitsets));
+    if (pass) return;
     if (is_grouped) pass.reset(new WithGroupings<Ops>(table.stride));
-    else pass.reset(ForBitsets<Ops>(BitsetsFrom(in, table.n_statistics), table));
+    else pass.reset(new WithBitsets<Ops>(bitsets));
     pass->table = table;
     if (IsWorthRemembering(table)) pass = std::make_unique<RememberedSums<Ops>>(std::move(pass), limits[3]);
   });
+  pass->table = table;
   return pass;
 }
 

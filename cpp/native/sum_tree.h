@@ -36,12 +36,21 @@ void AddRows(const PackedRows& table, EachRow each_row, const Sums& sums, int le
   }
 }
 
-// As `RowPass::Sum`, which leaves zeros where it refuses a tree.
-template <int kStatistics, class Pass>
+// Leaves with enough rows may still weigh too little. A refusal leaves zeros.
+inline Span IfHeavyEnough(const PackedRows& table, Span span, const Sums& sums) {
+  if (table.min_rows == table.min_count ||
+      *std::min_element(sums.values + span.first, sums.values + span.last + 1) >= table.min_count)
+    return span;
+  std::fill_n(sums.values, table.n_statistics * sums.padding, 0);
+  return kNoLeaves;
+}
+
+// As `RowPass::Sum`.
+template <class Pass>
 Span SumSubtree(const PackedRows& table, const Tree tree, uint32_t node, const Sums old, int old_leaves, Pass pass,
                 const Sums sums, uint32_t known) {
   const auto is_known = [=](int leaf) { return known && known >> leaf & 1; };
-  const int n_statistics = kStatistics ? kStatistics : table.n_statistics;
+  const int n_statistics = table.n_statistics;
   const Span span = pass.Descend(tree, node);
   if (!pass.Divide(tree, node, span, known)) return kNoLeaves;
   // The largest leaf is never read: it has whatever the others leave of the node's old total.
@@ -56,16 +65,11 @@ Span SumSubtree(const PackedRows& table, const Tree tree, uint32_t node, const S
       sums.At(statistic, largest) += old.At(statistic, leaf);
   for (int other = span.first; other < span.last; ++other) {
     const int leaf = other + (other >= largest);
-    if (!is_known(leaf)) pass.template SumLeaf<kStatistics>(sums, leaf);
+    if (!is_known(leaf)) pass.SumLeaf(sums, leaf);
     for (int statistic = 0; statistic < n_statistics; ++statistic)
       sums.At(statistic, largest) -= sums.At(statistic, leaf);
   }
-  // Dividing the rows checked their number. Their weight may still fall short.
-  if (table.min_rows == table.min_count ||
-      *std::min_element(sums.values + span.first, sums.values + span.last + 1) >= table.min_count)
-    return span;
-  std::fill_n(sums.values, table.n_statistics * sums.padding, 0);
-  return kNoLeaves;
+  return IfHeavyEnough(table, span, sums);
 }
 
 }  // namespace bcart

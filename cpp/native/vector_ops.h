@@ -37,6 +37,13 @@ struct Portable {
     return found;
   }
 
+  // And for each that is less. All are below 2^31.
+  static uint32_t Below(const uint32_t* values, uint32_t bound) {
+    uint32_t found = 0;
+    for (int index = 0; index < kSlotsAtOnce; ++index) found |= (values[index] < bound) << index;
+    return found;
+  }
+
   static int32_t CountCommon(const uint64_t* first, const uint64_t* second, int words) {
     int32_t count = 0;
     for (int word = 0; word < words; ++word) count += __builtin_popcountll(first[word] & second[word]);
@@ -101,6 +108,11 @@ struct Avx2 {
            Flags(_mm256_cmpeq_epi32(Load(values + 8), lanes)) << 8;
   }
 
+  __attribute__((BCART_AVX2)) static uint32_t Below(const uint32_t* values, uint32_t bound) {
+    const __m256i lanes = _mm256_set1_epi32(bound);
+    return Flags(_mm256_cmpgt_epi32(lanes, Load(values))) | Flags(_mm256_cmpgt_epi32(lanes, Load(values + 8))) << 8;
+  }
+
   // A shuffle looks up the bits in each half of a byte.
   __attribute__((BCART_AVX2)) static int32_t CountCommon(const uint64_t* first, const uint64_t* second, int words) {
     const __m256i table = _mm256_broadcastsi128_si256(BitsInNibbles()), low = _mm256_set1_epi8(15);
@@ -159,6 +171,10 @@ struct Avx512 {
 
   __attribute__((BCART_AVX512)) static uint32_t Matches(const uint32_t* values, uint32_t wanted) {
     return _mm512_cmpeq_epi32_mask(_mm512_loadu_si512(values), _mm512_set1_epi32(wanted));
+  }
+
+  __attribute__((BCART_AVX512)) static uint32_t Below(const uint32_t* values, uint32_t bound) {
+    return _mm512_cmplt_epu32_mask(_mm512_loadu_si512(values), _mm512_set1_epi32(bound));
   }
 
   __attribute__((BCART_AVX512)) static int32_t CountCommon(const uint64_t* first, const uint64_t* second, int words) {

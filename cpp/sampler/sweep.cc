@@ -44,10 +44,12 @@ void SweepChains(Sweep sweep, RowPass& rows) {
     for (steps.Start(); steps.NextStep();) {
       const uint32_t node = steps.Propose();
       if (!node) continue;
-      const Tree tree = proposed.Fixed(rows.table.categorical);
+      const Span span = progress.proposal.changed;
       const int old_leaves = *steps.tree.leaf_count;
-      const Span span = rows.Sum(chain, tree, node, Sums(steps.sums), old_leaves, Sums(proposed_sums));
-      if (span.last >= 0 && steps.Decide() && rows.groupings.order) rows.Commit(chain, tree, span, old_leaves);
+      const auto tree = [&] { return proposed.Fixed(rows.table.categorical); };
+      if (span.first == span.last && !rows.groupings.order) steps.MergeSums();
+      else if (rows.Sum(chain, tree(), node, Sums(steps.sums), old_leaves, Sums(proposed_sums)).last < 0) continue;
+      if (steps.Decide() && rows.groupings.order) rows.Commit(chain, tree(), span, old_leaves);
     }
     steps.Finish();
   }

@@ -74,6 +74,16 @@ struct Tree {
     return span.last - 1;
   }
 
+  // The first slot past this one that holds a higher split, or none: the last leaf under it.
+  template <class Ops>
+  int NextHigher(int slot) const {
+    const uint32_t position = positions[slot];
+    if (n_leaves <= kSlotsAtOnce && padding >= kSlotsAtOnce)
+      return slot + __builtin_ctz(Ops::Below(positions, position) >> slot);
+    while (positions[++slot] > position) continue;
+    return slot;
+  }
+
   // Walks from the root to `node`, calling `step(slot, goes_left)` at each split on the way.
   template <class Ops, class Step>
   Span Descend(uint32_t node, Step step) const {

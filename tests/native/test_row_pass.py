@@ -16,8 +16,8 @@ pytestmark = pytest.mark.usefixtures("x64")
 N_CHAINS, N_EDITS, PADDING = 4, 12, 32
 # On both sides of each vector, word and bucket boundary.
 ROW_COUNTS = [
-    count + offset for count in (8, 16, 32, 64, 128, 256, 512, 1024, 4096) for offset in (-1, 0, 1)
-]
+    count + offset for count in (8, 16, 32, 64, 128, 256, 512, 1024, 2048) for offset in (-1, 0, 1)
+] + [4097]
 
 
 def every_form(problem):
@@ -141,4 +141,4 @@ def test_sorted_rows_give_the_same_sums_though_most_blocks_are_left_out():
 def test_remembered_sums_belong_to_their_own_table():
     """Each form meets the leaves that the one before it remembered, and then the other table's."""
     for weight in 1, 3:
-        check_back_ends(mixed(1025, weights=np.resize([1, weight], 1025), min_samples_leaf=6))
+        check_back_ends(mixed(2049, weights=np.resize([1, weight], 2049), min_samples_leaf=6))

@@ -134,11 +134,16 @@ struct Draft {
   // Past their splits both trees hold zeros, so whole vectors can be copied.
   BCART_ALSO_ON_GPU void Take(const Draft& other) const {
     const int used = *leaf_count > *other.leaf_count ? *leaf_count : *other.leaf_count;
-    const int n_slots = used < padding ? used : padding;
-    Copy(positions, other.positions, n_slots, padding);
-    Copy(tests, other.tests, n_slots, padding);
-    Copy(subsets, other.subsets, n_slots * words, padding * words);
+    const auto copy = [to = *this, from = other](int n_slots, int room) {
+      Copy(to.positions, from.positions, n_slots, room);
+      Copy(to.tests, from.tests, n_slots, room);
+      Copy(to.subsets, from.subsets, n_slots * to.words, room * to.words);
+    };
     *leaf_count = *other.leaf_count;
+#ifndef __CUDA_ARCH__
+    if (used <= kSlotsAtOnce && kSlotsAtOnce <= padding) return copy(kSlotsAtOnce, kSlotsAtOnce);
+#endif
+    copy(used < padding ? used : padding, padding);
   }
 
  private:

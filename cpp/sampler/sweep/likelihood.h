@@ -25,11 +25,12 @@ struct Likelihood {
   int64_t n_tabulated = 0;
 
   BCART_ALSO_ON_GPU Terms Over(const Sums& sums, Span span) const {
+    if (kind == kSharedVariance) return OfNormals(sums, span);
     Terms terms;
     if (kind >= kRateLeaf) return terms.sum = OfFamily(sums, span), terms;
+    if (kind == kLeafVariance) terms = OfNormals(sums, span), terms.explained = 0;
     for (int leaf = span.first; leaf <= span.last; ++leaf)
-      if (kind == kClasses) terms.sum += OfCounts(sums, leaf);
-      else AddNormal(terms, sums, leaf);
+      terms.sum += kind == kClasses ? OfCounts(sums, leaf) : OfVariance(sums, leaf);
     return terms;
   }
 
@@ -123,13 +124,23 @@ struct Likelihood {
     return score + OfClass(rest > 0 ? rest : 0);
   }
 
-  BCART_ALSO_ON_GPU void AddNormal(Terms& terms, const Sums& sums, int leaf) const {
+  BCART_ALSO_ON_GPU Terms OfNormals(const Sums sums, Span span) const {
+    const double shrinkage = constants[kShrinkage], of_counts = units[0], of_totals = units[1];
+    Terms terms;
+    for (const int64_t *leaf = &sums.At(0, span.first), *last = &sums.At(0, span.last); leaf <= last; ++leaf) {
+      const double total = leaf[sums.padding] * of_totals, inverse = 1 / (*leaf * of_counts + shrinkage);
+      terms.explained += total * total * inverse, terms.product *= shrinkage * inverse;
+      if (__builtin_expect(terms.product < 1e-100, false) && !constants[kPlugIn])
+        terms.sum += std::log(terms.product) / 2, terms.product = 1;
+    }
+    if (constants[kPlugIn]) terms.product = 1;
+    return terms;
+  }
+
+  BCART_ALSO_ON_GPU double OfVariance(const Sums& sums, int leaf) const {
     const double count = sums.At(0, leaf) * units[0], total = sums.At(1, leaf) * units[1];
-    const double inverse = 1 / (count + constants[kShrinkage]), explained = total * total * inverse;
-    if (!constants[kPlugIn]) terms.product *= constants[kShrinkage] * inverse;
-    if (terms.product < 1e-100) terms.sum += std::log(terms.product) / 2, terms.product = 1;
-    if (kind == kSharedVariance) terms.explained += explained;
-    else terms.sum += OfRows(count) - OfResidual(count, sums.At(2, leaf) * units[2] - explained);
+    const double explained = total * total / (count + constants[kShrinkage]);
+    return OfRows(count) - OfResidual(count, sums.At(2, leaf) * units[2] - explained);
   }
 
   BCART_ALSO_ON_GPU double Rate(double residual) const { return constants[kRate] + (residual > 0 ? residual / 2 : 0); }

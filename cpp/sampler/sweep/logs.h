@@ -1,4 +1,4 @@
-// Most proposals fail by a wide margin, which cheap bounds on their logarithms can show.
+// Most proposals fail or pass by a wide margin, which cheap bounds on their logarithms can show.
 #pragma once
 
 #include <cmath>
@@ -21,6 +21,13 @@ struct LogBounds {
   }
   BCART_ALSO_ON_GPU double Upper(double x) const { return Lower(x) + 0.062; }
   BCART_ALSO_ON_GPU double LowerNearOne(double x) const { return 1 - 1 / x; }
+};
+
+// Each errs the other way.
+struct OppositeBounds {
+  BCART_ALSO_ON_GPU double Lower(double x) const { return LogBounds{}.Upper(x); }
+  BCART_ALSO_ON_GPU double Upper(double x) const { return LogBounds{}.Lower(x); }
+  BCART_ALSO_ON_GPU double LowerNearOne(double x) const { return x - 1; }
 };
 
 }  // namespace bcart

@@ -58,6 +58,7 @@ struct Sweep {
 // All that a chain remembers between two turns of the row pass.
 struct Progress {
   int64_t step, end;
+  Randoms randoms;
   double explained, prior_rise;
   Proposal proposal;
 };
@@ -78,15 +79,17 @@ class Metropolis {
     progress_.explained = likelihood_.kind == kSharedVariance ? likelihood_.Over(sums, Whole()).explained : 0;
   }
 
-  BCART_ALSO_ON_GPU bool NextStep() const { return ++progress_.step < progress_.end; }
+  BCART_ALSO_ON_GPU bool NextStep() const {
+    progress_.randoms = {Fold(sweep_.streams[chain_], ++progress_.step)};
+    return progress_.step < progress_.end;
+  }
 
   // Returns the node under which the proposed tree differs, or 0 if it is rejected already.
   BCART_ALSO_ON_GPU uint32_t Propose() const {
     proposed_.Take(tree);
-    learned_.Prefetch(StepRandoms(1));
     const int length = sweep_.schedule_length;
     const int turn = length & (length - 1) ? progress_.step % length : progress_.step & (length - 1);
-    const Moves moves{sweep_.space, learned_, pairs_, tree, proposed_, StepRandoms()};
+    const Moves moves{sweep_.space, learned_, pairs_, tree, proposed_, progress_.randoms};
     progress_.proposal = moves.Make(sweep_.schedule[turn], sweep_.by_leaves[*tree.leaf_count + 1] == -INFINITY);
     const Subtree& changed = progress_.proposal.changed;
     if (!changed.root) return 0;
@@ -98,18 +101,25 @@ class Metropolis {
     return 0;
   }
 
+  // In place of the row pass, where two leaves become one.
+  void MergeSums() const {
+    for (int statistic = 0, leaf = progress_.proposal.changed.first; statistic < likelihood_.n_statistics; ++statistic)
+      proposed_sums_.At(statistic, leaf) = sums.At(statistic, leaf) + sums.At(statistic, leaf + 1);
+  }
+
   // Once the sums of the changed leaves are known, and all are heavy enough.
   template <bool kMayHaveDirections = true>
   BCART_ALSO_ON_GPU bool Decide() const {
     const Proposal& proposal = progress_.proposal;
     const Terms added = likelihood_.Over(proposed_sums_, proposal.changed),
                 removed = likelihood_.Over(sums, Replaced());
-    const double beta = sweep_.betas[chain_], chance = StepRandoms().Uniform(kAccept) / proposal.odds;
+    const double beta = sweep_.betas[chain_], chance = progress_.randoms.Uniform(kAccept) / proposal.odds;
     const auto passes = [&](auto logs) {
       const double rise = beta * likelihood_.Rise(added, removed, progress_.explained, logs);
       return logs.Lower(chance) < progress_.prior_rise + rise + proposal.log_odds;
     };
-    if (!passes(LogBounds{}) || !passes(ExactLogs{}) || (kMayHaveDirections && !IsMonotone())) return false;
+    if (!passes(LogBounds{}) || !(passes(OppositeBounds{}) || passes(ExactLogs{}))) return false;
+    if (kMayHaveDirections && !IsMonotone()) return false;
     progress_.explained += added.explained - removed.explained;
     TakeSums();
     tree.Take(proposed_);
@@ -126,9 +136,6 @@ class Metropolis {
   const Sums sums;
 
  private:
-  BCART_ALSO_ON_GPU Randoms StepRandoms(int ahead = 0) const {
-    return {Fold(sweep_.streams[chain_], progress_.step + ahead)};
-  }
   BCART_ALSO_ON_GPU Span Whole() const { return {0, tree.Splits()}; }
   BCART_ALSO_ON_GPU int Growth() const { return *proposed_.leaf_count - *tree.leaf_count; }
   BCART_ALSO_ON_GPU Span Replaced() const {

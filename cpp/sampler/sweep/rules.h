@@ -67,13 +67,6 @@ struct RuleProposal {
     rule.Take({tests + slot, subsets + slot * rule.words, rule.words});
   }
 
-  // The quantiles are too many to stay in a core's first cache.
-  BCART_ALSO_ON_GPU void Prefetch([[maybe_unused]] Randoms randoms) const {
-#ifndef __CUDA_ARCH__
-    __builtin_prefetch(quantiles + randoms.Index(kComponent, kQuantiles));
-#endif
-  }
-
   BCART_ALSO_ON_GPU double LogDensity(const Slot& rule, const RuleSpace& space) const {
     uint32_t subset = 0;
     for (int word = 0; word < rule.words; ++word) subset += rule.subset[word];
