@@ -2,13 +2,18 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import jax
+import joblib
 from jax._src import xla_bridge
 from jax.extend.backend import backends
 from jaxlib import xla_client
+
+Result = TypeVar("Result")
 
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
@@ -60,3 +65,14 @@ def on_host() -> Iterator[None]:
     start_jax()
     with jax.enable_x64(), jax.default_device("cpu"):
         yield
+
+
+def on_threads(
+    work: Callable[[Any], Result], items: Sequence[Any], threads: int | None = None
+) -> list[Result]:
+    """By default, one for each core. Where one thread is enough, it is this one."""
+    threads = min(len(items), threads or joblib.cpu_count())
+    if threads <= 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))

@@ -28,7 +28,7 @@ from bcart_jax._sampler.run import Run
 _BEST_TREES = Record(
     "best trees",
     BestTrees,
-    Key("trees", trees("tree"), "each restart's best of each size"),
+    Key("trees", trees("tree"), "the best of a restart at one size"),
     Key("restarts", Array("int64", "tree"), "numbered within the group"),
     Key("scores", Array("float64", "tree")),
 )

@@ -81,7 +81,10 @@ def with_padding(tree: Tree, padding: int) -> Tree:
 
 def take(batch: Batch, index: Any) -> Batch:
     """Index the leading axes of a batch of trees, or of any other pytree."""
-    return jax.tree.map(lambda array: array[index], batch)
+    arrays, structure = jax.tree_util.tree_flatten(batch)
+    is_list = type(index) is np.ndarray and index.dtype == np.intp  # NumPy then copies whole rows.
+    taken = [a.take(index, 0) if is_list and type(a) is np.ndarray else a[index] for a in arrays]
+    return jax.tree_util.tree_unflatten(structure, taken)
 
 
 def stack(trees: Sequence[Tree], axis: int = 0) -> Tree:

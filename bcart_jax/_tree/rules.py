@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 from jaxtyping import Bool, Int32, Integer, UInt32
 
@@ -67,7 +68,9 @@ def distinct_rules(rules: Rule, groups: np.ndarray | None = None) -> tuple[np.nd
     """In a NumPy batch: the first of each distinct group and rule, and which of those each is."""
     kind = np.zeros(len(rules.test), np.int64) if groups is None else groups
     for word in rules.test, *rules.subset.T:
-        _, firsts, kind = np.unique(kind << 32 | word, return_index=True, return_inverse=True)
+        kind, distinct = pd.factorize(kind << 32 | word, sort=True)
+    firsts = np.full(len(distinct), len(kind))
+    np.minimum.at(firsts, kind, np.arange(len(kind)))
     return firsts, kind
 
 

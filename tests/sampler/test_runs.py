@@ -15,7 +15,7 @@ from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.adaptation.ladder import respaced
 from bcart_jax._sampler.adaptation.trees import with_independence
-from bcart_jax._sampler.groups import plan
+from bcart_jax._sampler.groups import plan, records
 from bcart_jax._sampler.run import Settings, engine, stopping
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._tree.arrays import with_padding
@@ -65,6 +65,25 @@ def test_a_run_stopped_within_a_sweep_goes_on_to_the_same_draws(expected):
     run = each_group(run, with_independence)
     run = fit_posterior(problem, replace(SETTINGS, steps=1405), resume=run).run
     assert fingerprint(fit_posterior(problem, SETTINGS, resume=run)) == expected
+
+
+def test_a_group_keeps_the_same_best_trees_wherever_its_chunks_end(monkeypatch):
+    runner = Runner(reference("ozone")[0], SETTINGS)
+
+    def best(most_heavy, chunk):
+        monkeypatch.setattr(records, "_MOST_HEAVY", most_heavy)
+        run = runner.start()
+        while run.step < 512:
+            run = runner.advance(run, chunk)
+        return run.groups[0].heaviest, run.groups[0].best_fitting
+
+    (every, _), (heavy, fitting) = best(1024, 64), best(5, 64)
+    jax.tree.map(np.testing.assert_array_equal, best(5, 24), (heavy, fitting))
+    assert len(set(fitting.trees.n_leaves)) == len(fitting.scores)
+    wanted = set(np.sort(every.scores)[-5:])
+    for labels in every.restarts, every.trees.n_leaves:
+        wanted |= {every.scores[labels == label].max() for label in labels}
+    assert set(heavy.scores) == wanted < set(every.scores)
 
 
 def test_the_independence_move_changes_the_draws(expected):

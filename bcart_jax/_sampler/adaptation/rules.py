@@ -32,13 +32,22 @@ class RuleAdaptation(Adaptation):
 
     def kernel(self, group: Group) -> LocalMoves:
         tests, subsets, counts = (group.learned[key] for key, *_ in self.learns)
-        learned = rule_proposal(self.problem.model.rules, Rule(tests, subsets), counts)
-        return LocalMoves(learned, self._pairs)
+        counted, moves = self._made.get(group.seed, (None, None))
+        if moves is None or counted is not counts:
+            learned = rule_proposal(self.problem.model.rules, Rule(tests, subsets), counts)
+            moves = LocalMoves(learned, self._pairs)
+            self._made[group.seed] = counts, moves
+        return moves
 
     def _learn(self, group: Group, trees: Tree) -> Group:
         rules, counts = count_rules_in(trees)
         learned = {"rule_tests": rules.test, "rule_subsets": rules.subset, "rule_counts": counts}
         return replace(group, learned={**group.learned, **learned})
+
+    @cached_property
+    def _made(self) -> dict[int, tuple[np.ndarray, LocalMoves]]:
+        """Each group's last kernel, which serves until it learns again."""
+        return {}
 
     @cached_property
     def _pairs(self) -> ColumnPairs:

@@ -35,11 +35,13 @@ def root_table(schema: Schema, counts: np.ndarray) -> pd.DataFrame:
 
 def column_use(schema: Schema, trees: Tree) -> np.ndarray:
     """`bool[..., column]`: whether each tree splits on each of the table's columns."""
-    used = np.zeros((*trees.n_leaves.shape, len(schema.columns) + 1), bool)
-    np.put_along_axis(used, np.where(trees.positions > 0, trees.rules.column, -1), True, axis=-1)
+    used = np.zeros((*trees.n_leaves.shape, len(schema.columns)), bool)
+    splits = np.flatnonzero(trees.positions > 0)
+    rules = trees.rules._replace(test=trees.rules.test.ravel()[splits])
+    used.reshape(-1)[splits // trees.padding * len(schema.columns) + rules.column] = True
     if len(schema.own_columns) == len(schema.columns):
-        return used[..., :-1]
-    return used[..., :-1].astype(np.float32) @ schema.members.astype(np.float32) > 0
+        return used
+    return used.astype(np.float32) @ schema.members.astype(np.float32) > 0
 
 
 def inclusion_table(schema: Schema, draws: Tree) -> pd.DataFrame:

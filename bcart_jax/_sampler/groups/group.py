@@ -21,6 +21,11 @@ from bcart_jax._tree.arrays import Tree, concatenate, take
 from bcart_jax._tree.streams import chain_streams
 
 
+@functools.lru_cache(8)
+def _streams(seed: int, restarts: int, n_rungs: int) -> np.ndarray:
+    return chain_streams(seed, np.arange(restarts), n_rungs)
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     seed: int
@@ -47,14 +52,14 @@ class Group:
     @property
     def ladders(self) -> Ladders:
         """`[restart, rung]`"""
-        streams = chain_streams(self.seed, np.arange(self.restarts), self.n_rungs)
+        streams = _streams(self.seed, self.restarts, self.n_rungs)
         betas, n_rungs = np.broadcast_to(self.betas, streams.shape), np.int32(self.n_rungs)
         return Ladders(self.trees, self.from_prior, betas, streams, np.full(betas.shape, n_rungs))
 
     @property
     def recent(self) -> Segment:
         """At the end of a round: its second half, which is the nearer to equilibrium."""
-        return functools.reduce(joined, self.segments[-2:])
+        return joined(*self.segments[-2:])
 
     @property
     def last_trips(self) -> int:

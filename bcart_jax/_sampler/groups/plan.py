@@ -22,13 +22,14 @@ _SHORTEST_USEFUL_CHAIN = 50_000
 _EARLIEST_HARD_STEP, _STEPS_PER_RESTART = 1 << 13, 256
 _MOST_DRAWS = 16_384
 _MOST_POOLED = 8192
+_FEWEST_POOLED = 4, 16  # draws of each restart: of very many, and otherwise
 _FEWEST_DRAWS = 128
 _ROWS_TIMES_DRAWS = 1.6e7
 
 
 def table_rows(problem: Problem) -> float:
     """Rows count by weight, so that a weight of 2 gives the run of a repeated row."""
-    return float(np.clip(problem.data.total_weight, 1, MAX_ROWS))
+    return float(min(max(problem.data.total_weight, 1), MAX_ROWS))
 
 
 def default_restarts(problem: Problem, platform: str) -> int:
@@ -80,6 +81,12 @@ def affordable_trees(problem: Problem) -> int:
     rows = table_rows(problem)
     cost = rows * max(1.0, rows / 1000) ** 0.5 * problem.model.leaf.step_cost
     return int(np.clip(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS, _MOST_POOLED))
+
+
+def pooled_draws(problem: Problem, restarts: int) -> int:
+    """Of each restart."""
+    fewest = np.clip(_MOST_POOLED // restarts, *_FEWEST_POOLED)
+    return max(int(fewest), affordable_trees(problem) // restarts)
 
 
 def kept_draws(problem: Problem, padding: int) -> int:

@@ -5,13 +5,18 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Bool, Float64, Int32, Int64
+from jax import Array, lax
+from jaxtyping import Bool, Float64, Int32, Int64, UInt32
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._sampler.kernels.base import SWEEP, Tallies
 from bcart_jax._sampler.kernels.parallel_tempering import REJECTION_UNIT
-from bcart_jax._tree.arrays import Tree, concatenate, resize_axis, take
+from bcart_jax._tree.arrays import Tree, concatenate, resize_axis, take, with_padding
+from bcart_jax._tree.rules import Rule
+
+_MOST_HEAVY = 1024  # trees that a group keeps for their weight alone
 
 
 class Ends(NamedTuple):
@@ -38,13 +43,31 @@ class Trace(NamedTuple):
     trees: Tree
     log_weight: Float64[AnyArray, "*draw"]
 
+    def as_words(self) -> list[UInt32[Array, "draw word"]]:
+        """In JAX. Side by side in one array, they are quicker to allocate and to read."""
+        positions, (tests, subsets), n_leaves = self.trees
+        parts = self.log_weight[:, None], n_leaves[:, None], positions, tests
+        # Beside no subsets, XLA would spell out braces for every slot.
+        parts += (lax.collapse(subsets, 1),) if subsets.size else ()
+        return [part.view(np.uint32) for part in parts]
+
+    @classmethod
+    def from_words(cls, rows: UInt32[np.ndarray, "*draw word"], padding: int) -> "Trace":
+        shape, ends = rows.shape[:-1], (0, 2, 3, 3 + padding, 3 + 2 * padding, None)
+        weights, n_leaves, positions, tests, subsets = (
+            rows[..., start:end].copy() for start, end in itertools.pairwise(ends)
+        )
+        rules = Rule(tests, subsets.reshape(*shape, padding, subsets.shape[-1] // padding))
+        trees = Tree(positions, rules, n_leaves.view(np.int32).reshape(shape))
+        return cls(trees, weights.view(float).reshape(shape))
+
 
 class Outcome(NamedTuple):
     """Of one chunk of steps."""
 
     ends: Ends  # [restart, rung]
     records: Records
-    read: Callable[[np.ndarray, np.ndarray], Trace]  # at some restarts, in order, and their sweeps
+    read: Callable[[np.ndarray, np.ndarray], Trace]  # at rising restarts, and at their sweeps
 
 
 class Sample(NamedTuple):
@@ -58,7 +81,8 @@ class Sample(NamedTuple):
     draw_steps: Int64[np.ndarray, "draw"]
 
     def thinned(self, stride: int) -> "Sample":
-        kept = self.draw_steps % stride == 0
+        if (kept := self.draw_steps % stride == 0).all():
+            return self
         draws, log_weights = take((self.draws, self.log_weights), np.s_[:, kept])
         return self._replace(draws=draws, log_weights=log_weights, draw_steps=self.draw_steps[kept])
 
@@ -96,40 +120,44 @@ def segment_of(
     """One chunk's records, with a draw at every multiple of `stride` steps."""
     (trips, rejections, stones), (leaves, roots, *_) = outcome.ends.tallies, outcome.records
     steps = stride * np.arange(start // stride + 1, end // stride + 1)
-    restart, draw = np.indices((len(leaves), len(steps)))
-    read = outcome.read(restart.ravel(), steps[draw.ravel()] // SWEEP - start // SWEEP - 1)
-    draws = take(read, restart * len(steps) + draw)
+    draws = outcome.read(np.arange(len(leaves))[:, None], steps // SWEEP - start // SWEEP - 1)
     roots = np.column_stack([roots[:, :n_columns], leaves[:, 1]])
     sample = Sample(leaves.astype(int), roots.astype(int), trips[:, 0], *draws, steps)
     return Segment(start, end, betas, annealing, rejections, stones, sample)
 
 
-def joined(first: Segment, second: Segment) -> Segment:
-    """Two stretches as one. Across a change of ladder, only the second's swaps count."""
-    if np.array_equal(first.betas, second.betas):
-        second = second._replace(
-            rejections=first.rejections + second.rejections,
-            log_stones=np.logaddexp(first.log_stones, second.log_stones),
-        )
-    old, new = first.sample, second.sample
-    sizes = max(old.leaves.shape[1], new.leaves.shape[1])
+def joined(*segments: Segment) -> Segment:
+    """Successive stretches as one. Only the swaps since the last change of ladder count."""
+    last, ladder = segments[-1], segments[-1].betas.tobytes()
+    steady = [*itertools.takewhile(lambda own: own.betas.tobytes() == ladder, segments[::-1])][::-1]
+    samples = [own.sample for own in segments]
+    leaves, roots, trips, draws, log_weights, steps = zip(*samples, strict=True)
     sample = Sample(
-        resize_axis(old.leaves, sizes) + resize_axis(new.leaves, sizes),
-        old.roots + new.roots,
-        old.round_trips + new.round_trips,
-        concatenate([old.draws, new.draws], axis=1),
-        np.concatenate([old.log_weights, new.log_weights], axis=1),
-        np.concatenate([old.draw_steps, new.draw_steps]),
+        functools.reduce(np.add, _of_one_width(leaves)),
+        functools.reduce(np.add, roots),
+        functools.reduce(np.add, trips),
+        concatenate(draws, axis=1),
+        np.concatenate(log_weights, axis=1),
+        np.concatenate(steps),
     )
-    return second._replace(start=first.start, sample=sample)
+    return last._replace(
+        start=segments[0].start,
+        rejections=functools.reduce(np.add, [own.rejections for own in steady]),
+        log_stones=functools.reduce(np.logaddexp, [own.log_stones for own in steady]),
+        sample=sample,
+    )
+
+
+def _of_one_width(counts: Sequence[np.ndarray]) -> list[np.ndarray]:
+    width = max(own.shape[1] for own in counts)
+    return [own if own.shape[1] == width else resize_axis(own, width) for own in counts]
 
 
 def side_by_side(samples: Sequence[Sample]) -> Sample:
     """The restarts of several groups, over the same steps."""
     leaves, roots, trips, draws, log_weights, steps = zip(*samples, strict=True)
-    sizes = max(counts.shape[1] for counts in leaves)
     return Sample(
-        np.concatenate([resize_axis(counts, sizes) for counts in leaves]),
+        np.concatenate(_of_one_width(leaves)),
         np.concatenate(roots),
         np.concatenate(trips),
         concatenate(draws),
@@ -141,7 +169,7 @@ def side_by_side(samples: Sequence[Sample]) -> Sample:
 def joined_by_ladder(segments: Sequence[Segment]) -> Segment:
     """The longest stretch that ran on one ladder."""
     stretches = itertools.groupby(segments, key=lambda segment: segment.betas.tobytes())
-    wholes = [functools.reduce(joined, stretch) for _, stretch in stretches]
+    wholes = [joined(*stretch) for _, stretch in stretches]
     return max(reversed(wholes), key=lambda whole: whole.n_sweeps)
 
 
@@ -164,7 +192,7 @@ def count_by_restart(values: np.ndarray, n_values: int) -> np.ndarray:
 
 
 class BestTrees(NamedTuple):
-    """Each restart's highest-scoring tree of each size, as a flat list."""
+    """Of each restart's highest-scoring tree of each size, those that pooling may want."""
 
     trees: Tree
     restarts: Int64[np.ndarray, "tree"]
@@ -181,12 +209,40 @@ class BestTrees(NamedTuple):
 
     def updated(self, outcome: Outcome, by: int) -> "BestTrees":
         """`by` is 0 for the weight and 1 for the fit. A tie goes to the earlier tree."""
-        scores, sweeps = outcome.records.best_scores[:, by], outcome.records.best_sweeps[:, by]
-        places = np.full((len(scores), max(scores.shape[1], self.trees.padding + 1)), -1)
-        places[self.restarts, self.trees.n_leaves] = np.arange(len(self.scores))
-        better = np.nonzero(scores > np.append(self.scores, -np.inf)[places[:, : scores.shape[1]]])
-        if not len(better[0]):
+        found, sweeps = outcome.records.best_scores[:, by], outcome.records.best_sweeps[:, by]
+        padding = max(found.shape[1] - 1, self.trees.padding)
+        scores = np.full((len(found), padding + 1), -np.inf)
+        scores[:, : found.shape[1]] = found
+        cells = self.restarts * (padding + 1) + self.trees.n_leaves
+        standing = (self.scores >= scores.take(cells)).nonzero()[0]
+        places = np.full(scores.size, -1)
+        scores.put(cells[standing], self.scores[standing])
+        places[cells[standing]] = standing
+        cells = _worth_keeping(scores, by).ravel().nonzero()[0]
+        places, (restarts, sizes) = places[cells], np.divmod(cells, padding + 1)
+        if not len(new := (places < 0).nonzero()[0]):
             return self
-        found = BestTrees(outcome.read(better[0], sweeps[better]).trees, better[0], scores[better])
-        places[better] = len(self.scores) + np.arange(len(found.scores))
-        return take(self.together([self, found]), places[places >= 0])
+        better = outcome.read(restarts[new], sweeps[restarts[new], sizes[new]]).trees
+        better, old = (
+            each if each.padding == padding else with_padding(each, padding)
+            for each in (better, self.trees if len(self.scores) else better)
+        )
+        trees = take(old, places)  # Long trees are costly to copy, so the new ones go in after.
+        for array, values in zip(jax.tree.leaves(trees), jax.tree.leaves(better), strict=True):
+            array[new] = values
+        return BestTrees(trees, restarts, scores.take(cells))
+
+
+def _worth_keeping(scores: Float64[np.ndarray, "restart leaf_count"], by: int) -> np.ndarray:
+    """The best of each size and, by weight, each restart's best and the heaviest of the rest.
+
+    These bars only rise, so what is kept does not depend on where chunks end.
+    """
+    seen, kept = scores > -np.inf, np.zeros(scores.shape, bool)
+    if not by:
+        if np.count_nonzero(seen) <= _MOST_HEAVY:
+            return seen
+        kept = scores >= np.partition(scores[seen], -_MOST_HEAVY)[-_MOST_HEAVY]
+        kept[np.arange(len(scores)), scores.argmax(axis=1)] = True
+    kept[scores.argmax(axis=0), np.arange(scores.shape[1])] = True
+    return kept & seen

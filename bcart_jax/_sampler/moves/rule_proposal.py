@@ -44,7 +44,9 @@ Learned = RuleProposal | None  # None stands for the prior alone.
 
 def count_rules_in(trees: Tree) -> tuple[Rule, Int64[np.ndarray, "rule"]]:
     """The rules of a NumPy batch, and their counts. Of those that share a slot, the commonest."""
-    in_use = take(trees.rules, trees.positions > 0)
+    shape = trees.positions.size, trees.rules.subset.shape[-1]
+    every = Rule(trees.rules.test.ravel(), trees.rules.subset.reshape(shape))
+    in_use = take(every, np.flatnonzero(trees.positions > 0))
     firsts, kinds = distinct_rules(in_use)
     counts = np.bincount(kinds)
     order = np.argsort(-counts, kind="stable")

@@ -20,7 +20,6 @@ from bcart_jax._sampler.run import Run
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._tree.arrays import Tree, concatenate, take
 
-_FEWEST_POOLED = 16  # draws of each restart
 _CHEAP_SHARE = 0.3  # of the budget
 _EVIDENCE_ERROR = 0.02  # Worth waiting for, within ...
 _EVIDENCE_BUDGET = 0.15  # ... this share of the budget.
@@ -80,7 +79,7 @@ class Assessment:
         if self.run.kept is None:
             return concatenate([take(group.trees, np.s_[:, :1]) for group in self.run.groups])
         restarts, length = self.run.kept.draws.n_leaves.shape
-        room = max(_FEWEST_POOLED, plan.affordable_trees(self._problem) // restarts)
+        room = plan.pooled_draws(self._problem, restarts)
         return take(self.run.kept.draws, np.s_[:, :: -(-length // room)])
 
     @cached_property

@@ -31,8 +31,9 @@ class _Found(Visited):
         nowhere = np.zeros(len(others.n_leaves), int)
         super().__init__(problem, draws, BestTrees(others, nowhere, nowhere))
 
-    def tree(self, index: Any, evidence: Estimate | None) -> FittedTree:
-        return replace(super().tree(index, evidence), restarts=None, groups=None)
+    def trees(self, indices: Any, evidence: Estimate | None) -> list[FittedTree]:
+        found = super().trees(indices, evidence)
+        return [replace(tree, restarts=None, groups=None) for tree in found]
 
 
 def exact_posterior(problem: Problem, seed: int) -> Posterior:
@@ -49,7 +50,7 @@ def exact_posterior(problem: Problem, seed: int) -> Posterior:
     fields = pooled_fields(_Found(problem, draws, contenders), problem, (), evidence)
     fields["restart_modal_trees"] = []
     for name, first in ("modal_tree_by_leaves", 0), ("best_fit_by_leaves", n_sizes):
-        fields[name] = {k + 1: by_size.tree(first + k, evidence) for k in range(n_sizes)}
+        fields[name] = dict(enumerate(by_size.trees(first + np.arange(n_sizes), evidence), 1))
 
     leaves = np.append(0, np.where(answer.leaves < _NEGLIGIBLE, 0, answer.leaves))
     headline = (

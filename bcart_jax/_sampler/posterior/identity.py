@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import joblib
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float64, UInt64
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._data import MISSING
-from bcart_jax._host import on_host
+from bcart_jax._host import on_host, on_threads
 from bcart_jax._model.problem import Model, Problem, in_units, log_likelihood, log_prior, loss
 from bcart_jax._model.rule_prior import RuleSpace, lookup
 from bcart_jax._programs import QUICKLY, program_for
@@ -53,8 +51,7 @@ def identify(problem: Problem, trees: Tree) -> Identity:
         with on_host():
             return jax.tree.map(np.asarray, program(*batch))
 
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        batches = list(pool.map(identify_from, range(0, n_trees, size)))
+    batches = on_threads(identify_from, range(0, n_trees, size))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:n_trees], *batches)
 
 

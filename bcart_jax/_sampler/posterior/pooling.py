@@ -44,7 +44,7 @@ def pooled_fields(
     )
 
     def trees(indices: Any) -> list[Any]:
-        return [visited.tree(index, evidence) for index in indices]
+        return visited.trees(indices, evidence)
 
     top = trees(visited.top(_TOP_TREES))
     by_loss = np.argsort(visited.identity.loss.astype(np.float32), kind="stable")
@@ -56,7 +56,7 @@ def pooled_fields(
         "draws": draws,
         "ensemble": ensemble,
         "top_trees": top,
-        "nearest_tree": visited.tree(predicting[_nearest(problem, ensemble)], evidence),
+        "nearest_tree": trees([predicting[_nearest(problem, ensemble)]])[0],
         "modal_tree_by_leaves": {
             tree.n_leaves: tree for tree in modal if tree.n_leaves in {*sizes, top[0].n_leaves}
         },

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
 
 from bcart_jax._fitted import Domain, FittedTree
@@ -15,6 +16,7 @@ from bcart_jax._sampler.groups.plan import restarts_by_group
 from bcart_jax._sampler.groups.records import BestTrees
 from bcart_jax._sampler.posterior.identity import identify
 from bcart_jax._tree.arrays import Tree, concatenate, take
+from bcart_jax._tree.rules import Rule
 
 _HEAVIEST = 10
 _FEWEST_MATCHES = 20
@@ -35,13 +37,15 @@ class Visited:
             self.identity.tree_key, return_index=True, return_inverse=True
         )
         self._log_weights = self.identity.log_weight[first]
-        finds = np.unique(self._label * self.shape[0] + self.restarts)
-        self._finders = np.bincount(finds // self.shape[0])
+        self._finders = self._count(self.restarts)
         firsts = [own[0] for own in restarts_by_group(self.shape[0])]
-        groups = np.searchsorted(firsts, self.restarts, "right") - 1
-        self._groups = np.bincount(np.unique(self._label * len(firsts) + groups) // len(firsts))
+        self._groups = self._count(np.searchsorted(firsts, self.restarts, "right"))
         # Keys depend on the rows' order, so ties go to the tree that comes first.
         self.ranked = np.lexsort((first[self._label], -self._log_weights[self._label].round(7)))
+
+    def _count(self, finders: np.ndarray) -> np.ndarray:
+        """How many distinct ones found each tree."""
+        return np.bincount(pd.unique(self._label << 32 | finders) >> 32)
 
     def best_of_each(self, groups: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
         """For each group in turn, the index of its first tree in `order`, by default by weight."""
@@ -88,21 +92,26 @@ class Visited:
         value = logsumexp(self._log_weights[heaviest]) - math.log(shares.mean())
         return Estimate(float(value), float(standard_error(shares) / shares.mean()))
 
-    def tree(self, index: Any, evidence: Estimate | None) -> FittedTree:
-        """Without an evidence to divide its weight by, its probability is its share of draws."""
-        label = self._label[index]
-        log_weight = float(self._log_weights[label])
+    def trees(self, indices: Any, evidence: Estimate | None) -> list[FittedTree]:
+        """Without an evidence to divide its weight by, a probability is a share of the draws."""
+        labels = self._label[indices]
+        log_weights = self._log_weights[labels]
         if evidence is None:
-            share = (self._label[: self.n_draws] == label).reshape(self.shape).mean(axis=1)
-            probability, error = float(share.mean()), float(standard_error(share))
+            drawn = self._label[: self.n_draws].reshape(self.shape)
+            which, distinct = pd.factorize(np.where(np.isin(labels, drawn), labels, -1))
+            shares = ((drawn == label).mean(axis=1) for label in distinct)
+            odds = np.array([(share.mean(), standard_error(share)) for share in shares])[which].T
         else:
             # An estimate cannot be less than the weight that was seen.
-            probability = math.exp(log_weight - max(evidence.value, self.log_seen))
-            error = probability * evidence.error
-        tree, sums = take((self.identity.shown, self.identity.sums), np.array([index]))
-        found = probability, error, int(self._finders[label]), log_weight
-        groups = int(self._groups[label])
-        return FittedTree(self.domain, take(tree, 0), sums[0], *found, groups=groups)
+            probabilities = np.exp(log_weights - max(evidence.value, self.log_seen))
+            odds = np.array([probabilities, probabilities * evidence.error])
+        facts = *odds, self._finders[labels], log_weights, self._groups[labels]
+        shown, sums = take((self.identity.shown, self.identity.sums), np.asarray(indices))
+        trees = map(Tree, shown.positions, map(Rule, *shown.rules), shown.n_leaves)
+        return [
+            FittedTree(self.domain, *found, groups=groups)  # type: ignore[misc]
+            for *found, groups in zip(trees, sums, *(each.tolist() for each in facts), strict=True)
+        ]
 
     @cached_property
     def log_seen(self) -> float:

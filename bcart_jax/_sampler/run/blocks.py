@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import UInt32
 
+from bcart_jax._arrays import AnyArray
 from bcart_jax._sampler.groups.records import Ends, Outcome, Records, Trace
 from bcart_jax._sampler.kernels.base import Kernel, Ladders
-from bcart_jax._tree.arrays import Tree, resize_axis, take, with_padding
+from bcart_jax._tree.arrays import resize_axis, take, with_padding
 from bcart_jax._tree.padding import power_of_two
-from bcart_jax._tree.rules import Rule
 
 _FEWEST_READ = 1024
-_take = jax.jit(take)
 
 
 class Job(NamedTuple):
@@ -28,7 +28,7 @@ class Done(NamedTuple):
 
     ends: Ends
     records: Records
-    traces: Trace  # of its whole batch, `[block, sweep, ladder]`. They may be on a card.
+    traces: UInt32[AnyArray, "block sweep ladder word"]  # of its batch. They may be on a card.
     place: int  # in that batch
 
 
@@ -55,22 +55,27 @@ def by_restart(blocks: list[Done], shape: tuple[int, int]) -> Outcome:
         return np.concatenate([array[:per_block] for array in arrays])[:n_restarts]
 
     def read(restarts: np.ndarray, sweeps: np.ndarray) -> Trace:
-        bounds = np.searchsorted(restarts, per_block * np.arange(1, len(blocks)))
-        wanted = np.split(np.stack([sweeps, restarts % per_block]), bounds, axis=1)
-        found = jax.tree.map(lambda *parts: np.concatenate(parts), *map(_read, blocks, wanted))
-        positions, (tests, subsets), n_leaves = found.trees
-        subsets = subsets.reshape(*tests.shape, subsets.shape[1] // tests.shape[1])
-        return Trace(Tree(positions, Rule(tests, subsets), n_leaves), found.log_weight)
+        bounds = restarts.ravel().searchsorted(per_block * np.arange(len(blocks) + 1))
+        cells = sweeps * blocks[0].traces.shape[2] + restarts % per_block
+        rows = [_read(own, cells[bounds[i] : bounds[i + 1]]) for i, own in enumerate(blocks)]
+        return Trace.from_words(np.concatenate(rows), ends.trees.padding)
 
     ends = jax.tree.map(chains, *(block.ends for block in blocks))
     return Outcome(ends, jax.tree.map(ladders, *(block.records for block in blocks)), read)
 
 
-def _read(block: Done, wanted: np.ndarray) -> Trace:
-    if isinstance(block.traces.log_weight, np.ndarray):
-        return take(block.traces, (block.place, *wanted))
+def _read(block: Done, cells: np.ndarray) -> np.ndarray:
+    if isinstance(block.traces, np.ndarray):
+        return _take(block.traces, block.place, cells)
     # A card compiles for each number of entries, so there are few.
-    count = wanted.shape[1]
-    padded = resize_axis(wanted, power_of_two(max(count, _FEWEST_READ)))
-    with jax.enable_x64():
-        return take(jax.device_get(_take(block.traces, (block.place, *padded))), np.s_[:count])
+    padded = resize_axis(cells.ravel(), power_of_two(max(cells.size, _FEWEST_READ)))
+    rows = np.asarray(_take_on_card(block.traces, block.place, padded.astype(np.int32)))
+    return rows[: cells.size].reshape(*cells.shape, rows.shape[1])
+
+
+def _take(traces: AnyArray, place: AnyArray, cells: AnyArray) -> AnyArray:
+    first = place * traces.shape[1] * traces.shape[2]
+    return traces.reshape(-1, traces.shape[3]).take(first + cells, 0)
+
+
+_take_on_card = jax.jit(_take)

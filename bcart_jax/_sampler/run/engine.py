@@ -4,7 +4,6 @@ import functools
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bcart_jax._host import on_threads
 from bcart_jax._model.problem import Model, Problem
 from bcart_jax._native import back_end_name, chain_bytes, compiler_options, load_rows
 from bcart_jax._native.devices import (
@@ -29,7 +29,7 @@ from bcart_jax._sampler.groups.records import Outcome
 from bcart_jax._sampler.kernels.base import SWEEP, Kernel, Target
 from bcart_jax._sampler.kernels.compiled_moves import has_compiled_moves
 from bcart_jax._sampler.run.blocks import Done, Job, by_restart, into_blocks
-from bcart_jax._sampler.run.chunk import run_chunk
+from bcart_jax._sampler.run.chunk import MOST_SWEEPS, run_chunk
 from bcart_jax._sampler.run.settings import Settings
 from bcart_jax._sampler.run.sweep_check import with_checked_sweeps
 from bcart_jax._search.greedy import fine_cells
@@ -66,7 +66,8 @@ class Engine:
         self.back_end, self._options = back_end_name(rows), compiler_options(rows)
         # A CPU's are read where they lie. Those of several devices are fetched whole.
         self._keeps_traces = self.platform != "cpu" and self._mesh.size == 1
-        self._placed_kernels: dict[tuple[Any, ...], Any] = {}
+        # By the identities of the blocks' own arrays, which the entry keeps alive.
+        self._placed: dict[tuple[int, ...], tuple[Any, jax.Array]] = {}
 
     def advance(
         self, jobs: Sequence[Job], first_step: int, last_step: int, model: Model | None = None
@@ -81,7 +82,7 @@ class Engine:
             size, per_device = self._layout(jobs, padding, first_step)
             width = size // min(jobs[0].ladders.betas.shape[1], FEWEST_RUNGS)
             slots = min(_TRACE_SLOTS.get(self.platform, 1 << 20), self._memory // 16)
-            length = int(np.clip(slots // (per_device * width * padding), 32, 256))
+            length = int(min(max(slots // (per_device * width * padding), 32), MOST_SWEEPS))
             steps = first_step, min(last_step, (first_step // SWEEP + length) * SWEEP)
             blocks = [into_blocks(job, size, padding) for job in jobs]
             every_block = [block for own in blocks for block in own]
@@ -114,7 +115,7 @@ class Engine:
         fitting = power_of_two(int(self._memory // each) + 1) // 2
         most = _MOST_CHAINS.get(self.platform, 256)
         if self.platform == "cpu":
-            most = int(np.clip(share // _MOST_CALLS, most, 8 * most))
+            most = min(max(share // _MOST_CALLS, most), 8 * most)
         at_once = min(share, fitting, most)
         own = max(restarts.min() * fewest, min(restarts.min() * usual, _WORTHWHILE_BLOCK))
         if self.platform == "cpu" and max(_size_in_bytes(job.kernels) for job in jobs) > _HEAVY:
@@ -141,19 +142,26 @@ class Engine:
             for indices in alike.values()
             for first in range(0, len(indices), size)
         ]
-        calls, earlier, self._placed_kernels = [], self._placed_kernels, {}
+        calls, earlier, self._placed = [], self._placed, {}
+
+        def place(*arrays: Any) -> Any:
+            """Of a kernel's arrays, few but the scalars change with each segment."""
+            if not np.ndim(arrays[0]):
+                return self._send(_stack(*arrays), "blocks")
+            key = tuple(map(id, arrays))
+            if key not in self._placed:
+                placed = earlier.get(key) or (arrays, self._place(_stack(*arrays), "blocks"))
+                self._placed[key] = placed
+            return self._placed[key][1]
+
         programs: dict[tuple[type, ...], Any] = {}
         for batch in batches:
             kernels, ladders = zip(*(blocks[index] for index in batch), strict=True)
-            placed = self._placed_kernels.get(kernels) or earlier.get(kernels)
-            self._placed_kernels[kernels] = placed = placed or self._place(
-                _stack(kernels), "blocks"
-            )
             arguments = (
                 target,
                 self._send(np.array(steps)),
-                placed,
-                self._send(_stack(ladders), "blocks"),
+                jax.tree.map(place, *kernels),
+                self._send(jax.tree.map(_stack, *ladders), "blocks"),
             )
             if (kind := tuple(map(type, kernels[0]))) not in programs:
                 programs[kind] = self._program(trace_shape, arguments)
@@ -164,17 +172,13 @@ class Engine:
                 results = call[0](*call[1])
                 if jax.process_count() > 1:
                     results = multihost_utils.process_allgather(results, tiled=True)
-                small, traces = jax.tree.map(np.asarray, results[:2]), results[2]
-                if not self._keeps_traces:
-                    traces = jax.tree.map(np.asarray, traces)
+                small = jax.tree.map(np.asarray, results[:2])
+                traces = results[2] if self._keeps_traces else np.asarray(results[2])
             return [Done._make([*take(small, place), traces, place]) for place in range(size)]
 
-        with ThreadPoolExecutor(self._threads) as pool:
-            found = {
-                index: block
-                for batch, done in zip(batches, pool.map(run_batch, calls), strict=True)
-                for index, block in zip(batch, done, strict=True)
-            }
+        found: dict[int, Done] = {}
+        for batch, done in zip(batches, on_threads(run_batch, calls, self._threads), strict=True):
+            found.update(zip(batch, done, strict=True))
         return [found[index] for index in range(len(blocks))]
 
     def _program(self, trace_shape: tuple[int, int], arguments: Any) -> Any:
@@ -223,7 +227,6 @@ def _size_in_bytes(kernels: Sequence[Kernel]) -> int:
     return sum(np.asarray(array).nbytes for array in jax.tree.leaves(kernels))
 
 
-def _stack(by_block: Sequence[Any]) -> Any:
-    if len(by_block) == 1:  # A tree proposal is too large to copy for nothing.
-        return jax.tree.map(lambda array: np.asarray(array)[None], by_block[0])
-    return jax.tree.map(lambda *arrays: np.array(arrays), *by_block)
+def _stack(*by_block: Any) -> np.ndarray:
+    """A tree proposal is too large to copy for nothing."""
+    return np.asarray(by_block[0])[None] if len(by_block) == 1 else np.array(by_block)

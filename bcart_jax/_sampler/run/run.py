@@ -3,8 +3,6 @@
 import functools
 from dataclasses import dataclass
 
-import numpy as np
-
 from bcart_jax._sampler.adaptation import SAMPLERS
 from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.groups.group import Group
@@ -67,7 +65,7 @@ class Run:
     def kept_segments(self, group: Group) -> list[Segment]:
         """Those after warm-up, which takes a quarter to a half of the run."""
         usable = [part for part in group.segments if part.n_sweeps and not part.annealing]
-        warm_up = np.clip(self.warm_up, self.step / 4, self.step / 2)
+        warm_up = min(max(self.warm_up, self.step / 4), self.step / 2)
         return [part for part in usable if (part.start + part.end) / 2 >= warm_up] or usable[-1:]
 
     @functools.cached_property
@@ -75,7 +73,7 @@ class Run:
         """Every restart's kept segments, with evenly spaced draws. None if there is no draw yet."""
         if not self.kept_segments(self.groups[0]):
             return None
-        wholes = [functools.reduce(joined, self.kept_segments(group)) for group in self.groups]
+        wholes = [joined(*self.kept_segments(group)) for group in self.groups]
         # A group that started from larger trees keeps fewer draws.
         stride = max(group.stride(wholes[0].end - 1) for group in self.groups)
         sample = side_by_side([whole.sample.thinned(stride) for whole in wholes])

@@ -3,12 +3,11 @@
 import functools
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import jax
-import joblib
 
+from bcart_jax._host import on_threads
 from bcart_jax._model.problem import Problem
 from bcart_jax._native.devices import local_device
 from bcart_jax._sampler.adaptation import SAMPLERS
@@ -20,7 +19,7 @@ from bcart_jax._sampler.run.blocks import Job
 from bcart_jax._sampler.run.engine import Engine
 from bcart_jax._sampler.run.run import Run
 from bcart_jax._sampler.run.settings import Settings
-from bcart_jax._sampler.run.starts import start_group
+from bcart_jax._sampler.run.starts import start_groups
 
 
 class Runner:
@@ -37,12 +36,8 @@ class Runner:
     def start(self) -> Run:
         problem, settings = self.problem, self.settings
         restarts = int(settings.restarts or plan.default_restarts(problem, self.engine.platform))
-        sizes = [len(own) for own in plan.restarts_by_group(restarts)]
-        seeds = plan.group_seeds(settings.seed, len(sizes))
         may_grow = not SAMPLERS[settings.sampler].is_search
-        start = functools.partial(start_group, problem, restarts=restarts, may_grow=may_grow)
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            groups = tuple(map(self.started, pool.map(start, seeds, sizes)))
+        groups = tuple(map(self.started, start_groups(problem, settings.seed, restarts, may_grow)))
         return Run(settings.sampler, int(settings.seed), groups)
 
     def started(self, group: Group) -> Group:
@@ -108,13 +103,11 @@ class Runner:
 
     def _prepared(self, groups: Sequence[Group]) -> list[tuple[Group, tuple[Kernel, ...]]]:
         """Adapted, with their kernels: side by side before a segment, where that may take long."""
+        device = local_device(self.settings.device)
 
         def on_own_device(group: Group) -> tuple[Group, tuple[Kernel, ...]]:
-            with jax.default_device(local_device(self.settings.device)):
+            with jax.default_device(device):
                 group = self.adapted(group)
                 return group, self.kernels(group)
 
-        if not ends_segment(groups[0].step):
-            return list(map(on_own_device, groups))
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            return list(pool.map(on_own_device, groups))
+        return on_threads(on_own_device, groups, None if ends_segment(groups[0].step) else 1)

@@ -10,7 +10,15 @@ from bcart_jax._search.greedy.grower import grow_one, in_threads, make_grower, w
 from bcart_jax._search.greedy.pruning import prune, range_sums, spans, split_strengths
 from bcart_jax._search.greedy.rows import row_keys, rows_of, tree_stream
 from bcart_jax._search.greedy.state import Grown, Sample
-from bcart_jax._tree.arrays import MAX_DEPTH, MAX_LEAVES, Tree, padding_for, stack, with_padding
+from bcart_jax._tree.arrays import (
+    MAX_DEPTH,
+    MAX_LEAVES,
+    Tree,
+    padding_for,
+    stack,
+    take,
+    with_padding,
+)
 from bcart_jax._tree.rules import make_rule
 from bcart_jax._tree.streams import fold
 
@@ -19,21 +27,19 @@ _SPREAD = 1 / 3
 _LEAST_UNEXPLAINED = 1e-8
 
 
-def random_trees(problem: Problem, n_trees: int, seed: int) -> Tree:
+def random_trees(problem: Problem, n_trees: int, seed: int, noise: float | None = None) -> Tree:
     """A NumPy batch of allowed trees, each of which depends only on the seed and its index.
 
     A split must gain more log likelihood than it costs, in its rule's prior and in BIC's penalty
     for the new leaf. Among the columns whose best split does, one is drawn with a probability in
     proportion to the cube of that profit. In a regression it must do so both at the whole table's
     noise variance and at its own node's. The order of the rows does not matter.
+
+    `noise` is the problem's `noise_variance`, if that is known already.
     """
-    problem = _subsample(problem, seed)
-    grower, sample = make_grower(problem), whole_sample(problem)
-    prices = split_prices(problem)
-    is_regression, noise = not grower.n_classes, 1.0
-    if is_regression and problem.most_leaves > 1:
-        greedy = _without_chance_splits(grow_one(grower, sample), sample, prices)
-        noise = _noise_variance(greedy, sample, prices.min())
+    noise, (problem, sample) = noise or noise_variance(problem), _subsample(problem, seed)
+    grower, prices = make_grower(problem), split_prices(problem)
+    is_regression = not grower.n_classes
     grower = replace(grower, prices=prices * noise, spread=np.float64(_SPREAD))
 
     def draw(index: int) -> Tree:
@@ -60,15 +66,16 @@ def split_prices(problem: Problem) -> np.ndarray:
     return n_parameters * math.log1p(problem.data.total_weight) - 2 * problem.model.rules.log_prior
 
 
-def _subsample(problem: Problem, seed: int) -> Problem:
+def _subsample(problem: Problem, seed: int) -> tuple[Problem, Sample]:
     """Equal rows stay or go together, so that repeats act as weights do."""
-    data = problem.data
+    data, sample = problem.data, whole_sample(problem)
     most_rows = _MOST_CELLS // len(data.codes)
     if data.n_rows <= most_rows:
-        return problem
+        return problem, sample
     keys = fold(row_keys(data.codes) ^ tree_stream(seed, 0), (data.y + 0.0).view(np.uint64))
     rows = np.flatnonzero(keys <= np.unique(keys)[:most_rows][-1])
-    return replace(problem, data=rows_of(data, rows), statistics=problem.statistics[rows])
+    fewer = replace(problem, data=rows_of(data, rows), statistics=problem.statistics[rows])
+    return fewer, Sample._make([*take(sample[:3], rows), sample.stream])
 
 
 def _leaf_weights_and_rss(grown: Grown, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
@@ -93,13 +100,18 @@ def _without_chance_splits(grown: Grown, sample: Sample, prices: np.ndarray) -> 
     return prune(grown, range_sums(pays, first, end - 1) > 0)
 
 
-def _noise_variance(greedy: Grown, sample: Sample, price: float) -> float:
-    """The largest variance that remains when the tree is pruned at `price` times that variance.
+def noise_variance(problem: Problem) -> float:
+    """The largest variance that remains when a greedy tree is pruned at a split's price times it.
 
     Smaller ones can be self-consistent too, but spurious: given enough columns, a tree fits the
     noise, and the little variance that it leaves then makes every split look worth its price.
     """
-    strengths = split_strengths(greedy)
+    if problem.data.classes is not None or problem.most_leaves == 1:
+        return 1.0
+    problem, sample = _subsample(problem, 0)
+    prices = split_prices(problem)
+    greedy = _without_chance_splits(grow_one(make_grower(problem), sample), sample, prices)
+    strengths, price = split_strengths(greedy), prices.min()
     gains, weight = greedy.gains[: len(strengths)], sample.weights.sum()
     unexplained = _leaf_weights_and_rss(greedy, sample)[1].sum()
     total = unexplained + gains.sum() or 1.0

@@ -100,12 +100,18 @@ class Splitter {
   void Fill(uint32_t column) {
     const uint16_t* codes = table_.codes + column * table_.n_rows;
     const int missing = table_.n_bins[column];
+    bins_.clear();
+    if (entries_.size() > size_t(missing)) {
+      for (const Entry entry : entries_) entry.AddTo(Bin(std::min<int>(codes[entry.row], missing)));
+      for (int bin = 0; bin <= missing; ++bin)
+        if (*Bin(bin)) bins_.push_back(bin);
+      return;
+    }
     for (const Entry& entry : entries_) {
       const int bin = std::min<int>(codes[entry.row], missing);
       entry.AddTo(Bin(bin));
       occupied_[bin / 64] |= uint64_t{1} << bin % 64;
     }
-    bins_.clear();
     for (int word = 0; word <= missing / 64; ++word)
       for (uint64_t& bits = occupied_[word]; bits; bits &= bits - 1)
         bins_.push_back(word * 64 + __builtin_ctzll(bits));
