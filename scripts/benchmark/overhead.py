@@ -11,12 +11,13 @@ import jax
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from bcart_jax import _programs
+from bcart_jax._sampler.kernels import graph_move
 from bcart_jax._sampler.run import engine
 from scripts.benchmark import cases, short_tables
 
 NAMES = [
-    *("Carseats", "credit_data", "mlc_churn", "Computers", "HI"),
-    *("BudgetFood", "nassCDS", "weather", "CPS1988", "flights"),
+    *("Pima.te", "fgl", "biopsy", "OJ", "ad_data", "pd_speech", "Caravan", "Computers", "HI"),
+    *("BudgetFood", "weather", "nassCDS", "CPS1988", "diamonds", "flights"),
 ]
 _LIMIT, _FOREST_SHARE, _MOST_FOREST_ROWS = 12, 0.1, 50_000
 
@@ -30,11 +31,14 @@ def measure(name: str, short: bool) -> cases.Rows:
         yield {
             "Table": name,
             "Rows": len(case.y),
+            "Columns": case.X.shape[1],
             "Limit": limit,
             "Stopped by": model.posterior_.effort.stopped_by,
             "Seconds": spent["fit"],
             "Compiling": spent["compiling"],
+            "Exploring": float(spent["exploring"]),
             "Share round the chunks": spent["host"] / spent["fit"],
+            "With exploring": (spent["host"] + spent["exploring"]) / spent["fit"],
             "Over the forest's": theirs and spent["fit"] / theirs,
         }
 
@@ -47,7 +51,10 @@ def _forest_seconds(case: cases.Case) -> float:
 
 
 def timed_fit(case: cases.Case, **settings: Any) -> tuple[Any, Counter[str]]:
-    """Every program is compiled afresh. The fit's own clock counts CPU seconds too."""
+    """Every program is compiled afresh. The fit's own clock counts CPU seconds too.
+
+    To explore, the graph move makes local steps outside the chunks.
+    """
     spent: Counter[Any] = Counter()
 
     def timed(label: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,7 +74,8 @@ def timed_fit(case: cases.Case, **settings: Any) -> tuple[Any, Counter[str]]:
         mock.patch("time.perf_counter", time.process_time),
         mock.patch.object(_programs, "_program", timed("compiling", _programs._program)),
         mock.patch.object(engine, "program_for", lambda *all: timed("chunks", program_for(*all))),
+        mock.patch.object(graph_move, "call", timed("exploring", graph_move.call)),
     ):
         model = timed("fit", case.fit)(**settings)
-    spent["host"] = spent["fit"] - spent["compiling"] - spent["chunks"]
+    spent["host"] = spent["fit"] - spent["compiling"] - spent["chunks"] - spent["exploring"]
     return model, spent

@@ -22,6 +22,10 @@ _LONG = {
     # Humidity all but follows from two other columns, so its trees have hundreds of leaves.
     "weather": ("nycflights13", "humid", "regression", ["time_hour", "year"]),
     "flights": ("nycflights13", "arr_delay", "regression", _KNOWN_LATER),
+    # These are wide rather than long.
+    "ad_data": ("modeldata", "Class", "classification", []),
+    "pd_speech": ("modeldata", "class", "classification", []),
+    "Caravan": ("ISLR", "Purchase", "classification", []),
 }
 POPULATIONS = list(_LONG)[:5]
 _LOGGED = ("CPS1988", "diamonds")

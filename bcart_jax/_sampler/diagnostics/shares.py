@@ -22,6 +22,8 @@ def leaves_table(counts: np.ndarray) -> pd.DataFrame:
 
 def root_shares(schema: Schema, counts: np.ndarray) -> np.ndarray:
     """From `[restart, column + 1]`. An oblique root is shared equally among its columns."""
+    if len(schema.own_columns) == len(schema.columns):
+        return counts / counts[0].sum()
     members = schema.members
     own = counts[:, :-1] @ (members / members.sum(axis=1, keepdims=True))
     return np.column_stack([own, counts[:, -1]]) / counts[0].sum()

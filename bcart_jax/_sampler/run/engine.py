@@ -66,6 +66,9 @@ class Engine:
         self.back_end, self._options = back_end_name(rows), compiler_options(rows)
         # A CPU's are read where they lie. Those of several devices are fetched whole.
         self._keeps_traces = self.platform != "cpu" and self._mesh.size == 1
+        # A CPU's last traces, each freed as a call needs its like. Freed together, their memory
+        # would go back to the system, and every page of it would fault again.
+        self._spent_traces: list[Any] = []
         # By the identities of the blocks' own arrays, which the entry keeps alive.
         self._placed: dict[tuple[int, ...], tuple[Any, jax.Array]] = {}
 
@@ -168,6 +171,7 @@ class Engine:
             calls.append((programs[kind], arguments))
 
         def run_batch(call: tuple[Any, Any]) -> list[Done]:
+            del self._spent_traces[-1:]
             with jax.enable_x64():
                 results = call[0](*call[1])
                 if jax.process_count() > 1:
@@ -179,6 +183,7 @@ class Engine:
         found: dict[int, Done] = {}
         for batch, done in zip(batches, on_threads(run_batch, calls, self._threads), strict=True):
             found.update(zip(batch, done, strict=True))
+        self._spent_traces = [found[batch[0]].traces for batch in batches if self.platform == "cpu"]
         return [found[index] for index in range(len(blocks))]
 
     def _program(self, trace_shape: tuple[int, int], arguments: Any) -> Any:
