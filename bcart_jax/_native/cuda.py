@@ -20,7 +20,7 @@ from bcart_jax._tree.padding import power_of_two
 _BANDS = 32
 _ROUTE_WORDS = 34
 _MOST_THREADS = 256
-_PROGRESS_WORDS = 8
+_PROGRESS_WORDS = 9
 
 _WARP = 32
 _ROWS_PER_THREAD = 8  # in a table that is too short to need the largest block

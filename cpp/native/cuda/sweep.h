@@ -9,7 +9,7 @@ namespace bcart::cuda {
 
 constexpr int kWarp = 32;
 constexpr int kSweep = 8;  // as in _sampler/kernels/base.py
-static_assert(sizeof(Progress) <= 8 * sizeof(uint64_t), "as in _native/cuda.py");
+static_assert(sizeof(Progress) <= 9 * sizeof(uint64_t), "as in _native/cuda.py");
 
 struct SweepOperands {
   Sweep sweep;
