@@ -19,7 +19,7 @@ from bcart_jax._notices import notify
 INSTRUCTION_SETS = ("portable", "AVX2", "AVX-512")
 _CPU_HANDLERS = (
     *("bcart_sums", "bcart_regroup", "bcart_sweep", "bcart_jump"),
-    *("bcart_grow_or_follow", "bcart_monotone", "bcart_grow"),
+    *("bcart_grow_or_follow", "bcart_monotone"),
 )
 CUDA_HANDLERS = (
     *("bcart_cuda_sums", "bcart_cuda_sweep", "bcart_cuda_growth"),

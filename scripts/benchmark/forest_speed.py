@@ -19,14 +19,12 @@ def measure(name: str, short: bool) -> cases.Rows:
         "two classes": (y > y.median(), ForestClassifier, RandomForestClassifier(200, **LIMITS)),
     }
     for label, (target, own, peer) in tasks.items():
-        first, second = (_seconds(own(random_state=0), X, target) for _ in range(2))
-        theirs = _seconds(peer, X, target)
+        ours, theirs = (_seconds(model, X, target) for model in (own(random_state=0), peer))
         yield {
             "Table": f"{name}, {label}",
-            "First fit, with compiling": first,
-            "Once compiled": second,
+            "Seconds": ours,
             "scikit-learn": theirs,
-            "Ratio": second / theirs,
+            "Ratio": ours / theirs,
         }
 
 

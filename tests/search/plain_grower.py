@@ -16,6 +16,11 @@ from bcart_jax._tree.rules import Rule, goes_left
 from tests.search.plain_splits import MOST_BINS, best_split
 
 _BLOCK = 128
+jax.tree_util.register_dataclass(
+    Grower,
+    ["codes", "n_bins", "categorical", "has_missing", "limits", "prices", "spread"],
+    ["deviance", "n_classes", "padding", "words"],
+)
 
 
 class _Node(NamedTuple):

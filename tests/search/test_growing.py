@@ -8,8 +8,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
-from bcart_jax._search.greedy import cart_sequence, kernel, random_trees, starts
-from bcart_jax._search.greedy.grower import grow, grow_one, make_grower, target_scale, whole_sample
+from bcart_jax._search.greedy import cart_sequence, random_trees, starts
+from bcart_jax._search.greedy.grower import grow_one, make_grower, target_scale, whole_sample
 from bcart_jax._search.greedy.pruning import critical_costs, split_strengths
 from bcart_jax._tree.arrays import take, with_padding
 from tests import listing, problems
@@ -89,8 +89,7 @@ def test_the_root_is_the_best_of_all_rules(n_classes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, "rss"), (10, "deviance")])
-def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion, monkeypatch):
-    plainly = jax.jit(lambda *given: grow.__wrapped__(*given))
+def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion, monkeypatch, x64):
     problem = problems.mixed(300, n_classes=n_classes, min_samples_leaf=2, max_leaves=60)
     for seed, (max_features, spread) in enumerate([(None, 0), (None, 0), (2, 0), (None, 0.5)]):
         grower = replace(make_grower(problem, criterion, max_features), spread=np.float64(spread))
@@ -100,27 +99,12 @@ def test_the_kernel_grows_the_trees_of_xla(n_classes, criterion, monkeypatch):
         )
         compiled = grow_one(grower, sample)
         with monkeypatch.context() as patch:
-            patch.setattr(kernel, "grow", plain_grower.grow)
-            patch.setattr("bcart_jax._search.greedy.grower.grow", plainly)
+            patch.setattr("bcart_jax._search.greedy.grower._grow", jax.jit(plain_grower.grow))
             defined = grow_one(grower, sample)
         assert compiled.tree.n_leaves > 30
         assert_same_trees(compiled.tree, defined.tree)
         np.testing.assert_array_equal(compiled.leaves, defined.leaves)
         np.testing.assert_allclose(compiled.gains, defined.gains)
-
-
-def test_the_grower_maps_over_bootstrap_samples(x64):
-    X = np.random.default_rng(0).normal(size=(128, 3))
-    problem = make_problem(prepare(X, X.sum(axis=1), "regression"), max_leaves=12)
-    grower, sample = make_grower(problem), whole_sample(problem)
-    draws = np.random.default_rng(1).multinomial(128, np.full(128, 1 / 128), 3)
-
-    def grow_on(grower, counts):
-        return grow(grower, sample._replace(weights=counts * 1.0, counts=counts)).tree
-
-    trees = jax.vmap(grow_on, (None, 0))(grower, draws)
-    for index, counts in enumerate(draws):
-        assert_same_trees(take(trees, index), grow_on(grower, counts))
 
 
 def signal_table(n_rows):

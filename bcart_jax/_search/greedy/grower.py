@@ -6,18 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-import jax
-import jax.numpy as jnp
 import joblib
 import numpy as np
-from jax import Array
 
-from bcart_jax._host import on_host
 from bcart_jax._model.problem import Problem
 from bcart_jax._model.settings import one_of
-from bcart_jax._search.greedy import kernel
+from bcart_jax._native.library import call
 from bcart_jax._search.greedy.state import Grower, Grown, Limits, Sample
-from bcart_jax._tree.arrays import padding_for, resize_axis
+from bcart_jax._tree.arrays import from_splits, padding_for, resize_axis
 from bcart_jax._tree.padding import pad_codes
 
 Result = TypeVar("Result")
@@ -65,40 +61,40 @@ def target_scale(problem: Problem) -> float:
     return math.ldexp(0.5, math.frexp(np.abs(problem.data.y).max())[1])
 
 
-@jax.jit
-def grow(grower: Grower, sample: Sample) -> Grown:
-    """One tree: a pure function of padded rows, which can be mapped. It needs 64-bit mode."""
-    in_sample = sample.counts > 0
-    weights = jnp.where(in_sample, sample.weights, 0.0)
-    weight_unit = _unit(weights.sum(), _WEIGHT_BITS)
-    target, gain_unit = sample.target, weight_unit
-    if not grower.n_classes:
-        low = target.min(where=in_sample, initial=jnp.inf)
-        target = jnp.where(in_sample, target - low, 0.0)
-        target_unit = _unit(target.max(), _TARGET_BITS)
-        target, gain_unit = jnp.rint(target / target_unit), weight_unit * target_unit**2
-    weights = jnp.maximum(jnp.rint(weights / weight_unit), 1)
-    whole = sample._replace(target=target.astype(jnp.int64), weights=weights.astype(jnp.int64))
-    grown = kernel.grow(replace(grower, prices=grower.prices / gain_unit), whole)
-    return grown._replace(gains=grown.gains * gain_unit)
-
-
-def _unit(size: Array, bits: int) -> Array:
-    """The power of two in which `size` takes so many bits. Whole-number sums ignore row order."""
-    return jnp.ldexp(1.0, jnp.frexp(size)[1] - bits)
-
-
 def grow_one(grower: Grower, sample: Sample) -> Grown:
-    """`grow` on the CPU, from unpadded NumPy rows to NumPy arrays."""
+    """From unpadded rows. They are summed as whole numbers, so their order does not matter."""
     target, weights, counts = (resize_axis(rows, grower.codes.shape[1]) for rows in sample[:3])
-    with on_host():
-        grown = jax.device_get(grow(grower, Sample(target, weights, counts, sample.stream)))
-    return grown._replace(leaves=grown.leaves[: len(sample.counts)])
+    in_sample = counts > 0
+    weights = np.where(in_sample, weights, 0.0)
+    gain_unit = weight_unit = _unit(weights.sum(), _WEIGHT_BITS)
+    if not grower.n_classes:
+        target = np.where(in_sample, target - target.min(where=in_sample, initial=np.inf), 0.0)
+        target_unit = _unit(target.max(), _TARGET_BITS)
+        target, gain_unit = np.rint(target / target_unit), weight_unit * target_unit**2
+    rows = target, np.rint(weights / weight_unit).clip(1), counts
+    whole = Sample._make([*(own.astype(np.int64) for own in rows), np.uint64(sample.stream)])
+    tree, gains, leaves = _grow(replace(grower, prices=grower.prices / gain_unit), whole)
+    return Grown(tree, gains * gain_unit, leaves[: len(sample.counts)])
+
+
+def _unit(size: float, bits: int) -> float:
+    """The power of two in which `size` takes so many bits."""
+    return math.ldexp(1.0, math.frexp(size)[1] - bits)
+
+
+def _grow(grower: Grower, sample: Sample) -> Grown:
+    tree, gains = from_splits({}, grower.padding, grower.words), np.zeros(grower.padding)
+    leaves = np.zeros(len(sample.counts), np.uint16)
+    limits = grower.limits._replace(max_leaves=min(grower.limits.max_leaves, grower.padding))
+    sizes = *grower.codes.shape, grower.words, grower.n_classes, grower.deviance, *limits
+    table = grower.codes, grower.n_bins, grower.categorical, grower.has_missing
+    given = map(np.ascontiguousarray, (*table, grower.prices, grower.spread, *sample))
+    found = tree.positions, *tree.rules, gains, leaves
+    n_leaves = call("bcart_grow", np.array(sizes, np.int64), *given, *found)
+    return Grown(tree._replace(n_leaves=np.int32(n_leaves)), gains, leaves)
 
 
 def in_threads(work: Callable[[int], Result], n_items: int) -> Iterator[Result]:
-    """`work(0)`, `work(1)`, ... on all cores. The first runs alone, so that it compiles once."""
-    if n_items:
-        yield work(0)
+    """`work(0)`, `work(1)`, ... on all cores."""
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        yield from pool.map(work, range(1, n_items))
+        yield from pool.map(work, range(n_items))

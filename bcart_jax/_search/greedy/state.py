@@ -1,9 +1,8 @@
 """What the grower takes and gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
 from jaxtyping import Bool, Float64, Int32, Int64, Real, UInt16, UInt64
 
 from bcart_jax._arrays import AnyArray
@@ -17,7 +16,6 @@ class Limits(NamedTuple):
     max_features: Int64[AnyArray, ""]  # a split looks at more columns only if none can split
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Grower:
     """A padded table, and how to grow trees on it."""
@@ -29,10 +27,10 @@ class Grower:
     limits: Limits
     prices: Float64[AnyArray, "columns"]  # the least gain that earns a split on each column
     spread: Float64[AnyArray, ""]  # a column is drawn with chance ~ (gain - price)^(1 / spread)
-    deviance: bool = field(metadata={"static": True})  # else squared error, or Gini for classes
-    n_classes: int = field(metadata={"static": True})  # 0 for a regression
-    padding: int = field(metadata={"static": True})
-    words: int = field(metadata={"static": True})
+    deviance: bool  # else squared error, or Gini for classes
+    n_classes: int  # 0 for a regression
+    padding: int
+    words: int
 
 
 class Sample(NamedTuple):

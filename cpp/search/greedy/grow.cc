@@ -1,14 +1,13 @@
-// Best-first growth of one tree as an XLA custom call, as tests/search/plain_grower.py defines it.
+// Best-first growth of one tree, as tests/search/plain_grower.py defines it.
 #include <algorithm>
 #include <functional>
 #include <queue>
 #include <tuple>
 #include <vector>
 
+#include "../../native/export.h"
+#include "../../sampler/sweep/streams.h"
 #include "grow_split.h"
-#include "xla/ffi/api/ffi.h"
-
-namespace ffi = xla::ffi;
 
 namespace bcart::growing {
 namespace {
@@ -26,14 +25,6 @@ struct Output {
   uint16_t* leaves;
   int n_leaves = 0;
 };
-
-// As in _tree/streams.py.
-uint64_t Fold(uint64_t key, uint64_t counter) {
-  uint64_t state = key + (counter + 1) * 0x9E3779B97F4A7C15;
-  state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9;
-  state = (state ^ state >> 27) * 0x94D049BB133111EB;
-  return state ^ state >> 31;
-}
 
 class Growth {
  public:
@@ -137,39 +128,19 @@ class Growth {
   std::priority_queue<std::tuple<double, uint32_t, int>> queue_;  // of equal gains, the highest node
 };
 
-template <ffi::DataType kType>
-using In = ffi::Buffer<kType>;
-template <ffi::DataType kType>
-using Out = ffi::ResultBuffer<kType>;
-
-template <ffi::DataType kType>
-auto* Cleared(Out<kType>& result) {
-  std::fill_n(result->typed_data(), result->element_count(), 0);
-  return result->typed_data();
-}
-
-// `whole` holds the limits, the number of classes and whether to use the deviance.
-ffi::Error Grow(In<ffi::U16> codes, In<ffi::S32> n_bins, In<ffi::PRED> categorical, In<ffi::PRED> has_missing,
-                In<ffi::S64> whole, In<ffi::F64> prices, In<ffi::F64> spread, In<ffi::S64> target,
-                In<ffi::S64> weights, In<ffi::S64> counts, In<ffi::U64> stream, Out<ffi::U32> positions,
-                Out<ffi::U32> tests, Out<ffi::U32> subsets, Out<ffi::S32> n_leaves, Out<ffi::F64> gains,
-                Out<ffi::U16> leaves) {
-  const int64_t* limits = whole.typed_data();
-  const Columns table{codes.dimensions()[1], int(codes.dimensions()[0]),
-                      int(subsets->dimensions()[1]), codes.typed_data(), n_bins.typed_data(),
-                      categorical.typed_data(), has_missing.typed_data(), limits[0], int(limits[4]),
-                      limits[5] != 0, target.typed_data(), weights.typed_data(), counts.typed_data()};
-  const Settings settings{limits[1], std::min<int64_t>(limits[2], positions->element_count()), limits[3],
-                          prices.typed_data(), *spread.typed_data(), *stream.typed_data()};
-  Output output{Cleared(positions), Cleared(tests), Cleared(subsets), Cleared(gains), leaves->typed_data()};
-  Growth(table, settings).Run(output);
-  *n_leaves->typed_data() = output.n_leaves;
-  return ffi::Error::Success();
-}
-
 }  // namespace
-}  // namespace bcart::growing
 
-#pragma GCC visibility push(default)
-XLA_FFI_DEFINE_HANDLER_SYMBOL(bcart_grow, bcart::growing::Grow);
-#pragma GCC visibility pop
+// `sizes` are as in _search/greedy/grower.py, and the results come in as zeros. Returns the number of leaves.
+BCART_EXPORT int bcart_grow(const int64_t* sizes, const uint16_t* codes, const int32_t* n_bins, const bool* categorical,
+                            const bool* has_missing, const double* prices, const double* spread, const int64_t* target,
+                            const int64_t* weights, const int64_t* counts, const uint64_t* stream, uint32_t* positions,
+                            uint32_t* tests, uint32_t* subsets, double* gains, uint16_t* leaves) {
+  const Columns table{sizes[1], int(sizes[0]), int(sizes[2]), codes, n_bins, categorical, has_missing,
+                      sizes[5], int(sizes[3]), sizes[4] != 0, target, weights, counts};
+  const Settings settings{sizes[6], sizes[7], sizes[8], prices, *spread, *stream};
+  Output output{positions, tests, subsets, gains, leaves};
+  Growth(table, settings).Run(output);
+  return output.n_leaves;
+}
+
+}  // namespace bcart::growing

@@ -56,14 +56,15 @@ class Splitter {
 
   // Takes up a node's rows, and says whether any split of them could be allowed.
   bool Load(const uint32_t* first, const uint32_t* end) {
-    entries_.clear();
+    entries_.resize(end - first);
     std::fill(total_.begin(), total_.end(), 0);
     bool varies = false;
     for (const uint32_t* row = first; row < end; ++row) {
       const int64_t target = table_.target[*row], weight = table_.weights[*row];
-      entries_.push_back({*row, table_.n_classes ? 2 + int(target) : 2, table_.counts[*row], weight,
-                          table_.n_classes ? weight : weight * target});
-      entries_.back().AddTo(total_.data());
+      Entry& entry = entries_[row - first];
+      entry = {*row, table_.n_classes ? 2 + int(target) : 2, table_.counts[*row], weight,
+               table_.n_classes ? weight : weight * target};
+      entry.AddTo(total_.data());
       varies |= target != table_.target[*first];
     }
     return varies && total_[0] / 2 >= table_.min_count;
@@ -102,7 +103,7 @@ class Splitter {
     const int missing = table_.n_bins[column];
     bins_.clear();
     if (entries_.size() > size_t(missing)) {
-      for (const Entry entry : entries_) entry.AddTo(Bin(std::min<int>(codes[entry.row], missing)));
+      for (const Entry& entry : entries_) entry.AddTo(Bin(std::min<int>(codes[entry.row], missing)));
       for (int bin = 0; bin <= missing; ++bin)
         if (*Bin(bin)) bins_.push_back(bin);
       return;
