@@ -1,15 +1,18 @@
 """Tree identity and pooled probabilities, against a listing of all trees."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 from bcart_jax._sampler.diagnostics.shares import column_use
 from bcart_jax._sampler.posterior import fit_posterior
+from bcart_jax._sampler.posterior.census import census
 from bcart_jax._sampler.posterior.identity import identify
 from bcart_jax._sampler.run import Settings
+from bcart_jax._tree.arrays import take
 from tests import listing
-from tests.problems import tiny, tiny_table
+from tests.problems import mixed, tiny, tiny_table
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +51,18 @@ def test_a_trees_weight_adds_up_its_equivalent_rules(listed):
     problem, trees, table = listed
     expected = table["weight"].groupby(pd.factorize(table["tree"])[0]).transform("sum")
     np.testing.assert_allclose(identify(problem, trees).log_weight, np.log(expected))
+
+
+@pytest.mark.slow
+def test_a_trees_census_does_not_depend_on_the_tree_before_it():
+    problem = mixed(300)
+    draws = fit_posterior(problem, Settings(restarts=4, steps=256)).draws.trees
+    trees = take(draws, np.nonzero(draws.n_leaves))
+    table = problem.model.rules, problem.data.codes, problem.statistics
+    together = census(*table, trees)
+    for index in range(len(trees.n_leaves)):
+        alone = census(*table, take(trees, [index]))
+        jax.tree.map(np.testing.assert_array_equal, take(together, [index]), alone)
 
 
 def test_the_tree_shown_divides_the_rows_as_the_tree_drawn(listed):

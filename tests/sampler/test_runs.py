@@ -15,7 +15,7 @@ from bcart_jax._data import prepare
 from bcart_jax._model.problem import make_problem
 from bcart_jax._sampler.adaptation.ladder import respaced
 from bcart_jax._sampler.adaptation.trees import with_independence
-from bcart_jax._sampler.groups import plan, records
+from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.run import Settings, engine, stopping
 from bcart_jax._sampler.run.runner import Runner
 from bcart_jax._tree.arrays import with_padding
@@ -70,19 +70,21 @@ def test_a_run_stopped_within_a_sweep_goes_on_to_the_same_draws(expected):
 def test_a_group_keeps_the_same_best_trees_wherever_its_chunks_end(monkeypatch):
     runner = Runner(reference("ozone")[0], SETTINGS)
 
-    def best(most_heavy, chunk):
-        monkeypatch.setattr(records, "_MOST_HEAVY", most_heavy)
+    def best(room, chunk):
+        monkeypatch.setattr(plan, "pooled_best_trees", lambda problem: room)
         run = runner.start()
         while run.step < 512:
             run = runner.advance(run, chunk)
         return run.groups[0].heaviest, run.groups[0].best_fitting
 
-    (every, _), (heavy, fitting) = best(1024, 64), best(5, 64)
-    jax.tree.map(np.testing.assert_array_equal, best(5, 24), (heavy, fitting))
-    assert len(set(fitting.trees.n_leaves)) == len(fitting.scores)
-    wanted = set(np.sort(every.scores)[-5:])
-    for labels in every.restarts, every.trees.n_leaves:
-        wanted |= {every.scores[labels == label].max() for label in labels}
+    (every, fits), (heavy, fitting) = best(1024, 64), best(3, 64)
+    jax.tree.map(np.testing.assert_array_equal, best(3, 24), (heavy, fitting))
+    assert set(fitting.scores) == set(fits.scores[np.argsort(fits.trees.n_leaves)[-3:]])
+    by_size, by_restart = (
+        sorted(every.scores[labels == label].max() for label in set(labels))
+        for labels in (every.trees.n_leaves, every.restarts)
+    )
+    wanted = {*np.sort(every.scores)[-3:], *by_size[-3:], *by_restart}
     assert set(heavy.scores) == wanted < set(every.scores)
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float64
 
+from bcart_jax._model.problem import Problem
+from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.groups.records import (
     BestTrees,
     Outcome,
@@ -82,9 +84,10 @@ class Group:
         start, end = round_of(step)
         return max(SWEEP, (end - start) // self.draws_per_round)
 
-    def after(self, outcome: Outcome, step: int, annealing: bool, n_columns: int) -> "Group":
+    def after(self, outcome: Outcome, step: int, annealing: bool, problem: Problem) -> "Group":
         """With the records of a chunk that reached `step`."""
-        stride = self.stride(self.step)
+        stride, room = self.stride(self.step), plan.pooled_best_trees(problem)
+        n_columns = len(problem.data.schema.columns)
         latest = segment_of(outcome, self.step, step, self.betas, annealing, stride, n_columns)
         # No segment that ends in the run's first quarter can be kept.
         earlier = [segment for segment in self.segments if 4 * segment.end > self.step]
@@ -96,6 +99,6 @@ class Group:
             from_prior=outcome.ends.from_prior,
             step=step,
             segments=(*earlier, latest),
-            heaviest=self.heaviest.updated(outcome, 0),
-            best_fitting=self.best_fitting.updated(outcome, 1),
+            heaviest=self.heaviest.updated(outcome, 0, room),
+            best_fitting=self.best_fitting.updated(outcome, 1, room),
         )

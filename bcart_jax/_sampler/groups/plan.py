@@ -80,13 +80,18 @@ def affordable_trees(problem: Problem) -> int:
     """How many trees pooling can rescore in a few seconds. Longer tables have larger trees."""
     rows = table_rows(problem)
     cost = rows * max(1.0, rows / 1000) ** 0.5 * problem.model.leaf.step_cost
-    return int(np.clip(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS, _MOST_POOLED))
+    return min(max(power_of_two(int(_ROWS_TIMES_DRAWS / cost)), _FEWEST_DRAWS), _MOST_POOLED)
 
 
 def pooled_draws(problem: Problem, restarts: int) -> int:
     """Of each restart."""
     fewest = np.clip(_MOST_POOLED // restarts, *_FEWEST_POOLED)
     return max(int(fewest), affordable_trees(problem) // restarts)
+
+
+def pooled_best_trees(problem: Problem) -> int:
+    """By weight, and as many by fit."""
+    return affordable_trees(problem) // 2
 
 
 def kept_draws(problem: Problem, padding: int) -> int:

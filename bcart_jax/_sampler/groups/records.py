@@ -166,6 +166,19 @@ def side_by_side(samples: Sequence[Sample]) -> Sample:
     )
 
 
+def counts_of(by_group: Sequence[Sequence[Sample]]) -> Sample:
+    """As `side_by_side` of each group's joined samples, but without the draws, which are long."""
+
+    def total(samples: Sequence[Sample]) -> Sample:
+        leaves, roots, trips, draws, log_weights, steps = zip(*samples, strict=True)
+        counts = (functools.reduce(np.add, own) for own in (_of_one_width(leaves), roots, trips))
+        return Sample._make(
+            [*counts, *take((draws[0], log_weights[0]), np.s_[:, :0]), steps[0][:0]]
+        )
+
+    return side_by_side([total(own) for own in by_group])
+
+
 def joined_by_ladder(segments: Sequence[Segment]) -> Segment:
     """The longest stretch that ran on one ladder."""
     stretches = itertools.groupby(segments, key=lambda segment: segment.betas.tobytes())
@@ -207,7 +220,7 @@ class BestTrees(NamedTuple):
         trees, restarts, scores = zip(*parts, strict=True)
         return cls(concatenate(trees), np.concatenate(restarts), np.concatenate(scores))
 
-    def updated(self, outcome: Outcome, by: int) -> "BestTrees":
+    def updated(self, outcome: Outcome, by: int, room: int) -> "BestTrees":
         """`by` is 0 for the weight and 1 for the fit. A tie goes to the earlier tree."""
         found, sweeps = outcome.records.best_scores[:, by], outcome.records.best_sweeps[:, by]
         padding = max(found.shape[1] - 1, self.trees.padding)
@@ -218,7 +231,7 @@ class BestTrees(NamedTuple):
         places = np.full(scores.size, -1)
         scores.put(cells[standing], self.scores[standing])
         places[cells[standing]] = standing
-        cells = _worth_keeping(scores, by).ravel().nonzero()[0]
+        cells = _worth_keeping(scores, by, room).ravel().nonzero()[0]
         places, (restarts, sizes) = places[cells], np.divmod(cells, padding + 1)
         if not len(new := (places < 0).nonzero()[0]):
             return self
@@ -233,16 +246,20 @@ class BestTrees(NamedTuple):
         return BestTrees(trees, restarts, scores.take(cells))
 
 
-def _worth_keeping(scores: Float64[np.ndarray, "restart leaf_count"], by: int) -> np.ndarray:
-    """The best of each size and, by weight, each restart's best and the heaviest of the rest.
+def _worth_keeping(scores: Float64[np.ndarray, "restart size"], by: int, room: int) -> np.ndarray:
+    """What pooling may choose from, if it has room for so many trees of each kind.
 
-    These bars only rise, so what is kept does not depend on where chunks end.
+    By fit, the best of each of the largest sizes. By weight, the heaviest of each size's best, each
+    restart's best, and the heaviest of all. These bars only rise, so chunks may end anywhere.
     """
     seen, kept = scores > -np.inf, np.zeros(scores.shape, bool)
     if not by:
-        if np.count_nonzero(seen) <= _MOST_HEAVY:
+        if np.count_nonzero(seen) <= (most := min(room, _MOST_HEAVY)):
             return seen
-        kept = scores >= np.partition(scores[seen], -_MOST_HEAVY)[-_MOST_HEAVY]
+        kept = scores >= np.partition(scores[seen], -most)[-most]
         kept[np.arange(len(scores)), scores.argmax(axis=1)] = True
-    kept[scores.argmax(axis=0), np.arange(scores.shape[1])] = True
+    sizes = np.flatnonzero(seen.any(axis=0))
+    if len(sizes) > room and not by:
+        sizes = sizes[scores.max(axis=0)[sizes].argsort(kind="stable")]
+    kept[scores.argmax(axis=0)[sizes[-room:]], sizes[-room:]] = True
     return kept & seen

@@ -48,7 +48,7 @@ class Assessment:
 
     @cached_property
     def _bound(self) -> float | None:
-        if (kept := self.run.kept) is None or len(self.run.groups) < plan.GROUPS:
+        if (kept := self.run.kept_counts) is None or len(self.run.groups) < plan.GROUPS:
             return None
         return max(map(distance_bound, distributions(self._problem.data.schema, kept).values()))
 
@@ -84,7 +84,7 @@ class Assessment:
 
     @cached_property
     def visited(self) -> Visited:
-        others = candidates(*self.run.best_trees(), plan.affordable_trees(self._problem) // 2)
+        others = candidates(*self.run.best_trees(), plan.pooled_best_trees(self._problem))
         return Visited(self._problem, self.draws, others)
 
     @cached_property

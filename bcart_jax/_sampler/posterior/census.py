@@ -8,7 +8,7 @@ from jaxtyping import Bool, Int32, Int64, UInt16, UInt32
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._model.rule_prior import RuleSpace
-from bcart_jax._native.library import load_library
+from bcart_jax._native.library import call
 from bcart_jax._tree.arrays import Tree
 
 
@@ -36,7 +36,6 @@ def census(
     met = Occupancy(lowest, highest, np.zeros(shape, bool), levels, span)
     given = codes, statistics, space.categorical, space.n_bins, *jax.tree.leaves(trees)
     dtypes = "u2", "i8", "?", "i4", "u4", "u4", "u4", "i4"
-    arrays = [*map(np.ascontiguousarray, given, dtypes), sums, *jax.tree.leaves(met)]
-    sizes = *shape, space.words, *statistics.shape
-    load_library().bcart_census(*sizes, *(array.ctypes for array in arrays))
+    arrays = *map(np.ascontiguousarray, given, dtypes), sums, *met
+    call("bcart_census", *shape, space.words, *statistics.shape, *arrays)
     return sums, met

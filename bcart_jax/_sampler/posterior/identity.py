@@ -22,7 +22,7 @@ from bcart_jax._tree.arrays import Tree, slots, take
 from bcart_jax._tree.rules import Rule, make_rule
 from bcart_jax._tree.streams import fold, mix
 
-_SLOTS_AT_ONCE, _FEWEST_AT_ONCE = 4096, 8
+_SLOTS_AT_ONCE, _FEWEST_AT_ONCE = 4096, 16
 
 
 class Identity(NamedTuple):

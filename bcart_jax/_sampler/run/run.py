@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from bcart_jax._sampler.adaptation import SAMPLERS
 from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.groups.group import Group
-from bcart_jax._sampler.groups.records import BestTrees, Sample, Segment, joined, side_by_side
+from bcart_jax._sampler.groups.records import (
+    BestTrees,
+    Sample,
+    Segment,
+    counts_of,
+    joined,
+    side_by_side,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +74,12 @@ class Run:
         usable = [part for part in group.segments if part.n_sweeps and not part.annealing]
         warm_up = min(max(self.warm_up, self.step / 4), self.step / 2)
         return [part for part in usable if (part.start + part.end) / 2 >= warm_up] or usable[-1:]
+
+    @property
+    def kept_counts(self) -> Sample | None:
+        """`kept`, with no draws."""
+        kept = [[part.sample for part in self.kept_segments(group)] for group in self.groups]
+        return counts_of(kept) if kept[0] else None
 
     @functools.cached_property
     def kept(self) -> Sample | None:

@@ -79,9 +79,8 @@ class Runner:
         jobs = [Job(own, group.ladders) for own, group in zip(kernels, run.groups, strict=True)]
         last_step = min(run.step + most_steps, segment_end(run.step))
         outcomes, step = self.engine.advance(jobs, run.step, last_step)
-        n_columns = len(self.problem.data.schema.columns)
         groups = tuple(
-            group.after(outcome, step, self._is_annealing(group), n_columns)
+            group.after(outcome, step, self._is_annealing(group), self.problem)
             for group, outcome in zip(run.groups, outcomes, strict=True)
         )
         compiling = self.engine.compile_seconds - compiled_before
