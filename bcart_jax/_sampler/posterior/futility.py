@@ -52,7 +52,8 @@ def _draws(run: Run, end: float) -> Tree:
         samples = [segment.sample for segment in group.segments]
         shares = np.concatenate([sample.draw_steps for sample in samples]) / run.step
         inside = np.flatnonzero((end / 2 < shares) & (shares <= end))
-        turns = np.arange(_COMPARED // len(run.groups))
+        # A restart's trees stand together, since like trees are then quicker to count.
+        turns = np.argsort(np.arange(_COMPARED // len(run.groups)) % group.restarts, kind="stable")
         places = turns % group.restarts, inside[turns * len(inside) // len(turns)]
         found.append(take(concatenate([sample.draws for sample in samples], axis=1), places))
     return concatenate(found)

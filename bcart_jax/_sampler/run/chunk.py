@@ -57,10 +57,7 @@ def run_chunk(
         first, end, turn = index * SWEEP, (index + 1) * SWEEP, index - first_sweep
         span = jnp.maximum(first, first_step), jnp.minimum(end, last_step)
         state = sweep(kernels, target, carry[0], *span)
-        trace, start = carry[2], 0
-        for words in drawn(state).as_words():
-            trace = lax.dynamic_update_slice(trace, words[None], (turn, 0, start))
-            start += words.shape[1]
+        trace = _written(carry[2], turn, drawn(state).as_words())
         return state, recorded(carry[1], state, turn, end <= last_step), trace
 
     row = jax.eval_shape(lambda: jnp.hstack(drawn(state).as_words()))
@@ -74,6 +71,21 @@ def run_chunk(
     scores = (_ordered(best) & -MOST_SWEEPS).view(float)
     records = Records(leaves, roots, scores, (~best % MOST_SWEEPS).astype(jnp.int32))
     return Ends(trees, from_prior, state.tallies, state.lacked_room), records, trace
+
+
+@jax.custom_batching.custom_vmap
+def _written(trace: Array, turn: Array, parts: list[Array]) -> Array:
+    start, blocks = 0, (0,) * (trace.ndim - 3)
+    for words in parts:
+        trace = lax.dynamic_update_slice(trace, words[..., None, :, :], (*blocks, turn, 0, start))
+        start += words.shape[-1]
+    return trace
+
+
+@_written.def_vmap
+def _written_for_all(size: int, _: Any, trace: Array, turn: Array, parts: list[Array]) -> Any:
+    """All blocks are at one turn. JAX's own rule would make a scatter, and check its bounds."""
+    return _written(jnp.broadcast_to(trace, (size, *trace.shape[-3:])), turn, parts), True
 
 
 def _ranks(scores: Array, turn: Any) -> Array:
