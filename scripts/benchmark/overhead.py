@@ -16,8 +16,8 @@ from bcart_jax._sampler.run import engine
 from scripts.benchmark import cases, short_tables
 
 NAMES = [
-    *("Pima.te", "fgl", "biopsy", "OJ", "ad_data", "pd_speech", "Caravan", "Computers", "HI"),
-    *("BudgetFood", "weather", "nassCDS", "CPS1988", "diamonds", "flights"),
+    *("kyphosis", "fgl", "pd_speech", "Pima.te", "ad_data", "biopsy", "OJ", "Computers", "HI"),
+    *("BudgetFood", "weather", "nassCDS", "CPS1988", "diamonds", "flights", "Fertility"),
 ]
 _LIMIT, _FOREST_SHARE, _MOST_FOREST_ROWS = 12, 0.1, 50_000
 
