@@ -10,6 +10,7 @@ import numpy as np
 
 from bcart_jax._native import load_rows
 from bcart_jax._sampler.adaptation.base import Adaptation
+from bcart_jax._sampler.adaptation.ladder import on_ladder
 from bcart_jax._sampler.adaptation.rules import RuleAdaptation
 from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.groups.group import Group
@@ -50,7 +51,18 @@ class GraphAdaptation(Adaptation):
             return self.explored(group) if self._suits else self.start(group)
         if ends_round(group.step) and self.is_due(group):
             return replace(self.explored(group), warm_up=group.step)  # Earlier draws are noisier.
+        if ends_round(group.step) and self.needs_races(group):
+            return self.explored(on_ladder(group, np.ones(1)))
         return group
+
+    def needs_races(self, group: Group) -> bool:
+        sizes = group.trees.n_leaves[:, 0]
+        return (
+            plan.has_proved_hard(self.problem, group.step, group.n_rungs, 1 / 32)
+            and sizes.max() < self.problem.most_leaves
+            and sizes.mean() <= _MOST_LEAVES
+            and self._suits
+        )
 
     def is_due(self, group: Group) -> bool:
         """Where the ladders seldom get about, a graph would gather a group's chains on the best
@@ -79,10 +91,10 @@ class GraphAdaptation(Adaptation):
         steps = _exploring_steps(group)
         graph = self._graph(group) if has_graph(group) else Graph.blank(0, words)
         stream = group.seed << 32 ^ end
-        positions, rules = self._explorer(group).grown(graph, trees, betas, steps, stream)
+        positions, rules = self._explorer(group).grown(graph, trees, betas, steps, stream, _racing_steps(group))
         keys = (key for key, *_ in self.learns)
         learned = dict(zip(keys, (positions, *rules), strict=True))
-        return replace(group, learned={**group.learned, **learned})
+        return replace(group, learned={**group.learned, **learned}, warm_up=group.step if group.n_rungs == 1 else group.warm_up)
 
     def is_on(self, group: Group) -> bool:
         return has_graph(group) and self._suits
@@ -100,7 +112,7 @@ class GraphAdaptation(Adaptation):
         pace, (least, most) = _pace(group), _WARM_BETAS
         n_warm = np.count_nonzero((least < group.betas) & (group.betas < most))
         in_a_sweep = int(pace.jumps * pace.cold_steps + n_warm * pace.warm_steps)
-        exploring = _exploring_steps(group) / segment_length(group.step)
+        exploring = (_exploring_steps(group) + _racing_steps(group)) / segment_length(group.step)
         return group.restarts * in_a_sweep / SWEEP + exploring
 
     def _graph(self, group: Group) -> Graph:
@@ -131,13 +143,27 @@ class GraphAdaptation(Adaptation):
         return RuleAdaptation(self.problem)
 
 
+import os
+env = lambda k, v: float(os.environ.get(k, v))
+
+
+def _racing_steps(group: Group) -> int:
+    if not has_graph(group): return 500_000
+    if group.n_rungs > 1 or not (ends_round(group.step) or group.step < 12000): return 0
+    return int(min(24e6, env("RACE", 2.5) * 1e6 * (segment_length(group.step) / 2048) ** 1.6))
+
+
 def _exploring_steps(group: Group) -> int:
+    if group.n_rungs == 1:
+        return int(env("STEPS", 1) * 1e6 * (segment_length(group.step) / 2048) ** 0.5)
     return min(
         _MOST_EXPLORING, int(_EXPLORING * segment_length(group.step) * group.from_prior.size)
     )
 
 
 def _pace(group: Group) -> Pace:
+    if group.n_rungs == 1:
+        return Pace(np.int32(env("JUMPS", 8)), np.int32(env("COLD", 64)), np.int32(0), np.array(_WARM_BETAS))
     jumps = max(1, round(_COLD * SWEEP * group.n_rungs / _STEPS_BETWEEN_JUMPS))
     lacks_trips = sum(sample.round_trips.mean() for sample in group.past) < _AMPLE_ROUND_TRIPS
     warm_steps = np.int32(_WARM_STEPS * lacks_trips)

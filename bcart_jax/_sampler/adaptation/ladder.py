@@ -24,10 +24,10 @@ _SETTLED_ROUND_TRIPS = 2  # for each restart, in half a round
 class LadderAdaptation(Adaptation):
     def start(self, group: Group) -> Group:
         betas = first_ladder(plan.table_rows(self.problem), plan.most_rungs(self.problem))
-        return _on_ladder(group, betas)
+        return on_ladder(group, betas)
 
     def adapt(self, group: Group) -> Group:
-        if group.settled or not ends_round(group.step):
+        if group.settled or group.n_rungs == 1 or not ends_round(group.step):
             return group
         recent = group.recent
         rejection = recent.rejection_rates
@@ -38,13 +38,13 @@ class LadderAdaptation(Adaptation):
             and np.abs(rejection - rejection.mean()).max() < _UNEVEN_REJECTION
             and recent.sample.round_trips.mean() >= _SETTLED_ROUND_TRIPS
         )
-        return replace(_on_ladder(group, betas), warm_up=group.step, settled=bool(settled))
+        return replace(on_ladder(group, betas), warm_up=group.step, settled=bool(settled))
 
     def kernel(self, group: Group) -> ParallelTempering:
         return ParallelTempering()
 
 
-def _on_ladder(group: Group, betas: np.ndarray) -> Group:
+def on_ladder(group: Group, betas: np.ndarray) -> Group:
     """A new rung copies the nearest old one's tree. A copy has made no trip from the prior."""
     if len(betas) == group.n_rungs:
         return replace(group, betas=betas)

@@ -67,12 +67,12 @@ class Explorer(NamedTuple):
     target: Target
     moves: LocalMoves
 
-    def grown(self, graph: Graph, trees: Tree, betas: np.ndarray, steps: int, stream: int) -> Graph:
+    def grown(self, graph: Graph, trees: Tree, betas: np.ndarray, steps: int, stream: int, racing: int = 0) -> Graph:
         """With the trees' splits, and those that local steps find. The rarest may not fit."""
         words = self.target.model.rules.words
         # Each split may need a leaf's choice beside its own, and one more tree must still fit.
         room = Graph.blank(_TABLE_WORDS // (2 * _CHOICE_WORDS + 4 * words) - MAX_LEAVES, words)
-        length = self._call(steps, stream, betas, trees, graph, room, np.zeros(0, np.uint32))
+        length = self._call(steps, stream, betas, trees, graph, room, np.zeros(0, np.uint32), racing)
         return take(room, np.arange(length))
 
     def choices(self, graph: Graph, typical: Tree) -> np.ndarray:
@@ -91,6 +91,7 @@ class Explorer(NamedTuple):
         graph: Graph,
         room: Graph,
         choices: np.ndarray,
+        racing: int = 0,
     ) -> int:
         model, rows = self.target
         padding = padding_for(min(MAX_LEAVES, 2 * trees.n_leaves.max()))
@@ -107,4 +108,4 @@ class Explorer(NamedTuple):
         listed = np.array([(a.ctypes.data, a.size, a.shape[-1]) for a in arrays], np.int64)
         assert model.leaf.compiled_likelihood is not None
         kind = int(model.leaf.compiled_likelihood[0])
-        return call("bcart_explore", listed, len(arrays), kind, rows.instruction_set, steps)
+        return call("bcart_explore", listed, len(arrays), kind, rows.instruction_set, steps, racing)

@@ -3,6 +3,7 @@
 // No draw is kept from these steps, so they need not be the posterior's: they only find the parts of good trees.
 #include "../../native/export.h"
 #include "graph.h"
+#include "race.h"
 
 namespace bcart {
 namespace {
@@ -59,13 +60,44 @@ void Cool(Chain& chain, RowSetGraph& graph, double beta, int steps) {
   }
 }
 
+template <bool kIsNormal>
+void WalkFromARace(const Sweep& sweep, const PackedRows& table, Chain& chain, RowSetGraph& graph, Counter& randoms,
+                   int64_t race_steps, int64_t steps) {
+  if (Knob("SLOPE", 0)) {
+    Tangent t(sweep, Knob("K", 37), 0); t.slope = Knob("SLOPE", 0); t.price += Knob("PRICE", 0); double sum[8] = {};
+    for (int seed = 0; seed < Knob("N", 4); ++seed) { Counter r{uint64_t(seed + Knob("SEED", 0))};
+    Race<kIsNormal> race(sweep, graph.row_sets(), table, t, r); auto t0 = clock(); int i = 0;
+    for (double w = 50; w <= Knob("W", 400); w *= 2) race.Run(w * 1e6), printf("%.1f ", race.Value()), sum[i++] += race.Value() / Knob("N", 4);
+    printf("h%d %.1fs ", race.heat_, (clock() - t0) / 1e6); race.Print(1, Knob("DD", 3)); puts(""); }
+    for (double s : sum) if (s) printf("%.1f ", s); puts("mean");
+    exit(0);
+  }
+  Race<kIsNormal> race(sweep, graph.row_sets(), table, graph.AtTheMeanTree(), randoms);
+  const SpareTree leaf(chain.tree), drawn(chain.tree);
+  race.Run(race_steps * Knob("WORK", 90) * Knob("ALONE", 0.6));
+  const std::vector<uint32_t> written = graph.Write();
+  for (int count = 0; count < 32; ++count)
+    if (Redrawing(sweep.space, {written.data(), chain.tree.words}, leaf.tree, drawn.tree, randoms).is_whole) race.Adopt(drawn.tree);
+  race.Run(race_steps * Knob("WORK", 90));
+  if (Knob("V", 0) > 1) printf("  race t %.1f work %.0fM size %zuk heat %d value %.1f slope %.4f\n", clock() / 1e6, race.work() / 1e6, race.size() / 1000, race.heat_, race.Value(), graph.AtTheMeanTree().slope);
+  if (Knob("D", 0)) race.Print(1, Knob("D", 0)), puts("");
+  const int walk = Knob("WALK", 512);
+  for (int64_t left = steps; left > 0; left -= walk) {
+    drawn.tree.Take(leaf.tree);
+    if (race.Draw(drawn.tree, Knob("TEMP", 2))) Try(chain, drawn.tree);
+    graph.Add(chain), Cool(chain, graph, 1, walk);
+  }
+  graph.Sum();
+  graph.Show("raced");
+}
+
 }  // namespace
 
 // `arrays` are a sweep's, of one chain, then the betas of the group's trees and those trees, its graph's list, and
 // room for a new list and for the choices. With no room for the choices it writes the list, and returns its length.
 // Otherwise -1 says that they did not fit.
 BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t leaf_kind, int64_t instruction_set,
-                               int64_t steps) {
+                               int64_t steps, int64_t race_steps) {
   Arrays in{{arrays, arrays + n_arrays}};
   FreezingPass rows(MakeRowPass(in, false, instruction_set));
   Sweep sweep = Sweep::From(in, leaf_kind);
@@ -85,7 +117,15 @@ BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t le
   graph.Sum();
 
   const SpareTree leaf(chain.tree), drawn(chain.tree);
-  Counter randoms{~*sweep.streams};
+  Counter randoms{~*sweep.streams + uint64_t(Knob("SEED", 0))};
+  if (steps) graph.Show("start");
+  if (race_steps) {
+    const auto walk = leaf_kind == kSharedVariance ? WalkFromARace<true> : WalkFromARace<false>;
+    if (!Knob("CAL", 0)) graph.Sum();
+    for (int turn = 0; turn < Knob("CAL", 0); ++turn) walk(sweep, rows.table, chain, graph, randoms, 400000, steps / 100), graph.Sum();
+    walk(sweep, rows.table, chain, graph, randoms, race_steps, steps * Knob("RSHARE", 0.4));
+    steps *= 1 - Knob("RSHARE", 0.4);
+  }
   for (const double flattening : kFlattenings) {
     if (!steps) break;
     const std::vector<uint32_t> written = graph.Write(flattening);
@@ -105,7 +145,12 @@ BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t le
       Cool(chain, graph, beta, length), left -= length;
     }
     graph.Sum();
+    graph.Show("pass");
   }
+  if (steps) graph.Show("end", 1);
+  if (Knob("D", 0)) { const auto written = graph.Write(); for (int i = 0; i < 3; ++i) { Redrawing(sweep.space, {written.data(), chain.tree.words}, leaf.tree, drawn.tree, randoms); Try(chain, drawn.tree);
+    auto pr = [&](auto pr, Subtree s) -> void { if (s.first == s.last) { printf("%ld", chain.sums.At(0, s.first)); return; } auto t = chain.tree.TopOf(s); printf("(x%d:%d ", chain.tree.RuleAt(t.slot).Column(), chain.tree.RuleAt(t.slot).Cut()); pr(pr, t.Side(0)); printf(" "); pr(pr, t.Side(1)); printf(")"); };
+    pr(pr, {{0, chain.tree.Splits()}, 1}); printf(" %.1f\n", chain.LogWeight()); } }
   if (!table.size) return graph.List(new_list);
   graph.Sum();  // The first was at one tree's size and fit, and this is at the mean tree's.
   const std::vector<uint32_t> written = graph.Write();

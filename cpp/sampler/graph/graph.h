@@ -8,40 +8,11 @@
 #include <vector>
 
 #include "chain.h"
+#include "leaf_weights.h"
+#include "numbering.h"
 #include "row_sets.h"
 
 namespace bcart {
-
-// Numbers keys that are hashes already, in the order of their first visits.
-class Numbering {
- public:
-  int32_t Of(uint64_t key) {
-    if (2 * size_ >= int64_t(slots_.size())) Grow();
-    Entry& entry = Find(key);
-    if (entry.number < 0) entry = {key, size_++};
-    return entry.number;
-  }
-
- private:
-  struct Entry {
-    uint64_t key = 0;
-    int32_t number = -1;
-  };
-
-  Entry& Find(uint64_t key) {
-    for (uint64_t at = key;; ++at)
-      if (Entry& entry = slots_[at & (slots_.size() - 1)]; entry.number < 0 || entry.key == key) return entry;
-  }
-  void Grow() {
-    std::vector<Entry> old(std::max<size_t>(1024, 2 * slots_.size()));
-    old.swap(slots_);
-    for (const Entry& entry : old)
-      if (entry.number >= 0) Find(entry.key) = entry;
-  }
-
-  std::vector<Entry> slots_;
-  int32_t size_ = 0;
-};
 
 class RowSetGraph {
  public:
@@ -50,6 +21,18 @@ class RowSetGraph {
       : sweep_(sweep), row_sets_(sweep, table), words_(sweep.trees.words), stride_(Choices::Stride(words_)),
         totals_(table.n_statistics) {
     NodeAt(1);
+  }
+
+  const RowSets& row_sets() const { return row_sets_; }
+  Tangent AtTheMeanTree() const { return {sweep_, leaves_, explained_}; }
+  double LogTotal() const { return log_total_; }
+  void Show(const char* what, int level = 2) const {
+    if (Knob("V", 0) < level) return;
+    std::vector<double> by(sweep_.n_columns);
+    for (size_t at = 0; at < edges_.size() && !edges_[at].parent; ++at) by[ChoiceAt(edges_[at].choice).test >> kColumnShift] += edges_[at].mass;
+    printf("  %s t %.1f edges %zu logZ %.2f leaves %.2f roots", what, clock() / 1e6, edges_.size(), LogTotal(), leaves_);
+    for (size_t c = 0; c < by.size(); ++c) if (by[c] > .005) printf(" %zu:%.2f", c, by[c]);
+    puts(""), fflush(stdout);
   }
 
   void Add(const Chain& chain) {
@@ -201,13 +184,8 @@ class RowSetGraph {
     return end;
   }
 
-  // The prior of the size and a shared variance are no products. Their tangents at the mean tree stand in.
   void SumUpward() {
-    int size = std::max(1, int(leaves_));
-    while (size > 1 && sweep_.by_leaves[size + 1] == -INFINITY) --size;
-    const auto fit = [&](double explained) { return sweep_.likelihood.OfTree({0, 1, explained}); };
-    const double price = sweep_.by_leaves[size + 1] - sweep_.by_leaves[size];
-    const double slope = (fit(explained_) - fit(explained_ - 1e-3)) / 1e-3;
+    const auto [price, slope] = AtTheMeanTree();
     for (Node& node : nodes_) node.log_total = node.own + slope * node.explained + price, node.leaf_log_share = 0;
     for (auto last = edges_.rbegin(), end = last; last != edges_.rend(); last = end) {
       Node& node = nodes_[last->parent];
@@ -222,6 +200,8 @@ class RowSetGraph {
       for (auto edge = last; edge != end; ++edge) edge->log_share -= log_total;
       node.leaf_log_share = node.log_total - log_total, node.log_total = log_total;
     }
+    const int size = std::max(1, int(leaves_));
+    log_total_ = nodes_[0].log_total - slope * explained_ - price * size + sweep_.by_leaves[size] + sweep_.likelihood.OfTree({0, 1, explained_});
   }
 
   const Sweep& sweep_;
@@ -234,7 +214,7 @@ class RowSetGraph {
   std::vector<uint32_t> choices_;
   std::vector<int32_t> visits_;  // in the order of `choices_`
   size_t n_sorted_ = 0, n_trees_ = 0;
-  double leaves_ = 1, explained_ = 0;  // of the mean tree
+  double log_total_ = 0, leaves_ = 1, explained_ = 0;  // of the mean tree
 };
 
 }  // namespace bcart

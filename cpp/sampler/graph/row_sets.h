@@ -1,19 +1,52 @@
 // The rows of the nodes along a walk down a tree, and the rules that divide them alike.
 #pragma once
 
+#include <array>
 #include <vector>
 
+#include "../../native/instruction_sets.h"
 #include "../sweep/metropolis.h"
 #include "choices.h"
 
 namespace bcart {
+
+// Some of a table's rows.
+struct Bits {
+  static constexpr int kMostWords = 64;  // as in _sampler/adaptation/graph.py
+
+  explicit Bits(int words = 0) : n_words(words) {}
+
+  Bits Side(const uint64_t* left, int side) const {
+    Bits found(n_words);
+    for (int word = 0; word < n_words; ++word) found.words[word] = words[word] & (left[word] ^ -uint64_t(side));
+    return found;
+  }
+  int CountCommon(const uint64_t* others) const {
+    int count;
+    Vectorised([&](auto ops) { count = decltype(ops)::CountCommon(words, others, n_words); });
+    return count;
+  }
+  template <class Visit>
+  void Each(Visit visit) const {
+    for (int word = 0; word < n_words; ++word)
+      for (uint64_t bits = words[word]; bits; bits &= bits - 1) visit(64 * word + __builtin_ctzll(bits));
+  }
+  int Nth(int index) const {
+    int found = 0;
+    Each([&](int row) { found = index-- ? found : row; });
+    return found;
+  }
+
+  int n_words;
+  uint64_t words[kMostWords];
+};
 
 class RowSets {
  public:
   RowSets(const Sweep& sweep, const PackedRows& table)
       : space_(sweep.space), table_(table), n_columns_(sweep.n_columns), words_((table.n_rows + 63) / 64),
         depth_matters_(sweep.by_split_depth[0] != sweep.by_split_depth[Redrawing::kMostDepth - 1]),
-        rows_(kPlaces * words_) {
+        rows_(kPlaces, Bits(words_)) {
     for (int column = 0; column < n_columns_; ++column) {
       const int n_bins = space_.n_bins[column];
       firsts_.push_back(by_bin_.size());
@@ -23,36 +56,52 @@ class RowSets {
         own[std::min(Code(column, row), n_bins) * words_ + row / 64] |= uint64_t{1} << row % 64;
       for (int at = words_; at < n_bins * words_ && !space_.categorical[column]; ++at) own[at] |= own[at - words_];
     }
-    for (int row = 0; row < table.n_rows; ++row) RowsOf(1)[row / 64] |= uint64_t{1} << row % 64;
-    Hash(1);
+    std::fill_n(RowsOf(1).words, words_, 0);
+    for (int row = 0; row < table.n_rows; ++row) RowsOf(1).words[row / 64] |= uint64_t{1} << row % 64;
+    keys_[Place(1)] = Hash(All(), 0);
   }
 
-  // A hash of a node's rows, and of its depth where the prior minds that.
+  int words() const { return words_; }
+  const Bits& All() const { return rows_[Place(1)]; }
+
+  // Of a node's rows, and of its depth where the prior minds that.
+  uint64_t Hash(const Bits& rows, int depth) const {
+    uint64_t key = depth_matters_ ? depth : 0;
+    for (int word = 0; word < words_; ++word) key += Fold(rows.words[word], word);
+    return Mix(key);
+  }
   uint64_t KeyOf(uint32_t node) const { return keys_[Place(node)]; }
+
+  // Writes the rows of the whole table that a rule sends left.
+  void SendLeft(const Slot& rule, uint64_t* left) const {
+    const int column = rule.Column();
+    const auto send = [&](int bin) {
+      const uint64_t* sent = &by_bin_[firsts_[column] + bin * words_];
+      for (int word = 0; word < words_; ++word) left[word] |= sent[word];
+    };
+    std::fill_n(left, words_, 0);
+    if (!space_.categorical[column]) send(rule.Cut());
+    if (rule.MissingLeft()) send(space_.n_bins[column]);
+    for (int word = 0; word < rule.words; ++word)
+      for (uint32_t levels = rule.subset[word]; levels; levels &= levels - 1) send(32 * word + __builtin_ctz(levels));
+  }
 
   // Finds the children's rows, unless the table has no such rule or a child would be empty.
   bool Divide(uint32_t node, const Slot& rule) {
     if (!node || node >> Redrawing::kMostDepth || !IsRule(rule)) return false;
-    const int column = rule.Column(), n_bins = space_.n_bins[column];
-    uint64_t *right = RowsOf(2 * node + 1), *left = RowsOf(2 * node), *rows = RowsOf(node);
-    const auto send_left = [&](int bin) {
-      const uint64_t* sent = &by_bin_[firsts_[column] + bin * words_];
-      for (int word = 0; word < words_; ++word) right[word] &= ~sent[word];
-    };
-    std::copy_n(rows, words_, right);
-    if (!space_.categorical[column]) send_left(rule.Cut());
-    if (rule.MissingLeft()) send_left(n_bins);
-    for (int word = 0; word < rule.words; ++word)
-      for (uint32_t levels = rule.subset[word]; levels; levels &= levels - 1)
-        send_left(32 * word + __builtin_ctz(levels));
-    for (int word = 0; word < words_; ++word) left[word] = rows[word] ^ right[word];
-    return Hash(2 * node) && Hash(2 * node + 1);
+    uint64_t *left = RowsOf(2 * node).words, *right = RowsOf(2 * node + 1).words, any_left = 0, any_right = 0;
+    const uint64_t* rows = RowsOf(node).words;
+    SendLeft(rule, left);
+    for (int word = 0; word < words_; ++word)
+      any_left |= left[word] &= rows[word], any_right |= right[word] = rows[word] ^ left[word];
+    for (const uint32_t child : {2 * node, 2 * node + 1}) keys_[Place(child)] = Hash(RowsOf(child), Depth(child));
+    return any_left && any_right;
   }
 
   // Adds a node's statistics to `totals`, and returns its count of rows.
   int Sum(uint32_t node, int64_t* totals) {
     int count = 0;
-    EachRow(node, [&](int row) {
+    RowsOf(node).Each([&](int row) {
       for (int at = 0; at < table_.n_statistics; ++at) totals[at] += table_.statistics[row * table_.n_statistics + at];
       ++count;
     });
@@ -69,7 +118,7 @@ class RowSets {
     int lowest = 0, end = is_subset ? 1 : n_bins;
     bool either_side = is_subset || space_.has_missing[column];
     for (const int side : {0, 1})
-      EachRow(2 * node + side, [&](int row) {
+      RowsOf(2 * node + side).Each([&](int row) {
         const int bin = std::min(Code(column, row), n_bins);
         if (is_subset) absent[bin >> 5] &= ~(1u << (bin & 31));
         else if (bin == n_bins) either_side = false;
@@ -86,7 +135,7 @@ class RowSets {
   static constexpr int kPlaces = 2 * (Redrawing::kMostDepth + 1);
   static int Place(uint32_t node) { return 2 * Depth(node) + (node & 1); }
 
-  uint64_t* RowsOf(uint32_t node) { return &rows_[Place(node) * words_]; }
+  Bits& RowsOf(uint32_t node) { return rows_[Place(node)]; }
   int Code(int column, int row) const { return table_.codes[column * table_.stride + row]; }
 
   // Lists come from files too.
@@ -98,29 +147,13 @@ class RowSets {
     return rule.MissingLeft() <= space_.has_missing[column] && (!space_.categorical[column] || rule.subset[0] & 1);
   }
 
-  // Returns whether the node has any rows.
-  bool Hash(uint32_t node) {
-    uint64_t key = depth_matters_ ? Depth(node) : 0, any = 0;
-    const uint64_t* rows = RowsOf(node);
-    for (int word = 0; word < words_; ++word) key += Fold(rows[word], word), any |= rows[word];
-    keys_[Place(node)] = Mix(key);
-    return any;
-  }
-
-  template <class Visit>
-  void EachRow(uint32_t node, Visit visit) {
-    const uint64_t* rows = RowsOf(node);
-    for (int word = 0; word < words_; ++word)
-      for (uint64_t bits = rows[word]; bits; bits &= bits - 1) visit(64 * word + __builtin_ctzll(bits));
-  }
-
   const RuleSpace& space_;
   const PackedRows& table_;
   const int n_columns_, words_;
   const bool depth_matters_;
   std::vector<uint64_t> by_bin_;  // a column's rows up to each cut or in each level, and then its missing ones
   std::vector<size_t> firsts_;
-  std::vector<uint64_t> rows_;
+  std::vector<Bits> rows_;
   uint64_t keys_[kPlaces] = {};
 };
 
