@@ -39,6 +39,7 @@ class GraphAdaptation(Adaptation):
         ("graph_positions", "uint32", "split"),
         ("graph_tests", "uint32", "split"),
         ("graph_subsets", "uint32", "split word"),
+        ("graph_visits", "float32", "split"),
     )
     starts_late = True
 
@@ -91,9 +92,9 @@ class GraphAdaptation(Adaptation):
         steps = _exploring_steps(group)
         graph = self._graph(group) if has_graph(group) else Graph.blank(0, words)
         stream = group.seed << 32 ^ end
-        positions, rules = self._explorer(group).grown(graph, trees, betas, steps, stream, _racing_steps(group))
+        positions, rules, visits = self._explorer(group).grown(graph, trees, betas, steps, stream, _racing_steps(group))
         keys = (key for key, *_ in self.learns)
-        learned = dict(zip(keys, (positions, *rules), strict=True))
+        learned = dict(zip(keys, (positions, *rules, visits), strict=True))
         return replace(group, learned={**group.learned, **learned}, warm_up=group.step if group.n_rungs == 1 else group.warm_up)
 
     def is_on(self, group: Group) -> bool:
@@ -116,8 +117,8 @@ class GraphAdaptation(Adaptation):
         return group.restarts * in_a_sweep / SWEEP + exploring
 
     def _graph(self, group: Group) -> Graph:
-        positions, *rules = (group.learned[key] for key, *_ in self.learns)
-        return Graph(positions, Rule(*rules))
+        positions, *rules, visits = (group.learned[key] for key, *_ in self.learns)
+        return Graph(positions, Rule(*rules), visits)
 
     def _explorer(self, group: Group) -> Explorer:
         return Explorer(self._target, self._rules.kernel(group))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax import Array
-from jaxtyping import Float64, Int32, UInt32
+from jaxtyping import Float32, Float64, Int32, UInt32
 
 from bcart_jax._arrays import AnyArray
 from bcart_jax._native.library import call
@@ -20,7 +20,7 @@ from bcart_jax._sampler.kernels.local_moves import LocalMoves
 from bcart_jax._tree.arrays import MAX_LEAVES, Tree, from_splits, padding_for, take, with_padding
 from bcart_jax._tree.rules import Rule
 
-_TABLE_WORDS = 1 << 21  # of any graph, so that nothing compiles anew
+_TABLE_WORDS = 1 << 23  # of any graph, so that nothing compiles anew
 _CHOICE_WORDS = 5  # and two subsets, as in cpp/sampler/graph/choices.h
 
 
@@ -55,10 +55,11 @@ class Graph(NamedTuple):
 
     positions: UInt32[np.ndarray, "split"]
     rules: Rule
+    visits: Float32[np.ndarray, "split"]
 
     @classmethod
     def blank(cls, n_splits: int, words: int) -> "Graph":
-        return cls(*from_splits({}, n_splits, words)[:2])
+        return cls(*from_splits({}, n_splits, words)[:2], np.zeros(n_splits, np.float32))
 
 
 class Explorer(NamedTuple):
@@ -71,7 +72,7 @@ class Explorer(NamedTuple):
         """With the trees' splits, and those that local steps find. The rarest may not fit."""
         words = self.target.model.rules.words
         # Each split may need a leaf's choice beside its own, and one more tree must still fit.
-        room = Graph.blank(_TABLE_WORDS // (2 * _CHOICE_WORDS + 4 * words) - MAX_LEAVES, words)
+        room = Graph.blank(_TABLE_WORDS // (8 * _CHOICE_WORDS + 16 * words) - MAX_LEAVES, words)
         length = self._call(steps, stream, betas, trees, graph, room, np.zeros(0, np.uint32), racing)
         return take(room, np.arange(length))
 
@@ -102,7 +103,7 @@ class Explorer(NamedTuple):
             shared = shared_operands(self.target, np.array(self.moves.schedule, np.int32))
         # A sweep's operands, of one chain. In the kernel a list is a tree, with a count to spare.
         chain = 0, 0, 1.0, np.uint64(stream), leaf, sums, 0.0, 0.0, False
-        own = betas, with_padding(trees, padding), graph, 0, room, 0, choices
+        own = betas, with_padding(trees, padding), graph[:2], 0, graph[2], room[:2], 0, room[2], choices
         parts = jax.tree.leaves((shared, self.moves.pairs, self.moves.learned, chain, own))
         arrays = [np.ascontiguousarray(part) for part in parts]
         listed = np.array([(a.ctypes.data, a.size, a.shape[-1]) for a in arrays], np.int64)

@@ -9,18 +9,25 @@
 
 #include "chain.h"
 #include "leaf_weights.h"
-#include "numbering.h"
-#include "row_sets.h"
+#include "kin.h"
 
 namespace bcart {
+
+// A graph's splits, in the arrays of one long tree, and their visits.
+struct SplitList {
+  Draft splits;
+  float* visits;
+
+  static SplitList From(Arrays& in) { return {Draft::From(in), in.Next()}; }
+};
 
 class RowSetGraph {
  public:
   // The sweep's likelihood must be prepared.
   RowSetGraph(const Sweep& sweep, const PackedRows& table)
-      : sweep_(sweep), row_sets_(sweep, table), words_(sweep.trees.words), stride_(Choices::Stride(words_)),
-        totals_(table.n_statistics) {
-    NodeAt(1);
+      : sweep_(sweep), row_sets_(sweep, table), words_(sweep.trees.words), choices_(words_),
+        kindred_(sweep.space, words_, choices_), totals_(table.n_statistics) {
+    nodes_[NodeAt(1)].kin = 0;
   }
 
   const RowSets& row_sets() const { return row_sets_; }
@@ -29,32 +36,35 @@ class RowSetGraph {
   void Show(const char* what, int level = 2) const {
     if (Knob("V", 0) < level) return;
     std::vector<double> by(sweep_.n_columns);
-    for (size_t at = 0; at < edges_.size() && !edges_[at].parent; ++at) by[ChoiceAt(edges_[at].choice).test >> kColumnShift] += edges_[at].mass;
-    printf("  %s t %.1f edges %zu logZ %.2f leaves %.2f roots", what, clock() / 1e6, edges_.size(), LogTotal(), leaves_);
+    for (size_t at = 0; at < edges_.size() && !edges_[at].parent; ++at) by[choices_[edges_[at].choice].test >> kColumnShift] += edges_[at].mass;
+    printf("  %s t %.1f edges %zu kin %zu logZ %.2f leaves %.2f roots", what, clock() / 1e6, edges_.size(), kindred_.size(), LogTotal(), leaves_);
     for (size_t c = 0; c < by.size(); ++c) if (by[c] > .005) printf(" %zu:%.2f", c, by[c]);
     puts(""), fflush(stdout);
   }
 
-  void Add(const Chain& chain) {
+  void Add(const Chain& chain, float visits = 1) {
     const Subtree whole{{0, chain.tree.Splits()}, 1};
-    AddUnder(chain.tree, whole), ++n_trees_;
+    AddUnder(chain.tree, whole, visits);
     if (!n_sorted_) leaves_ = *chain.tree.leaf_count, explained_ = sweep_.likelihood.Over(chain.sums, whole).explained;
   }
 
-  // The splits of a list that `List` wrote, in the arrays of one long tree.
-  void AddListed(const Draft& list) {
-    for (int slot = 0; slot < list.padding; ++slot) AddSplit(list.positions[slot], list.RuleAt(slot));
-    std::fill(visits_.begin(), visits_.end(), 0);
+  void AddListed(const SplitList& list) {
+    for (int slot = 0; slot < list.splits.padding; ++slot)
+      if (const float visits = list.visits[slot]; visits > 0 && visits < 1e30)
+        AddSplit(list.splits.positions[slot], list.splits.RuleAt(slot), visits);
+  }
+  void Fade(float factor) {
+    for (float& visits : visits_) visits = std::max(visits * factor, 1e-6f);
   }
 
   // After `Sum`: lists the splits that are most worth keeping, each after one that leads to it.
-  int List(const Draft& list) const {
+  int List(const SplitList& list) const {
     std::vector<double> worths;
     for (const Edge& edge : edges_) worths.push_back(Worth(edge));
     double least = -1;
-    if (worths.size() > size_t(list.padding)) {
-      std::nth_element(worths.begin(), worths.begin() + list.padding, worths.end(), std::greater());
-      least = worths[list.padding];
+    if (const size_t room = list.splits.padding; worths.size() > room) {
+      std::nth_element(worths.begin(), worths.begin() + room, worths.end(), std::greater());
+      least = worths[room];
     }
     std::vector<int32_t> firsts(nodes_.size(), -1);
     for (size_t first = 0; first < edges_.size(); first = EndOfNode(first)) firsts[edges_[first].parent] = first;
@@ -64,13 +74,19 @@ class RowSetGraph {
   }
 
   // Gives each split its share of its node's weight, and its probability among the graph's trees.
-  void Sum() {
+  void Sum(size_t most_entries = SIZE_MAX) {
     const auto is_before = [](const Edge& one, const Edge& other) {
       return std::pair(other.n_rows, one.parent) < std::pair(one.n_rows, other.parent);
     };
     std::stable_sort(edges_.begin() + n_sorted_, edges_.end(), is_before);
     std::inplace_merge(edges_.begin(), edges_.begin() + n_sorted_, edges_.end(), is_before);
     n_sorted_ = edges_.size();
+    AskKin(most_entries);
+    Resum();
+  }
+
+  // At the mean tree of the last sum.
+  void Resum() {
     SumUpward();
     for (Node& node : nodes_) node.mass = &node == nodes_.data();
     for (Edge& edge : edges_) {
@@ -84,52 +100,78 @@ class RowSetGraph {
     }
   }
 
-  // After `Sum`: the memory of `Choices`, at most two for each split and two more. `flattening` evens out the
-  // chances, the more so the larger a node is, since less of what lies under it has been found.
+  // After `Sum`: the memory of `Choices`. `flattening` evens out the chances, the more so the larger a node is,
+  // since less of what lies under it has been found.
   std::vector<uint32_t> Write(double flattening = 0) const {
-    std::vector<uint32_t> firsts(nodes_.size(), Choices::kOnlyLeaf), out;
+    const int stride = Choices::Stride(words_);
+    std::vector<uint32_t> own_lists(nodes_.size(), Choices::kOnlyLeaf), kin_lists(kindred_.size(), Choices::kOnlyLeaf), out;
     uint32_t count = Choices::kRoot;
     for (size_t first = 0, end; first < edges_.size(); first = end)
-      end = EndOfNode(first), firsts[edges_[first].parent] = count, count += end - first + 1;
-    out.reserve((count + 1) * stride_);
-    const auto add_leaf = [&](uint32_t chance) { out.push_back(chance), out.resize(out.size() + stride_ - 1); };
-    add_leaf(Choice::kSure);
-    if (edges_.empty() || edges_[0].parent) return add_leaf(Choice::kSure), out;
-    std::vector<std::pair<double, size_t>> ranked;
-    for (size_t first = 0, end; first < edges_.size(); first = end) {
-      const double power = 1 / (1 + flattening * edges_[first].n_rows / nodes_[0].n_rows);
-      double total = std::exp(power * nodes_[edges_[first].parent].leaf_log_share);
-      ranked.clear(), end = EndOfNode(first);
-      for (size_t at = first; at < end; ++at)
-        total += ranked.emplace_back(std::exp(power * edges_[at].log_share), at).first;
-      std::sort(ranked.rbegin(), ranked.rend());
+      end = EndOfNode(first), own_lists[edges_[first].parent] = count, count += end - first + 2;
+    static const bool kKin = Knob("KIN", 1);
+    for (size_t kin = 0; kin < kindred_.size() && kKin; ++kin)
+      if (const int n_entries = kindred_.CountEntries(kin)) kin_lists[kin] = count, count += n_entries + 2;
+    const auto list_of = [&](int32_t node) { return own_lists[node] ? own_lists[node] : kin_lists[nodes_[node].kin]; };
+
+    struct Item {
+      uint32_t chance, left, right;
+      int32_t choice;
+    };
+    std::vector<Item> items;
+    const auto add_list = [&](double own_share, uint32_t kin) {
+      out.insert(out.end(), {uint32_t(own_share * Choice::kSure + 0.5), kin}), out.resize(out.size() + stride - 2);
+      std::sort(items.begin(), items.end(), [](const Item& one, const Item& other) {
+        return std::pair(one.chance, one.choice) > std::pair(other.chance, other.choice);
+      });
       uint32_t rest = Choice::kSure;
-      for (const auto& [share, at] : ranked) {
-        const Edge& edge = edges_[at];
-        const uint32_t chance = 1 + share / total * (Choice::kSure - 1 - ranked.size());
-        const auto choice = choices_.begin() + edge.choice;
-        out.insert(out.end(), {chance, firsts[edge.left], firsts[edge.right]});
-        out.insert(out.end(), choice + 3, choice + stride_);
-        rest -= chance;
+      for (const auto [chance, left, right, choice] : items) {
+        out.insert(out.end(), {chance, left, right}), rest -= chance;
+        out.insert(out.end(), choices_.WordsOf(choice) + 3, choices_.WordsOf(choice) + stride);
       }
-      add_leaf(rest);
+      out.push_back(rest), out.resize(out.size() + stride - 1), items.clear();
+    };
+    out.reserve((count + 2) * stride);
+    add_list(1, 0);
+    if (edges_.empty() || edges_[0].parent) return add_list(1, 0), out;
+    std::vector<double> shares;
+    static const double kPow = Knob("POW", 3);
+    for (size_t first = 0, end; first < edges_.size(); first = end) {
+      const Node& node = nodes_[edges_[first].parent];
+      const double power = 1 / (1 + flattening * std::pow(1. * node.n_rows / nodes_[0].n_rows, kPow));
+      double total = std::exp(power * node.leaf_log_share);
+      shares.clear(), end = EndOfNode(first);
+      for (size_t at = first; at < end; ++at) total += shares.emplace_back(std::exp(power * edges_[at].log_share));
+      for (size_t at = first; at < end; ++at) {
+        const uint32_t chance = 1 + shares[at - first] / total * (Choice::kSure - 1 - shares.size());
+        items.push_back({chance, list_of(edges_[at].left), list_of(edges_[at].right), edges_[at].choice});
+      }
+      add_list(kin_lists[node.kin] ? 1 - Choices::kFromKin * (1 - node.covered) : 1, kin_lists[node.kin]);
+    }
+    for (size_t kin = 0; kin < kindred_.size(); ++kin) {
+      if (!kin_lists[kin]) continue;
+      for (int index = 0; index < kindred_.CountEntries(kin); ++index) {
+        const Kindred::Entry& entry = kindred_.NthEntry(kin, index);
+        items.push_back({entry.chance, kin_lists[entry.sides[0]], kin_lists[entry.sides[1]], entry.choice});
+      }
+      add_list(1, 0);
     }
     return out;
   }
 
  private:
   struct Node {
-    int32_t n_rows;
+    int32_t n_rows, kin;
     double own, explained;  // as a leaf: its own log weight, and what it gives to a shared variance
+    double covered;         // its kin's chance of a leaf, or of one of its own splits
     double log_total, leaf_log_share, mass;
   };
   struct Edge {
-    int32_t parent, left, right, n_rows, choice;
+    int32_t parent, left, right, n_rows, choice, entry;
     double log_prior, log_share, mass;
   };
 
   // A chain can leave a poor family of trees only if the graph holds it, so visits count too.
-  double Worth(const Edge& edge) const { return edge.mass + visits_[edge.choice / stride_] / (n_trees_ + 1.); }
+  double Worth(const Edge& edge) const { return edge.mass + visits_[edge.choice] / (root_visits_ + 1); }
 
   int32_t NodeAt(uint32_t position) {
     const int32_t number = node_numbers_.Of(row_sets_.KeyOf(position));
@@ -137,46 +179,51 @@ class RowSetGraph {
     std::fill(totals_.begin(), totals_.end(), 0);
     const int n_rows = row_sets_.Sum(position, totals_.data());
     const Terms terms = sweep_.likelihood.Over({totals_.data(), 1}, {0, 0});
-    nodes_.push_back({n_rows, terms.sum + std::log(terms.product) / 2, terms.explained});
+    nodes_.push_back({n_rows, Kindred::kNone, terms.sum + std::log(terms.product) / 2, terms.explained});
     return number;
   }
 
-  void AddSplit(uint32_t position, const Slot& rule) {
+  void AddSplit(uint32_t position, const Slot& rule, float visits) {
     if (!row_sets_.Divide(position, rule)) return;
     const uint64_t key = Fold(row_sets_.KeyOf(position) + 3 * row_sets_.KeyOf(2 * position), rule.Column());
-    if (const size_t number = edge_numbers_.Of(key); number < visits_.size()) return void(++visits_[number]);
-    const int32_t choice = choices_.size(), parent = NodeAt(position);
-    visits_.push_back(1), choices_.resize(choice + stride_);
-    row_sets_.Widen(position, rule, &choices_[choice]);
+    const size_t choice = edge_numbers_.Of(key);
+    if (choice < visits_.size()) return void(visits_[choice] += visits);
+    visits_.push_back(visits), row_sets_.Widen(position, rule, choices_.Append());
     const double log_prior = sweep_.by_split_depth[Depth(position)] + sweep_.space.log_prior[rule.Column()] +
-                             std::log(ChoiceAt(choice).CountRules(sweep_.space, words_));
-    const int32_t left = NodeAt(2 * position), right = NodeAt(2 * position + 1);
-    edges_.push_back({parent, left, right, nodes_[parent].n_rows, choice, log_prior});
+                             std::log(choices_[choice].CountRules(sweep_.space, words_));
+    const int32_t parent = NodeAt(position), left = NodeAt(2 * position), right = NodeAt(2 * position + 1);
+    const int32_t kin = nodes_[parent].kin;
+    const int n_smaller = std::min(nodes_[left].n_rows, nodes_[right].n_rows);
+    const auto sides = kindred_.Sides(kin, row_sets_, position, rule, n_smaller, {nodes_[left].kin, nodes_[right].kin});
+    for (const int side : {0, 1})
+      if (int32_t& own = nodes_[side ? right : left].kin; own == Kindred::kNone) own = sides[side];
+    edges_.push_back({parent, left, right, nodes_[parent].n_rows, int32_t(choice), kindred_.EntryOf(kin, choice, sides), log_prior});
   }
 
-  void AddUnder(const Draft& tree, const Subtree& subtree) {
+  void AddUnder(const Draft& tree, const Subtree& subtree, float visits) {
     if (subtree.first == subtree.last) return;
     const Split split = tree.TopOf(subtree);
-    AddSplit(split.root, tree.RuleAt(split.slot));
-    AddUnder(tree, split.Side(0)), AddUnder(tree, split.Side(1));
+    AddSplit(split.root, tree.RuleAt(split.slot), visits);
+    AddUnder(tree, split.Side(0), visits), AddUnder(tree, split.Side(1), visits);
   }
 
-  // `firsts` has each node's first edge, until the node is listed.
-  void ListUnder(int32_t node, uint32_t position, double least, std::vector<int32_t>& firsts, const Draft& list,
+  // `firsts` has each node's first edge, until the node is listed. Its worthiest splits lead their kin.
+  void ListUnder(int32_t node, uint32_t position, double least, std::vector<int32_t>& firsts, const SplitList& list,
                  int& count) const {
     if (firsts[node] < 0 || position >> Redrawing::kMostDepth) return;
-    const size_t first = std::exchange(firsts[node], -1), end = EndOfNode(first);
-    for (const Edge* edge = &edges_[first]; edge < edges_.data() + end; ++edge) {
-      if (!(Worth(*edge) > least)) continue;
+    std::vector<std::pair<double, size_t>> ranked;
+    for (size_t at = std::exchange(firsts[node], -1), end = EndOfNode(at); at < end; ++at)
+      if (Worth(edges_[at]) > least) ranked.emplace_back(-Worth(edges_[at]), at);
+    std::sort(ranked.begin(), ranked.end());
+    for (const auto& [_, at] : ranked) {
+      const Edge& edge = edges_[at];
       Counter any{0};
-      list.positions[count] = position;
-      ChoiceAt(edge->choice).Draw(list.RuleAt(count++), sweep_.space, any);
-      ListUnder(edge->left, 2 * position, least, firsts, list, count);
-      ListUnder(edge->right, 2 * position + 1, least, firsts, list, count);
+      list.splits.positions[count] = position, list.visits[count] = visits_[edge.choice];
+      choices_[edge.choice].Draw(list.splits.RuleAt(count++), sweep_.space, any);
+      ListUnder(edge.left, 2 * position, least, firsts, list, count);
+      ListUnder(edge.right, 2 * position + 1, least, firsts, list, count);
     }
   }
-
-  const Choice& ChoiceAt(int32_t word) const { return reinterpret_cast<const Choice&>(choices_[word]); }
 
   size_t EndOfNode(size_t first) const {
     size_t end = first + 1;
@@ -184,14 +231,35 @@ class RowSetGraph {
     return end;
   }
 
+  // A node was a leaf in the visits that came to it and went no further.
+  void AskKin(size_t most_entries) {
+    std::vector<double> stays(nodes_.size());
+    kindred_.ForgetVisits();
+    for (const Edge& edge : edges_) {
+      const double visits = visits_[edge.choice];
+      stays[edge.parent] -= visits, stays[edge.left] += visits, stays[edge.right] += visits;
+      kindred_.EntryAt(edge.entry).visits += visits;
+    }
+    root_visits_ = -stays[0];
+    for (size_t node = 0; node < nodes_.size(); ++node) kindred_.VisitLeaf(nodes_[node].kin, std::max(0., stays[node]));
+    kindred_.Settle(most_entries);
+    for (Node& node : nodes_) node.covered = kindred_.ChanceOfLeaf(node.kin);
+    for (const Edge& edge : edges_)
+      nodes_[edge.parent].covered += kindred_.ChanceOf(nodes_[edge.parent].kin, choices_[edge.choice]);
+  }
+
   void SumUpward() {
     const auto [price, slope] = AtTheMeanTree();
-    for (Node& node : nodes_) node.log_total = node.own + slope * node.explained + price, node.leaf_log_share = 0;
+    static const double kGamma = Knob("GAMMA", 0.7);
+    for (Node& node : nodes_) {
+      node.log_total = node.own + slope * node.explained + price, node.leaf_log_share = 0;
+    }
+    const auto total_of = [&](int32_t node) { return nodes_[node].log_total - kGamma * std::log(std::max(0.01, nodes_[node].covered)); };
     for (auto last = edges_.rbegin(), end = last; last != edges_.rend(); last = end) {
       Node& node = nodes_[last->parent];
       double most = node.log_total;
       for (; end != edges_.rend() && end->parent == last->parent; ++end) {
-        end->log_share = end->log_prior + nodes_[end->left].log_total + nodes_[end->right].log_total;
+        end->log_share = end->log_prior + total_of(end->left) + total_of(end->right);
         most = std::max(most, end->log_share);
       }
       double total = std::exp(node.log_total - most);
@@ -206,15 +274,16 @@ class RowSetGraph {
 
   const Sweep& sweep_;
   RowSets row_sets_;
-  const int words_, stride_;
+  const int words_;
+  ChoiceStore choices_;  // of the edges, in the order of their first visits
+  std::vector<float> visits_;
+  Kindred kindred_;
   std::vector<int64_t> totals_;
   Numbering node_numbers_, edge_numbers_;
   std::vector<Node> nodes_;  // the root first
   std::vector<Edge> edges_;  // Those that are sorted stand by their nodes, the largest first.
-  std::vector<uint32_t> choices_;
-  std::vector<int32_t> visits_;  // in the order of `choices_`
-  size_t n_sorted_ = 0, n_trees_ = 0;
-  double log_total_ = 0, leaves_ = 1, explained_ = 0;  // of the mean tree
+  size_t n_sorted_ = 0;
+  double log_total_ = 0, root_visits_ = 0, leaves_ = 1, explained_ = 0;  // of the mean tree
 };
 
 }  // namespace bcart

@@ -108,6 +108,14 @@ class RowSets {
     return count;
   }
 
+  // After `Divide`: the rows of a node that another rule sends the other way.
+  int CountDiffering(uint32_t node, const Slot& rule) {
+    Bits left(words_);
+    SendLeft(rule, left.words);
+    for (int word = 0; word < words_; ++word) left.words[word] ^= RowsOf(2 * node).words[word];
+    return left.CountCommon(RowsOf(node).words);
+  }
+
   // After `Divide`: writes the choice of every rule that divides the node as this one did, over zeros.
   void Widen(uint32_t node, const Slot& rule, uint32_t* memory) {
     const int column = rule.Column(), n_bins = space_.n_bins[column], words = rule.words;
