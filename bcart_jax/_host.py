@@ -1,7 +1,9 @@
 """Starts JAX, and keeps work off a GPU that was not asked to do it."""
 
+import ctypes
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,6 +18,8 @@ from jaxlib import xla_client
 Result = TypeVar("Result")
 
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+_NEVER = ctypes.c_int32(0)
+_worker = threading.local()
 
 
 _has_lost_threads = False
@@ -74,5 +78,14 @@ def on_threads(
     threads = min(len(items), threads or joblib.cpu_count())
     if threads <= 1:
         return list(map(work, items))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
+    flag = ctypes.c_int32(0)
+    with ThreadPoolExecutor(threads, "", setattr, (_worker, "is_cancelled", flag)) as pool:
+        try:
+            return list(pool.map(work, items))
+        finally:
+            flag.value = 1
+
+
+def cancellation() -> ctypes.c_int32:
+    """For a long call of the C++ kernel. It is raised once `on_threads` wants no more results."""
+    return getattr(_worker, "is_cancelled", _NEVER)

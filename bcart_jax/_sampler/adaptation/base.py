@@ -36,6 +36,10 @@ class Adaptation(ABC):
         """Whether its kernel acts in the coming segment."""
         return True
 
+    def steps_to_adapt(self, group: Group) -> int:
+        """The local steps that `adapt` makes, or work that takes as long."""
+        return 0
+
     def extra_steps(self, group: Group) -> float:
         """The local steps that it and its kernel make, while each chain makes one of its own."""
         return 0.0

@@ -29,6 +29,8 @@ class TreeAdaptation(Adaptation):
         return with_independence(group, False)
 
     def adapt(self, group: Group) -> Group:
+        if has_graph(group):
+            return with_independence(group, False) if self.is_on(group) else group
         if self.is_on(group) or not (ends_round(group.step) and self.is_due(group)):
             return group
         return replace(with_independence(group), warm_up=group.step)  # Earlier draws are noisier.
@@ -38,7 +40,6 @@ class TreeAdaptation(Adaptation):
         trips = group.last_trips
         return (
             plan.has_proved_hard(self.problem, group.step, group.n_rungs, _SPENT_BUDGET)
-            and not has_graph(group)
             and self.problem.model.rules.words <= plan.MOST_PROPOSED_WORDS
             and (trips >= _FEWEST_ROUND_TRIPS or group.trees.n_leaves[:, 0].max() <= SMALL_TREE)
         )

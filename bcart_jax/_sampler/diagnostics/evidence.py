@@ -66,7 +66,7 @@ def stepping_stones(run: Run) -> Estimate | None:
         if steady.betas[-1] > 0:
             return None
         by_restart = steady.log_stones[:, 1:] - math.log(steady.n_sweeps)
-        stones = logsumexp(by_restart, axis=0) - math.log(group.restarts)
+        stones = steady.log_stones_by_rung
         logs += [stones.sum()] * group.restarts
         influences += [*np.expm1(by_restart - stones).sum(axis=1)]
     value = logsumexp(logs) - math.log(run.restarts)

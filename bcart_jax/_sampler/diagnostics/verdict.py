@@ -7,6 +7,7 @@ import numpy as np
 
 from bcart_jax._data import Schema
 from bcart_jax._formatting import duration
+from bcart_jax._sampler.adaptation.races import arrivals
 from bcart_jax._sampler.diagnostics import shares
 from bcart_jax._sampler.diagnostics.errors import distance_bound, expected_distance, standard_error
 from bcart_jax._sampler.diagnostics.mixing import r_hat_and_effective_draws
@@ -21,6 +22,7 @@ _COLUMN_USE = "use of columns"
 _MOST_COLUMN_R_HAT = 1.05  # the worst of many columns, so it has more room
 FEWEST_EFFECTIVE_DRAWS = 100  # as four groups show them, which can be a quarter of the truth
 _FEWEST_ROUND_TRIPS = 2  # for each restart, on average within each group
+_FEWEST_ARRIVALS = 2  # of races, in each group that has given up its ladders for them
 _STUCK = 0.5  # one restart's distance from the rest, in total variation
 _FEWEST_DRAWS = 8
 _RARE = 0.02  # R-hat says little of an event rarer than this
@@ -100,7 +102,7 @@ def judge(schema: Schema, run: Run) -> Verdict:
     bounds = {name: distance_bound(each) for name, each in found.items()}
     bound, (leaves_error, root_error) = max(bounds.values()), map(expected_distance, found.values())
     reasons = (
-        *_ladder_faults(run, kept),
+        *_stale_starts(run, kept),
         *(_disagreement(r_hat, ess) or _stuck_restarts(found)),
         *_imprecision(bounds),
     )
@@ -163,23 +165,27 @@ def _r_hat_and_ess(trace: np.ndarray) -> tuple[float, float]:
         return r_hat, float(min(ess, trace.var() / standard_error(trace.mean(axis=1)) ** 2))
 
 
-def _ladder_faults(run: Run, kept: Sample) -> list[str]:
-    if run.n_rungs == 1:
-        return []
+def _stale_starts(run: Run, kept: Sample) -> list[str]:
     if not _reaches_the_prior(run):
         return ["The data favour their trees so strongly that no chain gets a fresh start."]
-    for own in restarts_by_group(run.restarts):
+    for group, own in zip(run.groups, restarts_by_group(run.restarts), strict=True):
         made, needed = kept.round_trips[own].sum(), _FEWEST_ROUND_TRIPS * len(own)
-        if made < needed:
+        if group.n_rungs > 1 and made < needed:
             return [
                 f"Chains seldom got a fresh start: one group made {made:,} round trips, and it "
                 f"needs {needed:,}."
+            ]
+        if (arrived := arrivals(group)) is not None and arrived < _FEWEST_ARRIVALS:
+            return [
+                f"Searches from a fresh start seldom reached the trees: in one group {arrived} "
+                f"did, and it needs {_FEWEST_ARRIVALS}."
             ]
     return []
 
 
 def _reaches_the_prior(run: Run) -> bool:
-    return all(group.betas[-1] == 0 for group in run.groups)
+    """Of the groups that have ladders."""
+    return all(group.betas[-1] == 0 for group in run.groups if group.n_rungs > 1)
 
 
 def _stuck_restarts(found: dict[str, np.ndarray]) -> list[str]:
@@ -228,7 +234,7 @@ def _advice(run: Run, bound: float, r_hat: dict[str, float]) -> tuple[int | None
     factor = 2 * max(1.0, (bound / MOST_BOUND) ** 2, *excesses)
     is_hopeless = factor > _OUT_OF_REACH and run.step > 10_000
     others: tuple[str, ...] = ()
-    if run.n_rungs == 1:
+    if run.n_rungs == 1 and arrivals(run.groups[0]) is None:
         others = ('The default sampler, "tempered", moves between rival trees more freely.',)
     if is_hopeless or not (others or _reaches_the_prior(run)):
         return None, others or _HOPELESS

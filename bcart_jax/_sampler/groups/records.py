@@ -103,6 +103,12 @@ class Segment(NamedTuple):
         return self.end // SWEEP - self.start // SWEEP
 
     @property
+    def log_stones_by_rung(self) -> np.ndarray:
+        """Each rung's evidence over the next hotter one's, from all the group's restarts."""
+        stones = np.logaddexp.reduce(self.log_stones[:, 1:], axis=0)
+        return stones - np.log(len(self.log_stones) * self.n_sweeps)
+
+    @property
     def rejection_rates(self) -> np.ndarray:
         """Of swaps between each rung and the next, over the group's restarts."""
         return self.rejections[:, :-1].mean(axis=0) * REJECTION_UNIT / max(self.n_sweeps, 1)

@@ -5,7 +5,9 @@ it, and Metropolis-Hastings decides. So the move is exact however little the gra
 steps lead into the graph and out of it, so the chain makes some after each jump.
 """
 
-from typing import NamedTuple
+import ctypes
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,6 +15,7 @@ from jax import Array
 from jaxtyping import Float32, Float64, Int32, UInt32
 
 from bcart_jax._arrays import AnyArray
+from bcart_jax._host import cancellation
 from bcart_jax._native.library import call
 from bcart_jax._sampler.kernels.base import SWEEP, Kernel, Replicas, Target
 from bcart_jax._sampler.kernels.compiled_moves import compiled_steps, shared_operands
@@ -20,7 +23,7 @@ from bcart_jax._sampler.kernels.local_moves import LocalMoves
 from bcart_jax._tree.arrays import MAX_LEAVES, Tree, from_splits, padding_for, take, with_padding
 from bcart_jax._tree.rules import Rule
 
-_TABLE_WORDS = 1 << 23  # of any graph, so that nothing compiles anew
+_TABLE_WORDS = 1 << 22  # of any graph, so that nothing compiles anew
 _CHOICE_WORDS = 5  # and two subsets, as in cpp/sampler/graph/choices.h
 
 
@@ -50,16 +53,29 @@ class GraphMove(Kernel):
         return compiled_steps(target, state, first, end, *local, jumps)
 
 
-class Graph(NamedTuple):
-    """Its splits in the order of a walk from the root, which visits each set of rows once."""
+class Splits(NamedTuple):
+    """In the order of a walk from the root, which visits each set of rows once."""
 
     positions: UInt32[np.ndarray, "split"]
     rules: Rule
     visits: Float32[np.ndarray, "split"]
 
     @classmethod
-    def blank(cls, n_splits: int, words: int) -> "Graph":
-        return cls(*from_splits({}, n_splits, words)[:2], np.zeros(n_splits, np.float32))
+    def blank(cls, count: int, words: int) -> "Splits":
+        return cls(*from_splits({}, count, words)[:2], np.zeros(count, np.float32))
+
+
+class Graph(NamedTuple):
+    splits: Splits
+    log_total: float = 0.0  # the weight of its trees, with what their kin say is missing
+    leaves: float = 0.0  # of its mean tree
+    explained: float = 0.0
+
+
+class Exploration(NamedTuple):
+    graph: Graph
+    raced_log_total: float  # of a graph of the race's trees alone
+    trees: Tree  # from the graph
 
 
 class Explorer(NamedTuple):
@@ -68,45 +84,60 @@ class Explorer(NamedTuple):
     target: Target
     moves: LocalMoves
 
-    def grown(self, graph: Graph, trees: Tree, betas: np.ndarray, steps: int, stream: int, racing: int = 0) -> Graph:
-        """With the trees' splits, and those that local steps find. The rarest may not fit."""
+    def explore(
+        self,
+        graph: Graph,
+        trees: Tree,
+        betas: np.ndarray,
+        stream: int,
+        steps: int,
+        race_steps: int = 0,
+        n_wanted: int = 0,
+    ) -> Exploration:
+        """Adds the trees' splits, and those that a race and local steps find. Rare ones may go."""
         words = self.target.model.rules.words
-        # Each split may need a leaf's choice beside its own, and one more tree must still fit.
-        room = Graph.blank(_TABLE_WORDS // (8 * _CHOICE_WORDS + 16 * words) - MAX_LEAVES, words)
-        length = self._call(steps, stream, betas, trees, graph, room, np.zeros(0, np.uint32), racing)
-        return take(room, np.arange(length))
+        # A split takes up to three choices' room. What is left is for its kin.
+        room = Splits.blank(_TABLE_WORDS // (4 * _CHOICE_WORDS + 8 * words), words)
+        trees = with_padding(trees, padding_for(min(MAX_LEAVES, 2 * trees.n_leaves.max())))
+        wanted, raced = take(trees, np.zeros(n_wanted, int)), np.array([-np.inf])
+        own = betas, trees, _as_operands(room), wanted, raced
+        efforts = steps, race_steps, ctypes.addressof(cancellation())
+        length, summary = self._call("bcart_explore", graph, own, efforts, trees.padding, stream)
+        return Exploration(Graph(take(room, np.arange(length)), *summary), raced[0], wanted)
 
-    def choices(self, graph: Graph, typical: Tree) -> np.ndarray:
-        """Chances that are nearly the posterior's, for trees about as large and good as the one."""
+    def choices(self, graph: Graph) -> np.ndarray:
+        """Chances that are nearly the posterior's."""
         choices = np.zeros(_TABLE_WORDS, np.uint32)
-        if self._call(0, 0, np.ones(1), typical, graph, take(graph, np.s_[:0]), choices) < 0:
+        if not self._call("bcart_write_choices", graph, choices)[0]:
             raise ValueError("The saved run's graph is too large, so it is damaged. Start anew.")
         return choices
 
     def _call(
         self,
-        steps: int,
-        stream: int,
-        betas: np.ndarray,
-        trees: Tree,
+        name: str,
         graph: Graph,
-        room: Graph,
-        choices: np.ndarray,
-        racing: int = 0,
-    ) -> int:
+        own: Any,
+        numbers: Sequence[int] = (),
+        padding: int = 1,
+        stream: int = 0,
+    ) -> tuple[int, np.ndarray]:
+        """What the kernel returns, and what it makes of the graph's last three fields."""
         model, rows = self.target
-        padding = padding_for(min(MAX_LEAVES, 2 * trees.n_leaves.max()))
         leaf = from_splits({}, padding, model.rules.words)
         sums = np.zeros((len(model.units), padding), np.int64)
         sums[:, 0] = rows.statistics.sum(axis=0)
         with jax.enable_x64():
             shared = shared_operands(self.target, np.array(self.moves.schedule, np.int32))
-        # A sweep's operands, of one chain. In the kernel a list is a tree, with a count to spare.
         chain = 0, 0, 1.0, np.uint64(stream), leaf, sums, 0.0, 0.0, False
-        own = betas, with_padding(trees, padding), graph[:2], 0, graph[2], room[:2], 0, room[2], choices
-        parts = jax.tree.leaves((shared, self.moves.pairs, self.moves.learned, chain, own))
+        sweep, summary = (shared, self.moves.pairs, self.moves.learned, chain), np.array(graph[1:])
+        parts = jax.tree.leaves((sweep, _as_operands(graph.splits), summary, own))
         arrays = [np.ascontiguousarray(part) for part in parts]
         listed = np.array([(a.ctypes.data, a.size, a.shape[-1]) for a in arrays], np.int64)
         assert model.leaf.compiled_likelihood is not None
         kind = int(model.leaf.compiled_likelihood[0])
-        return call("bcart_explore", listed, len(arrays), kind, rows.instruction_set, steps, racing)
+        return call(name, listed, len(arrays), kind, rows.instruction_set, *numbers), summary
+
+
+def _as_operands(splits: Splits) -> tuple[Any, ...]:
+    """In the kernel they are one long tree, with a count to spare."""
+    return splits.positions, splits.rules, 0, splits.visits

@@ -32,7 +32,8 @@ def _is_trapped(problem: Problem, run: Run, budget_spent: float) -> bool:
 
     Small trees may yet make them, with the independence move.
     """
-    if run.kept is None or run.n_rungs == 1 or run.kept.round_trips.mean() >= budget_spent:
+    has_ladders = all(own.n_rungs > 1 for own in run.groups)
+    if run.kept is None or not has_ladders or run.kept.round_trips.mean() >= budget_spent:
         return False
     most_rungs = plan.most_rungs(problem)
     falls_short = all(own.n_rungs == most_rungs and own.betas[-1] > 0 for own in run.groups)

@@ -70,8 +70,16 @@ class Run:
         return heaviest, pooled([group.best_fitting for group in self.groups])
 
     def kept_segments(self, group: Group) -> list[Segment]:
-        """Those after warm-up, which takes a quarter to a half of the run."""
-        usable = [part for part in group.segments if part.n_sweeps and not part.annealing]
+        """Those after warm-up, which takes a quarter to a half of the run.
+
+        Once any group has started its chains anew, no earlier draw counts.
+        """
+        first = max((own.segments[0].start for own in self.groups if own.segments), default=0)
+        usable = [
+            part
+            for part in group.segments
+            if part.n_sweeps and not part.annealing and part.start >= first
+        ]
         warm_up = min(max(self.warm_up, self.step / 4), self.step / 2)
         return [part for part in usable if (part.start + part.end) / 2 >= warm_up] or usable[-1:]
 

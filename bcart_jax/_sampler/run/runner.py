@@ -21,6 +21,8 @@ from bcart_jax._sampler.run.run import Run
 from bcart_jax._sampler.run.settings import Settings
 from bcart_jax._sampler.run.starts import start_groups
 
+_SLOWER_ADAPTING = 1.4  # The steps that grow a graph are on its largest trees.
+
 
 class Runner:
     def __init__(self, problem: Problem, settings: Settings) -> None:
@@ -30,7 +32,7 @@ class Runner:
         self.problem, self.settings, self.engine = problem, settings, Engine(problem, settings)
         is_on_cpp = self.engine.platform == "cpu" and self.engine.back_end != "XLA"
         self.adaptations = [kind(problem, settings.steps, is_on_cpp) for kind in kinds]
-        self.adapting_seconds = 0.0  # before the last segment
+        self._adapting_seconds = 0.0  # before the last segment
         self._kernels: dict[int, tuple[Group, tuple[Kernel, ...]]] = {}
 
     def start(self) -> Run:
@@ -61,6 +63,14 @@ class Runner:
         extra = sum(each.extra_steps(group) for each in self.adaptations for group in run.groups)
         return run.n_chains + round(extra)
 
+    def seconds_to_adapt(self, run: Run) -> float:
+        """At most, before the next chunk. A segment may be twice as long as the last."""
+        if not ends_segment(run.step):
+            return 0.0
+        steps = sum(each.steps_to_adapt(own) for each in self.adaptations for own in run.groups)
+        by_steps = _SLOWER_ADAPTING * steps * run.sampling_seconds / max(run.all_steps, 1)
+        return by_steps or 2 * self._adapting_seconds
+
     def adds_a_kernel(self, run: Run) -> bool:
         """Whether the next chunk needs a larger program than the last did."""
         before = max((len(kernels) for _, kernels in self._kernels.values()), default=0)
@@ -75,7 +85,7 @@ class Runner:
         groups, kernels = zip(*self._prepared(run.groups), strict=True)
         run = replace(run, groups=groups)
         if ends_segment(run.step):
-            self.adapting_seconds = time.perf_counter() - started
+            self._adapting_seconds = time.perf_counter() - started
         jobs = [Job(own, group.ladders) for own, group in zip(kernels, run.groups, strict=True)]
         last_step = min(run.step + most_steps, segment_end(run.step))
         outcomes, step = self.engine.advance(jobs, run.step, last_step)

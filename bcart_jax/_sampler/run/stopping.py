@@ -105,10 +105,8 @@ def _reason_to_stop(
         settings.max_time is None and ends_segment(run.step) and _would_overrun(runner, run, budget)
     ):
         return "budget"
-    # Neither adapting nor a new kernel's compiling is worth starting if it would overrun. A segment
-    # may be twice as long as the last, and take twice as long to adapt to.
-    needed = 2 * as_on_first_host(runner.adapting_seconds) if ends_segment(run.step) else 0
-    is_late = clock.left <= needed or (
+    # Neither adapting nor a new kernel's compiling is worth starting if it would overrun.
+    is_late = clock.left <= as_on_first_host(runner.seconds_to_adapt(run)) or (
         clock.left <= clock.compiling() and runner.adds_a_kernel(run)
     )
     return "time" if is_late else None

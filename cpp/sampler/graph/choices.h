@@ -171,14 +171,11 @@ class Redrawing {
 
   double LogHastings() const { return back_.Log() - forth_.Log(); }
 
-  int kept = 0;
   bool is_whole, lacks_room = false;  // It may be cut short by the greatest depth, or by its padding.
-  Product back_, forth_;
 
  private:
   bool Renew(uint32_t list, const Subtree& subtree) {
     if (Product back = back_; Follow(list, subtree, back)) return back_ = back, Grow(list, subtree.root);
-    ++kept;
     const Split split = old_.TopOf(subtree);
     const Slot rule = old_.RuleAt(split.slot);
     const Choices::Found found = choices_.Find(list, rule, space_);
@@ -214,6 +211,7 @@ class Redrawing {
   const Choices& choices_;
   const Draft &old_, &tree_;
   Counter& randoms_;
+  Product back_, forth_;
 };
 
 }  // namespace bcart

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "chain.h"
-#include "leaf_weights.h"
 #include "kin.h"
+#include "leaf_weights.h"
 
 namespace bcart {
 
@@ -21,40 +21,31 @@ struct SplitList {
   static SplitList From(Arrays& in) { return {Draft::From(in), in.Next()}; }
 };
 
+// Of a graph's trees.
+struct Summary {
+  double log_total;          // their weight, with what their kin say is missing
+  double leaves, explained;  // on average
+};
+
 class RowSetGraph {
  public:
   // The sweep's likelihood must be prepared.
-  RowSetGraph(const Sweep& sweep, const PackedRows& table)
+  RowSetGraph(const Sweep& sweep, const PackedRows& table, const Summary& summary)
       : sweep_(sweep), row_sets_(sweep, table), words_(sweep.trees.words), choices_(words_),
-        kindred_(sweep.space, words_, choices_), totals_(table.n_statistics) {
+        kindred_(sweep.space, words_, choices_), totals_(table.n_statistics), summary_(summary) {
     nodes_[NodeAt(1)].kin = 0;
   }
 
   const RowSets& row_sets() const { return row_sets_; }
-  Tangent AtTheMeanTree() const { return {sweep_, leaves_, explained_}; }
-  double LogTotal() const { return log_total_; }
-  void Show(const char* what, int level = 2) const {
-    if (Knob("V", 0) < level) return;
-    std::vector<double> by(sweep_.n_columns);
-    for (size_t at = 0; at < edges_.size() && !edges_[at].parent; ++at) by[choices_[edges_[at].choice].test >> kColumnShift] += edges_[at].mass;
-    printf("  %s t %.1f edges %zu kin %zu logZ %.2f leaves %.2f roots", what, clock() / 1e6, edges_.size(), kindred_.size(), LogTotal(), leaves_);
-    for (size_t c = 0; c < by.size(); ++c) if (by[c] > .005) printf(" %zu:%.2f", c, by[c]);
-    puts(""), fflush(stdout);
-  }
+  Tangent AtTheMeanTree() const { return {sweep_, summary_.leaves, summary_.explained}; }
+  const Summary& summary() const { return summary_; }
 
-  void Add(const Chain& chain, float visits = 1) {
-    const Subtree whole{{0, chain.tree.Splits()}, 1};
-    AddUnder(chain.tree, whole, visits);
-    if (!n_sorted_) leaves_ = *chain.tree.leaf_count, explained_ = sweep_.likelihood.Over(chain.sums, whole).explained;
-  }
+  void Add(const Draft& tree, float visits) { AddUnder(tree, {{0, tree.Splits()}, 1}, visits); }
 
-  void AddListed(const SplitList& list) {
+  void AddListed(const SplitList& list, float fading) {
     for (int slot = 0; slot < list.splits.padding; ++slot)
       if (const float visits = list.visits[slot]; visits > 0 && visits < 1e30)
-        AddSplit(list.splits.positions[slot], list.splits.RuleAt(slot), visits);
-  }
-  void Fade(float factor) {
-    for (float& visits : visits_) visits = std::max(visits * factor, 1e-6f);
+        AddSplit(list.splits.positions[slot], list.splits.RuleAt(slot), std::max(fading * visits, kLeastVisits));
   }
 
   // After `Sum`: lists the splits that are most worth keeping, each after one that leads to it.
@@ -73,43 +64,30 @@ class RowSetGraph {
     return count;
   }
 
-  // Gives each split its share of its node's weight, and its probability among the graph's trees.
-  void Sum(size_t most_entries = SIZE_MAX) {
+  // Gives each split its share of its node's weight, and its probability among the graph's trees. Kin forget their
+  // rarest rules if `Write` would need more than so many words.
+  void Sum(int64_t room = INT64_MAX) {
     const auto is_before = [](const Edge& one, const Edge& other) {
       return std::pair(other.n_rows, one.parent) < std::pair(one.n_rows, other.parent);
     };
     std::stable_sort(edges_.begin() + n_sorted_, edges_.end(), is_before);
     std::inplace_merge(edges_.begin(), edges_.begin() + n_sorted_, edges_.end(), is_before);
     n_sorted_ = edges_.size();
-    AskKin(most_entries);
-    Resum();
+    room = room / Choices::Stride(words_) - 2 * Choices::kRoot - edges_.size();
+    for (size_t first = 0; first < edges_.size(); first = EndOfNode(first)) room -= 2;
+    AskKin(std::max<int64_t>(0, room / 3));
+    // The second is at the mean tree of the first.
+    for (int turn = 0; turn < 2; ++turn) SumUpward(), SpreadDownward();
   }
 
-  // At the mean tree of the last sum.
-  void Resum() {
-    SumUpward();
-    for (Node& node : nodes_) node.mass = &node == nodes_.data();
-    for (Edge& edge : edges_) {
-      edge.mass = nodes_[edge.parent].mass * std::exp(edge.log_share);
-      nodes_[edge.left].mass += edge.mass, nodes_[edge.right].mass += edge.mass;
-    }
-    leaves_ = explained_ = 0;
-    for (const Node& node : nodes_) {
-      const double as_leaf = node.mass * std::exp(node.leaf_log_share);
-      leaves_ += as_leaf, explained_ += as_leaf * node.explained;
-    }
-  }
-
-  // After `Sum`: the memory of `Choices`. `flattening` evens out the chances, the more so the larger a node is,
-  // since less of what lies under it has been found.
-  std::vector<uint32_t> Write(double flattening = 0) const {
+  // After `Sum`: the memory of `Choices`.
+  std::vector<uint32_t> Write() const {
     const int stride = Choices::Stride(words_);
     std::vector<uint32_t> own_lists(nodes_.size(), Choices::kOnlyLeaf), kin_lists(kindred_.size(), Choices::kOnlyLeaf), out;
     uint32_t count = Choices::kRoot;
     for (size_t first = 0, end; first < edges_.size(); first = end)
       end = EndOfNode(first), own_lists[edges_[first].parent] = count, count += end - first + 2;
-    static const bool kKin = Knob("KIN", 1);
-    for (size_t kin = 0; kin < kindred_.size() && kKin; ++kin)
+    for (size_t kin = 0; kin < kindred_.size(); ++kin)
       if (const int n_entries = kindred_.CountEntries(kin)) kin_lists[kin] = count, count += n_entries + 2;
     const auto list_of = [&](int32_t node) { return own_lists[node] ? own_lists[node] : kin_lists[nodes_[node].kin]; };
 
@@ -133,17 +111,12 @@ class RowSetGraph {
     out.reserve((count + 2) * stride);
     add_list(1, 0);
     if (edges_.empty() || edges_[0].parent) return add_list(1, 0), out;
-    std::vector<double> shares;
-    static const double kPow = Knob("POW", 3);
     for (size_t first = 0, end; first < edges_.size(); first = end) {
       const Node& node = nodes_[edges_[first].parent];
-      const double power = 1 / (1 + flattening * std::pow(1. * node.n_rows / nodes_[0].n_rows, kPow));
-      double total = std::exp(power * node.leaf_log_share);
-      shares.clear(), end = EndOfNode(first);
-      for (size_t at = first; at < end; ++at) total += shares.emplace_back(std::exp(power * edges_[at].log_share));
-      for (size_t at = first; at < end; ++at) {
-        const uint32_t chance = 1 + shares[at - first] / total * (Choice::kSure - 1 - shares.size());
-        items.push_back({chance, list_of(edges_[at].left), list_of(edges_[at].right), edges_[at].choice});
+      end = EndOfNode(first);
+      for (const Edge* edge = &edges_[first]; edge < edges_.data() + end; ++edge) {
+        const uint32_t chance = 1 + std::exp(edge->log_share) * (Choice::kSure - 2 - (end - first));
+        items.push_back({chance, list_of(edge->left), list_of(edge->right), edge->choice});
       }
       add_list(kin_lists[node.kin] ? 1 - Choices::kFromKin * (1 - node.covered) : 1, kin_lists[node.kin]);
     }
@@ -159,6 +132,11 @@ class RowSetGraph {
   }
 
  private:
+  // A node's total is divided by its kin's chance of what it holds, to this power. The estimate is noisy, and at a
+  // power of 1 a few lucky nodes would take most of the draws.
+  static constexpr double kTrustInKin = 0.7, kLeastCovered = 0.01;
+  static constexpr float kLeastVisits = 1e-3;
+
   struct Node {
     int32_t n_rows, kin;
     double own, explained;  // as a leaf: its own log weight, and what it gives to a shared variance
@@ -192,7 +170,7 @@ class RowSetGraph {
     const double log_prior = sweep_.by_split_depth[Depth(position)] + sweep_.space.log_prior[rule.Column()] +
                              std::log(choices_[choice].CountRules(sweep_.space, words_));
     const int32_t parent = NodeAt(position), left = NodeAt(2 * position), right = NodeAt(2 * position + 1);
-    const int32_t kin = nodes_[parent].kin;
+    const int32_t kin = nodes_[parent].kin = std::max(0, nodes_[parent].kin);  // Only a damaged list leaves none.
     const int n_smaller = std::min(nodes_[left].n_rows, nodes_[right].n_rows);
     const auto sides = kindred_.Sides(kin, row_sets_, position, rule, n_smaller, {nodes_[left].kin, nodes_[right].kin});
     for (const int side : {0, 1})
@@ -249,12 +227,12 @@ class RowSetGraph {
   }
 
   void SumUpward() {
-    const auto [price, slope] = AtTheMeanTree();
-    static const double kGamma = Knob("GAMMA", 0.7);
-    for (Node& node : nodes_) {
-      node.log_total = node.own + slope * node.explained + price, node.leaf_log_share = 0;
-    }
-    const auto total_of = [&](int32_t node) { return nodes_[node].log_total - kGamma * std::log(std::max(0.01, nodes_[node].covered)); };
+    const Tangent tangent = AtTheMeanTree();
+    for (Node& node : nodes_)
+      node.log_total = node.own + tangent.slope * node.explained + tangent.price, node.leaf_log_share = 0;
+    const auto total_of = [&](int32_t node) {
+      return nodes_[node].log_total - kTrustInKin * std::log(std::max(kLeastCovered, nodes_[node].covered));
+    };
     for (auto last = edges_.rbegin(), end = last; last != edges_.rend(); last = end) {
       Node& node = nodes_[last->parent];
       double most = node.log_total;
@@ -268,8 +246,20 @@ class RowSetGraph {
       for (auto edge = last; edge != end; ++edge) edge->log_share -= log_total;
       node.leaf_log_share = node.log_total - log_total, node.log_total = log_total;
     }
-    const int size = std::max(1, int(leaves_));
-    log_total_ = nodes_[0].log_total - slope * explained_ - price * size + sweep_.by_leaves[size] + sweep_.likelihood.OfTree({0, 1, explained_});
+    summary_.log_total = tangent.base + nodes_[0].log_total;
+  }
+
+  void SpreadDownward() {
+    for (Node& node : nodes_) node.mass = &node == nodes_.data();
+    for (Edge& edge : edges_) {
+      edge.mass = nodes_[edge.parent].mass * std::exp(edge.log_share);
+      nodes_[edge.left].mass += edge.mass, nodes_[edge.right].mass += edge.mass;
+    }
+    summary_.leaves = summary_.explained = 0;
+    for (const Node& node : nodes_) {
+      const double as_leaf = node.mass * std::exp(node.leaf_log_share);
+      summary_.leaves += as_leaf, summary_.explained += as_leaf * node.explained;
+    }
   }
 
   const Sweep& sweep_;
@@ -283,7 +273,8 @@ class RowSetGraph {
   std::vector<Node> nodes_;  // the root first
   std::vector<Edge> edges_;  // Those that are sorted stand by their nodes, the largest first.
   size_t n_sorted_ = 0;
-  double log_total_ = 0, root_visits_ = 0, leaves_ = 1, explained_ = 0;  // of the mean tree
+  double root_visits_ = 0;
+  Summary summary_;
 };
 
 }  // namespace bcart

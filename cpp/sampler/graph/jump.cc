@@ -12,8 +12,6 @@ bool Jump(Chain& chain, const RuleSpace& space, const Choices& choices, Counter 
   const Redrawing redrawing(space, choices, chain.tree, drawn.tree, randoms);
   const double before = chain.LogWeight();
   held.tree.Take(chain.tree);
-  struct Count { long n = 0, whole = 0, kept = 0; ~Count() { if (getenv("COUNT")) printf("jumps %ld whole %.4f kept %.1f\n", n, 1. * whole / n, 1. * kept / n); } }; static Count count;
-  ++count.n, count.whole += !redrawing.kept, count.kept += redrawing.kept;
   if (redrawing.is_whole && chain.Become(drawn.tree) &&
       !(std::log(randoms.Uniform()) < chain.LogWeight() - before + redrawing.LogHastings()))
     chain.Become(held.tree);

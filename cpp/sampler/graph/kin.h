@@ -49,8 +49,7 @@ class Kindred {
   // Sides are kin if those of one kin's like rules. `known` has the kin of a side that was met by another path.
   std::array<int32_t, 2> Sides(int32_t kin, RowSets& row_sets, uint32_t position, const Slot& rule, int n_smaller,
                                std::array<int32_t, 2> known) {
-    static const double kAlike = Knob("ALIKE", 0.12), kFew = Knob("FEW", 3);
-    int nearest = kNone, least = std::max(kFew, kAlike * n_smaller) + 1;
+    int nearest = kNone, least = std::max(kFewRows, kAlike * n_smaller) + 1;
     for (int32_t at = kin_[kin].first_zone; at != kNone; at = zones_[at].next)
       if (const Slot leader = zones_[at].leader.View(words_); leader.Column() == rule.Column())
         if (const int differing = row_sets.CountDiffering(position, leader); differing < least)
@@ -116,7 +115,9 @@ class Kindred {
   const Entry& NthEntry(int32_t kin, int index) const { return entries_[order_[kin_[kin].first + index]]; }
 
  private:
-  static constexpr double kLeafVisits = 0.01;
+  // Like rules differ in at most a few rows, or this share of the smaller side.
+  static constexpr double kFewRows = 3, kAlike = 0.12;
+  static constexpr double kLeafVisits = 0.01;  // which every kin is given
 
   struct Kin {
     int32_t first_zone = kNone, first = 0, end = 0;  // Its entries are those between, in `order_`.

@@ -5,22 +5,20 @@
 
 #include "../sweep/metropolis.h"
 
-#include <cstdio>
-#include <cstdlib>
 namespace bcart {
-inline double Knob(const char* k, double v) { auto s = getenv(k); return s ? atof(s) : v; }
 
 // The prior of the size and a shared variance are no products. Their tangents at one tree stand in.
 struct Tangent {
-  Tangent(const Sweep& sweep, double leaves, double explained) {
-    int size = std::max(1, int(leaves));
+  Tangent(const Sweep& sweep, double leaves, double explained) : size(leaves > 1 ? std::min<double>(leaves, kMostLeaves) : 1) {
     while (size > 1 && sweep.by_leaves[size + 1] == -INFINITY) --size;
     const auto fit = [&](double explained) { return sweep.likelihood.OfTree({0, 1, explained}); };
     price = sweep.by_leaves[size + 1] - sweep.by_leaves[size];
     slope = (fit(explained) - fit(explained - 1e-3)) / 1e-3;
+    base = sweep.by_leaves[size] - price * size + fit(explained) - slope * explained;
   }
 
-  double price, slope;  // for each leaf, and for what it explains
+  int size;
+  double base, price, slope;  // of the tree, for each leaf, and for what it explains
 };
 
 // Finite, so that a scan can pass through rules that leave a leaf too light.

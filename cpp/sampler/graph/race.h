@@ -1,36 +1,32 @@
 // A search for the heaviest families of large trees, from nothing.
 //
 // Given a split, its two sides are separate problems, so effort on them adds up where a chain's would multiply. At
-// each node, rival splits race. Each heat doubles the splits that are tried, and takes each rival one heat further,
-// or fewer the more it lags. That is successive halving, at every node of the tree.
+// each node, rival splits race. Each heat doubles the splits that are tried there, and takes each rival's sides one
+// heat further, or fewer the more it lags. That is successive halving, at every node of the tree.
 #pragma once
 
+#include <atomic>
+
+#include "lookalikes.h"
 #include "subtrees.h"
 
 namespace bcart {
+
+using Flag = std::atomic<int32_t>;
 
 template <bool kIsNormal>
 class Race {
  public:
   Race(const Sweep& sweep, const RowSets& row_sets, const PackedRows& table, const Tangent& tangent, Counter& randoms)
-      : sweep_(sweep), table_(table), nodes_(sweep, row_sets, table, tangent), randoms_(randoms), root_(nodes_.Root()) {
-    ranks_.resize(table.n_rows);
-    for (auto& own : ranks_) for (auto& rank : own) rank = randoms.Word();
-    nodes_.Borrow(root_, {});
-  }
+      : sweep_(sweep), table_(table), nodes_(sweep, row_sets, table, tangent), lookalikes_(table.n_rows, randoms),
+        randoms_(randoms), root_(nodes_.Root()) {}
 
-  // Until it has done so much work in all, or its memory is full.
-  void Run(int64_t work) {
-    most_work_ = work;
-    for (int heat = 1; heat <= kMostHeats && !IsSpent(); ++heat) Advance(root_, heat), heat_ = heat;
+  // Until it has done so much work, or its memory is full.
+  void Run(int64_t work, const Flag& is_cancelled) {
+    most_work_ = work, is_cancelled_ = &is_cancelled;
+    nodes_.Borrow(root_, {});
+    for (int heat = 1; heat <= kMostHeats && !IsSpent(); ++heat) Advance(root_, heat);
   }
-  void Adopt(const Draft& tree) { Adopt(root_, tree, {{0, tree.Splits()}, 1}); }
-  int64_t work() const { return nodes_.work(); }
-  double Value() { return nodes_[root_.node].value; }
-  int heat_ = 0;
-  void Print(int id, int dep) { auto& h = nodes_[id].best; if (h.IsLeaf() || !dep) { printf("%d", nodes_[id].n_leaves); return; }
-    printf("(x%d:%d ", nodes_.RuleOf(h).Column(), nodes_.RuleOf(h).test & 0xFFFF); Print(h.sides[0], dep - 1); printf(" "); Print(h.sides[1], dep - 1); printf(")"); }
-  size_t size() const { return nodes_.size(); }
 
   // Grows a leaf into a tree of rivals, each drawn by its value at a temperature. Returns whether it had room.
   bool Draw(const Draft& tree, double temperature) { return Draw(tree, root_.node, 1, temperature); }
@@ -39,153 +35,121 @@ class Race {
   using Place = typename Subtrees<kIsNormal>::Place;
 
   static constexpr int kMostHeats = 16, kMostNodes = 1 << 22;
+  static constexpr int kFirstTries = 8, kFullSize = 6;  // A subtree of fewer leaves gets fewer tries.
+  static constexpr int kFewLeaves = 3;                  // So few are found anew sooner than borrowed.
   static constexpr double kAlike = 0.1;  // Rules on a column are one rival if they differ in so much of a side.
+  static constexpr double kLeastNovelty = 0.03, kLeastLikeness = 0.6;
+  static constexpr double kHeatsLost = 8;  // by what a node inherits, for each unit of unlikeness
+  static constexpr double kMuchBetter = 2, kFarBehind = 4;
 
   struct Rival {
     Top top;
-    int heat;
+    int heat;  // that its sides have run
   };
   struct Rivals {
+    double refreshed;  // the node's value when they last borrowed from its best
     std::vector<Rival> all;
     int heat = 0, n_tried = 0;
-    int32_t node;
-    double refreshed;
-    std::vector<uint64_t> rows;
-    std::array<uint32_t, 8> bands;
   };
 
-  bool IsSpent() const { return nodes_.work() >= most_work_ || nodes_.size() >= kMostNodes; }
+  bool IsSpent() const { return nodes_.work() >= most_work_ || nodes_.size() >= kMostNodes || *is_cancelled_; }
   int Below(int size) { return UniformIndex(randoms_.Word(), size); }
+  static size_t CountLeading(const Rivals& rivals, int heat) {
+    return std::min<size_t>(rivals.all.size(), std::exp2(1 + heat / 2.));
+  }
 
   void Advance(const Place& place, int heat) {
     auto& node = nodes_[place.node];
     if (!nodes_.MaySplit(place) || (node.n_leaves == 1 && nodes_.StumpGain(place) < -nodes_.kHopeless)) return;
-    if (node.rivals < 0) node.rivals = rivals_.size(), Open(place);
+    if (node.rivals < 0) node.rivals = rivals_.size(), rivals_.push_back({node.value}), lookalikes_.Add(place.rows);
     Rivals& rivals = rivals_[node.rivals];
     if (rivals.heat >= heat) return;
-    Inherit(place, heat);
-    for (; rivals.heat < heat; ++rivals.heat) {
+    for (Inherit(place, heat); rivals.heat < heat && !IsSpent(); ++rivals.heat) {
       const int leaves = node.n_leaves;
-      static const double kCap = Knob("CAP", 8), kOps = Knob("OPS", 8), kFull = Knob("FULL", 6), kGrow = Knob("GROW", 2);
-      const int wanted = std::min(kCap * leaves * leaves, kOps * std::pow(kGrow, rivals.heat) * std::min<double>(leaves, kFull) / kFull);
+      const int wanted = std::min(kFirstTries * leaves * leaves, (kFirstTries << rivals.heat) * std::min(leaves, kFullSize) / kFullSize);
       Enter(place, node.best, 0);
       for (; rivals.n_tried < wanted && !IsSpent(); ++rivals.n_tried) Enter(place, NewRival(place), 0);
-      while (Rival* rival = IsSpent() ? nullptr : Due(place, rivals.heat + 1)) {
-        const auto [top, own] = *rival = {rival->top, rival->heat + 1};
-        for (const int side : {0, 1}) {
-          const Place below = nodes_.Side(place, top.rule, side);
-          static const int kB = Knob("BORROW", 3);
-          if (node.n_leaves > kB && node.best.sides[0] != top.sides[0]) nodes_.Borrow(below, node.best);
-          Advance(below, own);
-        }
-        Enter(place, nodes_.Polish(place, top.rule, nodes_.Below(top)), own), Enter(place, node.best, 0);
-      }
+      while (Rival* rival = IsSpent() ? nullptr : Due(place, rivals.heat + 1)) Promote(place, {rival->top, ++rival->heat});
       Refresh(place);
-      if (IsSpent()) return;
     }
-    for (const uint32_t band : rivals.bands)
-      if (int32_t& held = alike_[band]; held < 0 || rivals_[held].heat <= rivals.heat) held = node.rivals;
+    lookalikes_.Rank(node.rivals, rivals.heat);
+  }
+
+  void Promote(const Place& place, const Rival rival) {
+    const auto& node = nodes_[place.node];
+    for (const int side : {0, 1}) {
+      const Place below = nodes_.Side(place, rival.top.rule, side);
+      if (node.n_leaves > kFewLeaves && node.best.sides[0] != rival.top.sides[0]) nodes_.Borrow(below, node.best);
+      Advance(below, rival.heat);
+    }
+    Enter(place, nodes_.Polish(place, rival.top.rule, nodes_.Below(rival.top)), rival.heat);
+    Enter(place, node.best, 0);
+  }
+
+  // Most nodes differ in a few rows from one that has raced. They take its leaders, and skip most of its heats.
+  void Inherit(const Place& place, int heat) {
+    const auto& node = nodes_[place.node];
+    Rivals& rivals = rivals_[node.rivals];
+    const Rivals* donor = nullptr;
+    double lost = 0;
+    lookalikes_.EachLike(node.rivals, place.rows, [&](int32_t number, double likeness) {
+      const Rivals& other = rivals_[number];
+      const double own = kHeatsLost * (1 - likeness);
+      if (likeness > kLeastLikeness && other.heat > rivals.heat && (!donor || other.heat - own > donor->heat - lost))
+        donor = &other, lost = own;
+    });
+    if (!donor) return;
+    const auto kept = [&](int donors) { return std::min<int>(heat, donors - lost + 0.5); };
+    Enter(place, node.best, 0);
+    for (size_t at = 0; at < CountLeading(*donor, std::min(heat, donor->heat)); ++at) {
+      const Rival gift = donor->all[at];
+      Enter(place, nodes_.Polish(place, gift.top.rule, nodes_.Below(gift.top)), kept(gift.heat));
+    }
+    if (const int reached = kept(donor->heat); reached > rivals.heat)
+      rivals.heat = reached - 1, rivals.n_tried = std::max(rivals.n_tried, donor->n_tried >> (donor->heat - reached));
   }
 
   // A much better subtree may suit the other rivals too.
   void Refresh(const Place& place) {
-    static const double kRise = Knob("RISE", 2), kMany = Knob("MANY", 2);
     const auto& node = nodes_[place.node];
     Rivals& rivals = rivals_[node.rivals];
-    while (node.n_leaves > 3 && node.value > rivals.refreshed + kRise) {
-      rivals.refreshed = node.value;
-      const size_t count = std::min<size_t>(Ranked(place).size(), kMany * std::exp2(0.5 * rivals.heat));
-      for (size_t at = 1; at < count; ++at) Enter(place, nodes_.Polish(place, rivals.all[at].top.rule, {node.best, node.best}), 0);
+    while (node.n_leaves > kFewLeaves && node.value > rivals.refreshed + kMuchBetter) {
+      rivals.refreshed = node.value, Ranked(place);
+      for (size_t at = 1, count = CountLeading(rivals, rivals.heat); at < count; ++at)
+        Enter(place, nodes_.Polish(place, rivals.all[at].top.rule, {node.best, node.best}), 0);
     }
   }
 
-  void Adopt(const Place& place, const Draft& tree, const Subtree& subtree) {
-    if (subtree.first == subtree.last) return nodes_.Borrow(place, {});
-    const Split split = tree.TopOf(subtree);
-    const Slot slot = tree.RuleAt(split.slot);
-    HeldRule held{*slot.test};
-    for (int word = 0; word < slot.words; ++word) held.levels |= uint64_t{slot.subset[word]} << 32 * word;
-    if (held.levels) held.test &= ~Choice::kSide;
-    const int32_t rule = nodes_.Number(held);
-    for (const int side : {0, 1}) Adopt(nodes_.Side(place, rule, side), tree, split.Side(side));
-    const Top top = nodes_.Polish(place, rule, {});
-    if (nodes_[place.node].rivals >= 0) Enter(place, top, 0);
-  }
-
-  void Open(const Place& place) {
-    static const int kRows = Knob("BAND", 4);
-    Rivals rivals{{}, 0, 0, place.node, nodes_[place.node].value, {place.rows.words, place.rows.words + place.rows.n_words}};
-    std::array<int16_t, 32> least;
-    least.fill(INT16_MAX);
-    place.rows.Each([&](int row) { for (int at = 0; at < 32; ++at) least[at] = std::min(least[at], ranks_[row][at]); });
-    for (int band = 0; band < 8; ++band) {
-      uint64_t key = band;
-      for (int at = 0; at < kRows; ++at) key = Fold(key, least[(4 * band + at) % 32]);
-      rivals.bands[band] = key % alike_.size();
-    }
-    rivals_.push_back(std::move(rivals));
-  }
-
-  void Inherit(const Place& place, int heat) {
-    static const double kLoss = Knob("LOSS", 8), kGifts = Knob("GIFTS", 2), kLeast = Knob("J", 0.6), kTried = Knob("TRIED", 1), kBase = Knob("BASE", 0);
-    auto& node = nodes_[place.node];
-    Rivals& rivals = rivals_[node.rivals];
-    const Rivals* donor = nullptr;
-    double most = -100, loss = 0;
-    for (const uint32_t band : rivals.bands) {
-      if (alike_[band] < 0 || alike_[band] == node.rivals) continue;
-      const Rivals& other = rivals_[alike_[band]];
-      const double shared = place.rows.CountCommon(other.rows.data());
-      const double likeness = shared / (node.n_rows + nodes_[other.node].n_rows - shared), own = kBase + kLoss * (1 - likeness);
-      if (likeness > kLeast && other.heat > rivals.heat && other.heat - own > most) most = other.heat - own, loss = own, donor = &other;
-    }
-    if (!donor) return;
-    const int reached = std::min<int>(heat, most + 0.5);
-    const size_t n_gifts = std::min<size_t>(donor->all.size(), kGifts * std::exp2(0.5 * std::min(heat, donor->heat)));
-    Enter(place, node.best, 0);
-    for (size_t at = 0; at < n_gifts; ++at) {
-      const Rival gift = donor->all[at];
-      Enter(place, nodes_.Polish(place, gift.top.rule, nodes_.Below(gift.top)), std::min<int>(heat, gift.heat - loss + 0.5));
-    }
-    if (reached > rivals.heat) rivals.n_tried = std::max<int>(rivals.n_tried, kTried * donor->n_tried * std::exp2(reached - donor->heat)), rivals.heat = reached - 1;
-  }
-
-  // The rivals of a node, the best first.
+  // The rivals of a node, the best first. The node is credited with them.
   std::vector<Rival>& Ranked(const Place& place) {
-    std::vector<Rival>& all = rivals_[nodes_[place.node].rivals].all;
+    const auto& node = nodes_[place.node];
+    std::vector<Rival>& all = rivals_[node.rivals].all;
     // They are nearly in order already.
     for (size_t next = 1; next < all.size(); ++next)
       for (size_t at = next; at && nodes_.ValueOf(all[at].top) > nodes_.ValueOf(all[at - 1].top); --at)
         std::swap(all[at], all[at - 1]);
-    if (all.empty()) return all;
-    nodes_.Offer(place.node, all[0].top);
-    const auto& node = nodes_[place.node];
+    if (!all.empty()) nodes_.Offer(place.node, all[0].top);
     double total = node.best.IsLeaf();
-    for (const Rival& rival : all) {
-      const double lag = node.value - node.best.others - nodes_.ValueOf(rival.top);
-      if (lag > 4) break;
-      total += std::exp(-lag);
-    }
+    for (size_t at = 0; at < all.size() && nodes_.ValueOf(all[at].top) > node.OfBest() - kFarBehind; ++at)
+      total += std::exp(nodes_.ValueOf(all[at].top) - node.OfBest());
     if (total > 1) nodes_.Credit(place.node, std::log(total));
     return all;
   }
 
-  // Of those that have earned another heat, one that has had fewest. A split that only takes off a few rows
-  // leaves a problem as hard as the node's own, so fewer of those go on.
+  // Of the rivals that have earned another heat, one that has run fewest. A rival forgoes heats for its lag, or else
+  // for its rank. Many only reorder the splits of a better one, so ranks count the rows in new leaves.
   Rival* Due(const Place& place, int heat) {
-    static const double kTau = Knob("TAU", 1), kRank = Knob("RK", 0.5), kBal = Knob("BAL", 0), kSame = Knob("SAME", 1), kFloor = Knob("FLOOR", 0.03);
     const auto& node = nodes_[place.node];
     Rival* due = nullptr;
     double rank = 0;
     ++mark_, marks_.resize(nodes_.size());
     for (Rival& rival : Ranked(place)) {
-      const double lag = (node.value - node.best.others - nodes_.ValueOf(rival.top)) / std::sqrt(node.n_leaves) / kTau;
-      if (lag > heat - 0.5 || (rank > 1 && kRank * std::log2(rank) > heat - 0.5)) break;
-      const double novelty = std::max(kFloor, 1. * UnmarkedRows(rival.top) / node.n_rows);
+      const double lag = (node.OfBest() - nodes_.ValueOf(rival.top)) / std::sqrt(node.n_leaves);
+      if (lag > heat - 0.5 || rank > 1u << (2 * heat - 1)) break;
+      const double novelty = std::max(kLeastNovelty, 1. * UnmarkedRows(rival.top) / node.n_rows);
+      const double spare = heat - rival.heat - 0.5;
       rank += novelty;
-      if (lag > heat - rival.heat - 0.5 || (due && due->heat <= rival.heat)) continue;
-      const double share = 1. * std::max(nodes_[rival.top.sides[0]].n_rows, nodes_[rival.top.sides[1]].n_rows) / node.n_rows;
-      if ((kRank + kBal * share * share * share * share) * std::log2(rank) - kSame * std::log2(novelty) <= heat - rival.heat - 0.5) due = &rival;
+      if (lag <= spare && (!due || rival.heat < due->heat) && std::log2(std::sqrt(rank) / novelty) <= spare) due = &rival;
     }
     return due;
   }
@@ -233,8 +197,7 @@ class Race {
     const int leaves = nodes_.LeavesOf(from), any_column = sweep_.space.column_of_share[Below(*sweep_.space.n_shares)];
     const double chance = randoms_.Uniform();
     std::array<Top, 2> below{};
-    static const double kPush = Knob("PUSH", 0.8);
-    if (leaves > 2 && randoms_.Uniform() < kPush) below = {from, from};
+    if (leaves > 2 && Below(5)) below = {from, from};
     int32_t rule;
     if (leaves > 2 && chance < 0.3) rule = Under(from).rule;
     else if (leaves > 2 && chance < 0.4)
@@ -270,7 +233,7 @@ class Race {
     Top top = node.best;
     if (node.rivals >= 0) {
       const auto noise = [&] { return -temperature * std::log(-std::log(randoms_.Uniform())); };
-      double most = top.IsLeaf() ? node.value - top.others + noise() : -INFINITY;
+      double most = top.IsLeaf() ? node.OfBest() + noise() : -INFINITY;
       for (const Rival& rival : rivals_[node.rivals].all)
         if (const double value = nodes_.ValueOf(rival.top); value > most - 8 * temperature)
           if (const double drawn = value + noise(); drawn > most) most = drawn, top = rival.top;
@@ -294,14 +257,14 @@ class Race {
   const Sweep& sweep_;
   const PackedRows& table_;
   Subtrees<kIsNormal> nodes_;
+  Lookalikes lookalikes_;  // in the order of `rivals_`
   Counter& randoms_;
   const Place root_;
   Pages<Rivals> rivals_;
-  std::vector<std::array<int16_t, 32>> ranks_;
-  std::vector<int32_t> alike_ = std::vector<int32_t>(1 << 18, -1);
   std::vector<uint32_t> marks_;
   uint32_t mark_ = 0;
   int64_t most_work_ = 0;
+  const Flag* is_cancelled_ = nullptr;
 };
 
 }  // namespace bcart

@@ -47,6 +47,7 @@ class RowSets {
       : space_(sweep.space), table_(table), n_columns_(sweep.n_columns), words_((table.n_rows + 63) / 64),
         depth_matters_(sweep.by_split_depth[0] != sweep.by_split_depth[Redrawing::kMostDepth - 1]),
         rows_(kPlaces, Bits(words_)) {
+    for (Bits& rows : rows_) std::fill_n(rows.words, words_, 0);
     for (int column = 0; column < n_columns_; ++column) {
       const int n_bins = space_.n_bins[column];
       firsts_.push_back(by_bin_.size());
@@ -56,7 +57,6 @@ class RowSets {
         own[std::min(Code(column, row), n_bins) * words_ + row / 64] |= uint64_t{1} << row % 64;
       for (int at = words_; at < n_bins * words_ && !space_.categorical[column]; ++at) own[at] |= own[at - words_];
     }
-    std::fill_n(RowsOf(1).words, words_, 0);
     for (int row = 0; row < table.n_rows; ++row) RowsOf(1).words[row / 64] |= uint64_t{1} << row % 64;
     keys_[Place(1)] = Hash(All(), 0);
   }

@@ -49,6 +49,8 @@ class Subtrees {
     int32_t stump;  // its rule, `Top::kLeaf` if there is none, or `kUnscanned`
     int16_t n_rows, n_leaves;
     int32_t rivals;  // their place in a race's list, or -1
+
+    double OfBest() const { return value - best.others; }
   };
   // A node with its rows, which are not kept.
   struct Place {
@@ -96,16 +98,16 @@ class Subtrees {
   // Takes a top whose sides are this node's, if it is the best yet.
   void Offer(int32_t number, const Top& top) {
     Node& node = nodes_[number];
-    const double value = ValueOf(top), rise = value - (node.value - node.best.others);
+    const double value = ValueOf(top), rise = value - node.OfBest();
     if (rise < kRounding) return;
-    const bool is_same = top.rule == node.best.rule;
-    const float others = is_same ? node.best.others : rise > 8 ? 0 : std::log1p(std::expm1(node.best.others) * std::exp(-rise));
+    float others = node.best.others;
+    if (others && top.rule != node.best.rule) others = std::log1p(std::expm1(others) * std::exp(-rise));
     node.best = top, node.best.others = others, node.value = value + others, node.n_leaves = LeavesOf(top);
   }
+  // For the weight of a node's other splits. Large trees have much of theirs in such near ties.
   void Credit(int32_t number, float others) {
-    static const double kOn = Knob("SUM", 1);
     Node& node = nodes_[number];
-    if (kOn && others > node.best.others) node.value += others - node.best.others, node.best.others = others;
+    if (others > node.best.others) node.value += others - node.best.others, node.best.others = others;
   }
 
   // Tries another node's subtree on these rows, without the splits that would not divide them.
@@ -120,14 +122,14 @@ class Subtrees {
     if (LeavesOf(top) > 2 && (top.sides[0] != node.best.sides[0] || top.sides[1] != node.best.sides[1])) {
       const uint64_t key = KeyOf(place, top);
       if (std::exchange(tried_[key % kRemembered], key) != key) {
-        static const double kInherited = Knob("INH", 1);
         const Top found = Polish(place, top.rule, Below(top));
-        if (found.rule == node.best.rule && node.rivals < 0) Credit(place.node, kInherited * top.others);
+        if (found.rule == node.best.rule && node.rivals < 0) Credit(place.node, top.others);
       }
     }
     if (node.stump != kUnscanned || node.n_leaves > 2) return;
     if (StumpGain(place) > -kHope) Polish(place, node.stump, {});
-    if (node.n_leaves <= 2 && std::abs(node.stump_gain) < 5) Credit(place.node, std::log1p(std::exp(-std::abs(node.stump_gain))));
+    if (const float gap = std::abs(node.stump_gain); node.n_leaves <= 2 && gap < scanner_.kNegligible)
+      Credit(place.node, std::log1p(std::exp(-gap)));
   }
 
   std::array<Top, 2> Below(const Top& top) const { return {nodes_[top.sides[0]].best, nodes_[top.sides[1]].best}; }
@@ -238,7 +240,7 @@ class Subtrees {
     top.log_prior = fit.rules + sweep_.by_split_depth[place.depth];
     fitted_[key % kRemembered] = {key, top.rule, top.log_prior};
     for (const int side : {0, 1})
-      if (alone[side] > std::max(node.value - node.best.others, ValueOf(top)) - kHope) Borrow(place, nodes_[top.sides[side]].best);
+      if (alone[side] > std::max(node.OfBest(), ValueOf(top)) - kHope) Borrow(place, nodes_[top.sides[side]].best);
     return Number(fit.rule);
   }
 
