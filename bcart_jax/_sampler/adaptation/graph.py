@@ -30,12 +30,12 @@ _LEAST_COOLED = 0.3  # The trees of hotter chains have little in common with the
 _WALKING, _RACING, _COLD = 0.4, 0.2, 0.75
 _MOST_WALKING = 1 << 23  # steps before a segment, which bounds the wait and the memory
 # A full race takes this many steps for each row and squared leaf, and its walks a share of those.
-_FULL_RACE, _MOST_RACING, _WALKING_AFTER = 20, 1 << 26, 0.2
-_CHEAP = 1 / 16  # of the default budget
+_FULL_RACE, _MOST_RACING, _WALKING_AFTER = 16, 1 << 26, 0.2
 _STEPS_BETWEEN_JUMPS, _JUMPS_ALONE = 64, 3  # the second in each sweep, where there is no ladder
 # Trees take their shape on these rungs, so steps there are what makes round trips.
 _WARM_BETAS, _WARM_STEPS = (0.2, 0.75), 2 * SWEEP
-_AMPLE_ROUND_TRIPS = 8  # for each restart, in the last three quarters of the run
+_AMPLE_ROUND_TRIPS = 4  # for each restart, in the last three quarters of the run
+_COLD_WITH_TRIPS = 3.0  # The ladder has then done its part, and precision comes from jumps.
 _OF_GRAPH = (
     ("graph_positions", "uint32", "split"),
     ("graph_tests", "uint32", "split"),
@@ -66,7 +66,7 @@ class GraphAdaptation(Adaptation):
         return group
 
     def is_due(self, group: Group) -> bool:
-        """On large trees, ladders that seldom get about first have the whole default budget.
+        """On large trees, ladders that seldom get about first have half of the default budget.
 
         Their chains hold many families, and so predict better than a graph that has yet to
         converge. A cap that the trees press on is no price for each leaf, as a graph assumes.
@@ -87,12 +87,10 @@ class GraphAdaptation(Adaptation):
         )
 
     def races_in_full(self, group: Group) -> bool:
-        """Small trees seldom need it, and large ones wait unless the budget has room for several."""
-        start, full = segment_end(group.step) - segment_length(group.step), self._full_race(group)
-        is_cheap = _leaves(group) > _FEW_LEAVES and full <= _CHEAP * plan.default_budget(self.problem)
+        start = segment_end(group.step) - segment_length(group.step)
         return group.n_rungs == 1 or (
-            plan.has_proved_hard(self.problem, start, group.n_rungs, _CHEAP if is_cheap else 1)
-            and full <= _MOST_RACING
+            plan.has_proved_hard(self.problem, start, group.n_rungs, 1 / 2)
+            and self._full_race(group) <= _MOST_RACING
         )
 
     def explored(self, group: Group) -> Group:
@@ -138,7 +136,8 @@ class GraphAdaptation(Adaptation):
         return min(_MOST_WALKING, int(_WALKING * ladders)), min(full, int(_RACING * ladders))
 
     def _full_race(self, group: Group) -> int:
-        return int(_FULL_RACE * self.problem.data.n_rows * max(_leaves(group), _FEW_LEAVES) ** 2)
+        leaves = group.learned.get("graph_leaves", group.trees.n_leaves[:, 0].mean())
+        return int(_FULL_RACE * self.problem.data.n_rows * max(float(leaves), _FEW_LEAVES) ** 2)
 
     def _graph(self, group: Group) -> Graph:
         if not has_graph(group):
@@ -170,13 +169,10 @@ class GraphAdaptation(Adaptation):
         return RuleAdaptation(self.problem)
 
 
-def _leaves(group: Group) -> float:
-    return float(group.learned.get("graph_leaves", group.trees.n_leaves[:, 0].mean()))
-
-
 def _pace(group: Group) -> Pace:
-    jumps = max(1, round(_COLD * SWEEP * group.n_rungs / _STEPS_BETWEEN_JUMPS))
     lacks_trips = sum(sample.round_trips.mean() for sample in group.past) < _AMPLE_ROUND_TRIPS
+    cold = _COLD if lacks_trips else _COLD_WITH_TRIPS
+    jumps = max(1, round(cold * SWEEP * group.n_rungs / _STEPS_BETWEEN_JUMPS))
     counts = _JUMPS_ALONE if group.n_rungs == 1 else jumps, _STEPS_BETWEEN_JUMPS
     return Pace._make([*np.int32([*counts, _WARM_STEPS * lacks_trips]), np.array(_WARM_BETAS)])
 

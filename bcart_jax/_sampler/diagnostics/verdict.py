@@ -22,7 +22,7 @@ _COLUMN_USE = "use of columns"
 _MOST_COLUMN_R_HAT = 1.05  # the worst of many columns, so it has more room
 FEWEST_EFFECTIVE_DRAWS = 100  # as four groups show them, which can be a quarter of the truth
 _FEWEST_ROUND_TRIPS = 2  # for each restart, on average within each group
-_FEWEST_ARRIVALS = 2  # of races, in each group that has given up its ladders for them
+_FEWEST_ARRIVALS = 2  # of races, on average over the groups that have no ladders left
 _STUCK = 0.5  # one restart's distance from the rest, in total variation
 _FEWEST_DRAWS = 8
 _RARE = 0.02  # R-hat says little of an event rarer than this
@@ -175,11 +175,12 @@ def _stale_starts(run: Run, kept: Sample) -> list[str]:
                 f"Chains seldom got a fresh start: one group made {made:,} round trips, and it "
                 f"needs {needed:,}."
             ]
-        if (arrived := arrivals(group)) is not None and arrived < _FEWEST_ARRIVALS:
-            return [
-                f"Searches from a fresh start seldom reached the trees: in one group {arrived} "
-                f"did, and it needs {_FEWEST_ARRIVALS}."
-            ]
+    arrived = [count for count in map(arrivals, run.groups) if count is not None]
+    if sum(arrived) < (needed := _FEWEST_ARRIVALS * len(arrived)):
+        return [
+            f"Of the searches from a fresh start, {sum(arrived)} reached these trees, and "
+            f"{needed} must."
+        ]
     return []
 
 

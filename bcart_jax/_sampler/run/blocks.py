@@ -33,13 +33,17 @@ class Done(NamedTuple):
 
 
 def into_blocks(job: Job, size: int, padding: int) -> list[Job]:
-    """The last is filled up with copies of the first ladders."""
+    """The last is filled up with copies of the first ladders, which are not quite cold.
+
+    A cold chain may take far more steps than the others.
+    """
     ladders, n_chains = job.ladders, job.ladders.betas.size
     if ladders.trees.padding != padding:
         ladders = ladders._replace(trees=with_padding(ladders.trees, padding))
     chains = jax.tree.map(lambda array: array.reshape(n_chains, *array.shape[2:]), ladders)
     if n_chains % size:
         chains = take(chains, np.arange(n_chains + -n_chains % size) % n_chains)
+        chains.betas[n_chains:] *= 0.999
     starts = range(0, n_chains, size)
     return [Job(job.kernels, take(chains, np.s_[start : start + size])) for start in starts]
 

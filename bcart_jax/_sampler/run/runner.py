@@ -63,11 +63,14 @@ class Runner:
         extra = sum(each.extra_steps(group) for each in self.adaptations for group in run.groups)
         return run.n_chains + round(extra)
 
+    def steps_to_adapt(self, run: Run) -> int:
+        return sum(each.steps_to_adapt(own) for each in self.adaptations for own in run.groups)
+
     def seconds_to_adapt(self, run: Run) -> float:
         """At most, before the next chunk. A segment may be twice as long as the last."""
         if not ends_segment(run.step):
             return 0.0
-        steps = sum(each.steps_to_adapt(own) for each in self.adaptations for own in run.groups)
+        steps = self.steps_to_adapt(run)
         by_steps = _SLOWER_ADAPTING * steps * run.sampling_seconds / max(run.all_steps, 1)
         return by_steps or 2 * self._adapting_seconds
 

@@ -40,6 +40,7 @@ class Race {
   static constexpr double kAlike = 0.1;  // Rules on a column are one rival if they differ in so much of a side.
   static constexpr double kLeastNovelty = 0.03, kLeastLikeness = 0.6;
   static constexpr double kHeatsLost = 8;  // by what a node inherits, for each unit of unlikeness
+  static constexpr double kLagOfAHeat = 0.6;  // in log weight, times the root of the leaves
   static constexpr double kMuchBetter = 2, kFarBehind = 4;
 
   struct Rival {
@@ -115,7 +116,7 @@ class Race {
     Rivals& rivals = rivals_[node.rivals];
     while (node.n_leaves > kFewLeaves && node.value > rivals.refreshed + kMuchBetter) {
       rivals.refreshed = node.value, Ranked(place);
-      for (size_t at = 1, count = CountLeading(rivals, rivals.heat); at < count; ++at)
+      for (size_t at = 1; at < CountLeading(rivals, rivals.heat); ++at)
         Enter(place, nodes_.Polish(place, rivals.all[at].top.rule, {node.best, node.best}), 0);
     }
   }
@@ -144,7 +145,7 @@ class Race {
     double rank = 0;
     ++mark_, marks_.resize(nodes_.size());
     for (Rival& rival : Ranked(place)) {
-      const double lag = (node.OfBest() - nodes_.ValueOf(rival.top)) / std::sqrt(node.n_leaves);
+      const double lag = (node.OfBest() - nodes_.ValueOf(rival.top)) / kLagOfAHeat / std::sqrt(node.n_leaves);
       if (lag > heat - 0.5 || rank > 1u << (2 * heat - 1)) break;
       const double novelty = std::max(kLeastNovelty, 1. * UnmarkedRows(rival.top) / node.n_rows);
       const double spare = heat - rival.heat - 0.5;
@@ -163,16 +164,19 @@ class Race {
     return count;
   }
 
+  // It takes the place of any rivals that it is like, and has the best of their tops and their heats.
   void Enter(const Place& place, const Top& top, int heat) {
     if (top.IsLeaf()) return;
     std::vector<Rival>& all = rivals_[nodes_[place.node].rivals].all;
-    for (Rival& rival : all) {
-      if (!AreAlike(place, rival.top, top)) continue;
-      if (nodes_.ValueOf(top) > nodes_.ValueOf(rival.top) + kRounding) rival.top = top;
-      rival.heat = std::max(rival.heat, heat);
-      return;
-    }
-    all.push_back({top, heat});
+    const auto is_alike = [&](const Rival& rival) { return AreAlike(place, rival.top, top); };
+    const auto first = std::find_if(all.begin(), all.end(), is_alike);
+    if (first == all.end()) return all.push_back({top, heat});
+    const auto absorbs = [&](const Rival& rival) {
+      if (!is_alike(rival)) return false;
+      if (nodes_.ValueOf(rival.top) > nodes_.ValueOf(first->top) + kRounding) first->top = rival.top;
+      return first->heat = std::max(first->heat, rival.heat), true;
+    };
+    absorbs({top, heat}), all.erase(std::remove_if(first + 1, all.end(), absorbs), all.end());
   }
 
   bool AreAlike(const Place& place, const Top& one, const Top& other) {

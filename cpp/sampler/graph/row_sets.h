@@ -16,9 +16,13 @@ struct Bits {
 
   explicit Bits(int words = 0) : n_words(words) {}
 
+  void TakeSide(const Bits& rows, const uint64_t* left, int side) {
+    n_words = rows.n_words;
+    for (int word = 0, end = n_words; word < end; ++word) words[word] = rows.words[word] & (left[word] ^ -uint64_t(side));
+  }
   Bits Side(const uint64_t* left, int side) const {
-    Bits found(n_words);
-    for (int word = 0; word < n_words; ++word) found.words[word] = words[word] & (left[word] ^ -uint64_t(side));
+    Bits found;
+    found.TakeSide(*this, left, side);
     return found;
   }
   int CountCommon(const uint64_t* others) const {

@@ -131,7 +131,7 @@ class Scanner {
     int best = 0;
     for (int index = 0; index < n_values; ++index) {
       if (values_[index] < peak - kNegligible) continue;
-      const int gap = index % n_gaps;
+      const int gap = index < n_gaps ? index : index - n_gaps;
       total += (bins_[gap + 1] - bins_[gap]) * std::exp(float(values_[index] - peak));
       best = values_[index] == peak ? index : best;
     }

@@ -82,8 +82,10 @@ class Subtrees {
     return Enter(root), root;
   }
   Place Side(const Place& place, int32_t rule, int side) {
-    Place found{0, place.depth + 1, place.rows.Side(LeftOf(rule), side)};
-    return Enter(found), found;
+    Place found;
+    found.depth = place.depth + 1, found.rows.TakeSide(place.rows, LeftOf(rule), side);
+    Enter(found);
+    return found;
   }
 
   int32_t Number(HeldRule rule) {
