@@ -11,8 +11,7 @@ import numpy as np
 
 from bcart_jax._sampler.adaptation.ladder import on_ladder
 from bcart_jax._sampler.groups.group import Group
-from bcart_jax._sampler.kernels.graph_move import Exploration
-from bcart_jax._tree.arrays import take
+from bcart_jax._tree.arrays import Tree, take
 
 LEARNS = (("raced_totals", "float64", "race"), ("ladder_total", "float64", ""))
 NO_RACES = {"raced_totals": np.zeros(0), "ladder_total": np.array(np.inf)}
@@ -20,23 +19,26 @@ NO_RACES = {"raced_totals": np.zeros(0), "ladder_total": np.array(np.inf)}
 _BLIND, _NEW_FAMILY, _ARRIVED = 3.0, 1.0, 4.5
 
 
-def after_race(group: Group, found: Exploration, earlier_total: float) -> Group:
-    """The ladders go once the graph far outweighs all that they had seen before the first race."""
-    learned = {"raced_totals": np.append(group.learned["raced_totals"], found.raced_log_total)}
+def after(group: Group, totals: list[float], earlier_total: float, from_graph: Tree) -> Group:
+    """With what some races found, and the graph's weight before them.
+
+    The ladders go once the graph far outweighs all that they had seen before the first race.
+    """
+    learned = {"raced_totals": np.append(group.learned["raced_totals"], totals)}
     if not len(group.learned["raced_totals"]):
         learned["ladder_total"] = np.array(group.segments[-1].log_stones_by_rung.sum())
     group = replace(group, learned={**group.learned, **learned})
-    to_beat = group.learned["ladder_total"] + _BLIND if group.n_rungs > 1 else earlier_total + _NEW_FAMILY
-    if not found.graph.log_total > to_beat:
+    has_ladders = group.n_rungs > 1
+    bar = group.learned["ladder_total"] + _BLIND if has_ladders else earlier_total + _NEW_FAMILY
+    if not group.learned["graph_log_total"] > bar:
         return group
     # A chain can take very long to leave a light family, so all start anew, and their draws go.
-    single = on_ladder(group, np.ones(1))
-    trees = take(found.trees, np.arange(group.restarts)[:, None])
-    return replace(single, trees=trees, settled=False, segments=())
+    trees = take(from_graph, np.arange(group.restarts)[:, None])
+    return replace(on_ladder(group, np.ones(1)), trees=trees, settled=False, segments=())
 
 
-def arrivals(group: Group) -> int | None:
-    """Its races that found most of the graph's weight. None unless they stand for its ladders."""
+def arrivals(group: Group) -> np.ndarray | None:
+    """Whether each race found the graph's heavy trees. None unless races stand for the ladders."""
     if group.n_rungs > 1 or "raced_totals" not in group.learned:
         return None
-    return int((group.learned["raced_totals"] > group.learned["graph_log_total"] - _ARRIVED).sum())
+    return group.learned["raced_totals"] > group.learned["graph_log_total"] - _ARRIVED

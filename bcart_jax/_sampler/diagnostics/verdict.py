@@ -22,7 +22,8 @@ _COLUMN_USE = "use of columns"
 _MOST_COLUMN_R_HAT = 1.05  # the worst of many columns, so it has more room
 FEWEST_EFFECTIVE_DRAWS = 100  # as four groups show them, which can be a quarter of the truth
 _FEWEST_ROUND_TRIPS = 2  # for each restart, on average within each group
-_FEWEST_ARRIVALS = 2  # of races, on average over the groups that have no ladders left
+# Of a group whose races stand for its ladders. Arrivals count on average over such groups.
+_FEWEST_RACES, _FEWEST_ARRIVALS = 6, 2
 _STUCK = 0.5  # one restart's distance from the rest, in total variation
 _FEWEST_DRAWS = 8
 _RARE = 0.02  # R-hat says little of an event rarer than this
@@ -175,12 +176,11 @@ def _stale_starts(run: Run, kept: Sample) -> list[str]:
                 f"Chains seldom got a fresh start: one group made {made:,} round trips, and it "
                 f"needs {needed:,}."
             ]
-    arrived = [count for count in map(arrivals, run.groups) if count is not None]
-    if sum(arrived) < (needed := _FEWEST_ARRIVALS * len(arrived)):
-        return [
-            f"Of the searches from a fresh start, {sum(arrived)} reached these trees, and "
-            f"{needed} must."
-        ]
+    races = [own for own in map(arrivals, run.groups) if own is not None]
+    if (fewest := min(map(len, races), default=_FEWEST_RACES)) < _FEWEST_RACES:
+        return [f"One group has made {fewest} searches from nothing, and it needs {_FEWEST_RACES}."]
+    if (arrived := sum(own.sum() for own in races)) < (needed := _FEWEST_ARRIVALS * len(races)):
+        return [f"Only {arrived} searches from nothing reached these trees, and {needed} must."]
     return []
 
 

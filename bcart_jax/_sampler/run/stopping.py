@@ -115,7 +115,7 @@ def _reason_to_stop(
 def _would_overrun(runner: Runner, run: Run, budget: int) -> bool:
     """Runs stop between segments: at the end that is nearest to the budget.
 
-    Races are of no use unless it has room for two in each group.
+    Races are of no use unless it has room for them twice.
     """
     next_segment = (segment_end(run.step) - run.step) * runner.steps_of_all(run)
     return run.all_steps + max(next_segment / 2, 2 * runner.steps_to_adapt(run)) >= budget

@@ -9,15 +9,15 @@ namespace bcart {
 namespace {
 
 // Shares of the steps: to cool the trees of warm chains, and to walk from those of the race.
-constexpr double kCoolingShare = 0.1, kRacedShare = 0.35;
+constexpr double kCoolingShare = 0.1, kRacedShare = 0.45;
 // The other walks start from the graph's trees, or else from the group's. Each pass sums the graph anew.
 constexpr double kFromTheGroup = 0.25;
-constexpr int kPasses = 4;
+constexpr int kPasses = 2;
 constexpr int kRacedWalk = 8, kWalk = 32;  // in looks, which come after two steps for each leaf
 constexpr double kRacedTemperature = 2;    // A race's values are a few units off, so it gives its losers too.
 constexpr double kLeastLookedAt = 0.5;     // Hotter trees would only crowd the graph.
 // Visits tell kin what the posterior does. Those of other trees count for less, and so do old ones.
-constexpr float kWarmVisit = 0.1, kRacedVisit = 0.25, kOldVisit = 0.8;
+constexpr float kWarmVisit = 0.1, kRacedVisit = 0.25, kOldVisit = 0.9;
 constexpr int kWorkInAStep = 60;  // A race's work of this much takes about as long.
 
 // What both calls take first: a sweep's operands, of one chain, then a graph and its summary.
