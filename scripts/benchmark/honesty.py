@@ -1,8 +1,8 @@
 """Runs of many lengths against exact answers: does the stated bound hold when one says converged?
 
-`tempered` starts the independence move early, and `graph` is that sampler with the graph move
-instead. A seed's first converged length is counted apart too, since that is where a run left to
-itself would stop.
+`tempered` starts the independence move early. `graph` is that sampler with the graph move instead,
+and `races` has no ladders either. A seed's first converged length is counted apart too, since that
+is where a run left to itself would stop.
 """
 
 from collections.abc import Callable
@@ -20,16 +20,18 @@ from bcart_jax._sampler.posterior import assessment, fit_posterior
 from bcart_jax._sampler.run import Settings
 from bcart_jax._sampler.run.runner import Runner
 from scripts.benchmark import cases
-from scripts.benchmark.stepping import each_group, with_graphs
+from scripts.benchmark.stepping import each_group, with_graphs, with_races
 
-NAMES = ["tempered", "graph", "restarts"]
+NAMES = ["tempered", "graph", "races", "restarts"]
 _SIMULATED = ["exclusive_or", "two_stories", "checkerboard", "parity", "staircase"]
-_RESTARTS = {"tempered": 16, "graph": 16, "restarts": 64}
+_RESTARTS = {"tempered": 16, "graph": 16, "races": 16, "restarts": 64}
 _LENGTHS = {
     "tempered": (2048, 4096, 8192, 12_288, 16_384, 24_576, 32_768),
     "graph": (2048, 3072, 4096, 6144, 8192, 12_288, 16_384),
+    "races": (1280, 1536, 1792, 2048, 2560, 3072, 4096),
     "restarts": (32_768, 65_536, 98_304, 131_072, 163_840, 196_608, 262_144),
 }
+_STARTS = {"graph": with_graphs, "races": with_races}
 _WHOLE_TREES_FROM = 1024
 _FAR = 0.05
 
@@ -81,10 +83,14 @@ def _once(estimate: Callable[..., Any]) -> Callable[..., Any]:
 
 def _looks(problem: Problem, answer: Any, sampler: str, seed: int) -> pd.DataFrame:
     """A longer run extends a shorter one, so one seed's run serves every length."""
-    settings = Settings(sampler.replace("graph", "tempered"), _RESTARTS[sampler], seed=seed)
+    settings = Settings(
+        "tempered" if sampler in _STARTS else sampler, _RESTARTS[sampler], seed=seed
+    )
     runner, looks = Runner(problem, settings), []
     run = runner.advance_to(runner.start(), _WHOLE_TREES_FROM)
-    run = with_graphs(runner, run) if sampler == "graph" else each_group(run, with_independence)
+    run = (
+        _STARTS[sampler](runner, run) if sampler in _STARTS else each_group(run, with_independence)
+    )
     for steps in _LENGTHS[sampler]:
         run = runner.advance_to(run, steps)
         verdict = assessment.Assessment(runner, run).verdict

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from unittest import mock
 
+import numpy as np
+
 from bcart_jax._model.problem import Problem
 from bcart_jax._sampler.adaptation import SAMPLERS, Sampler
 from bcart_jax._sampler.adaptation.graph import GraphAdaptation
+from bcart_jax._sampler.adaptation.ladder import on_ladder
 from bcart_jax._sampler.adaptation.rules import RuleAdaptation
 from bcart_jax._sampler.adaptation.trees import with_independence
 from bcart_jax._sampler.groups.group import Group
@@ -23,6 +26,11 @@ def each_group(run: Run, change: Callable[[Group], Group]) -> Run:
 def with_graphs(runner: Runner, run: Run) -> Run:
     """Starts the graph move at the end of a segment, however easy the problem."""
     return each_group(run, GraphAdaptation(runner.problem, is_on_cpp=True).explored)
+
+
+def with_races(runner: Runner, run: Run) -> Run:
+    """As `with_graphs`, with races in the place of the ladders."""
+    return with_graphs(runner, each_group(run, lambda group: on_ladder(group, np.ones(1))))
 
 
 def fit_with_early_independence(

@@ -5,16 +5,19 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
+from bcart_jax._data import prepare
 from bcart_jax._io.runs import learned_by
+from bcart_jax._model.problem import make_problem
 from bcart_jax._native import load_rows
 from bcart_jax._present.posterior import ToldPosterior
 from bcart_jax._sampler.adaptation.graph import GraphAdaptation, has_graph
 from bcart_jax._sampler.groups import plan
 from bcart_jax._sampler.kernels import graph_move
 from bcart_jax._sampler.kernels.base import Ladders, Target
-from bcart_jax._sampler.kernels.graph_move import Explorer, Graph, GraphMove, Pace
+from bcart_jax._sampler.kernels.graph_move import Explorer, Graph, GraphMove, Pace, Splits
 from bcart_jax._sampler.posterior import fit_posterior
 from bcart_jax._sampler.run import Settings
 from bcart_jax._sampler.run.runner import Runner
@@ -30,7 +33,18 @@ from tests.sampler.test_verdict import with_round_trips
 
 pytestmark = [pytest.mark.usefixtures("x64"), pytest.mark.slow]
 
+
+def with_close_rules():
+    """Many of its rules differ in a row or two, so its sets of rows have kin."""
+    rng = np.random.default_rng(0)
+    dose = rng.permutation(np.resize([1, 2, 3, 4, 5, 6, 7, np.nan], 16))
+    X = pd.DataFrame({"dose": dose, "colour": rng.permutation(np.resize([*"abcabd"], 16))})
+    data = prepare(X, rng.normal(dose > 3), "regression")
+    return make_problem(data, min_samples_leaf=2, max_depth=2)
+
+
 PROBLEMS = {
+    "close rules": with_close_rules,
     "shared variance": lambda: tiny(prior=PRIORS["poisson"]),
     "classes": lambda: tiny("classification", prior=PRIORS["depth"]),
 }
@@ -45,8 +59,12 @@ def listed(name):
 
 
 def graph_of(explorer, trees, steps=0):
-    blank = Graph.blank(0, explorer.target.model.rules.words)
-    return explorer.grown(blank, trees, np.ones(len(trees.n_leaves)), steps, 0)
+    blank = Graph(Splits.blank(0, explorer.target.model.rules.words))
+    return explorer.explore(blank, trees, np.ones(len(trees.n_leaves)), 0, steps).graph
+
+
+def count_splits(graph):
+    return len(graph.splits.positions)
 
 
 @jax.jit
@@ -57,7 +75,7 @@ def _move(kernel, target, ladders):
 def moved(explorer, graph, starts, jumps, steps=0, beta=1.0):
     count = len(starts.n_leaves)
     pace = Pace(*np.int32([jumps, steps, steps]), np.array([0.2, 0.75]))
-    kernel = GraphMove(explorer.moves, explorer.choices(graph, take(starts, np.s_[:1])), pace)
+    kernel = GraphMove(explorer.moves, explorer.choices(graph), pace)
     streams, ones = chain_streams(0, np.arange(count), 1)[:, 0], np.ones(count, np.int32)
     ladders = Ladders(starts, ones < 0, beta * ones, streams, ones)
     return jax.device_get(_move(kernel, explorer.target, ladders))
@@ -86,10 +104,20 @@ def test_warm_chains_stay_exact_at_their_own_beta():
     assert p_value(trees, exact, after) > RIGHT
 
 
-def test_one_jump_in_a_whole_graph_is_an_exact_draw_where_weights_are_products():
-    _, explorer, trees, exact = listed("classes")
-    starts = take(trees, np.zeros(40_000, int))
-    assert p_value(trees, exact, moved(explorer, graph_of(explorer, trees), starts, 1)) > RIGHT
+@pytest.mark.parametrize("name", ["shared variance", "classes"])
+def test_jumps_alone_reach_the_exact_answer_from_one_tree_in_a_whole_graph(name):
+    _, explorer, trees, exact = listed(name)
+    graph, starts = graph_of(explorer, trees, 100_000), take(trees, np.zeros(40_000, int))
+    assert p_value(trees, exact, moved(explorer, graph, starts, 20)) > RIGHT
+
+
+def test_kin_give_trees_with_splits_that_the_graph_lacks():
+    _, explorer, trees, exact = listed("close rules")
+    few = exact_draws(trees, exact, 12)
+    graph = graph_of(explorer, few)
+    after = moved(explorer, graph, take(few, np.arange(4000) % 12), 3)
+    grown = explorer.explore(graph, after, np.ones(4000), 0, 0).graph
+    assert count_splits(grown) > 1.2 * count_splits(graph)
 
 
 def test_choices_that_misstate_their_chances_are_caught(monkeypatch):
@@ -99,7 +127,7 @@ def test_choices_that_misstate_their_chances_are_caught(monkeypatch):
     def overstating(*arguments):
         """The root's first choice then takes draws that the later ones claim."""
         choices, stride = honest(*arguments), 5 + 2 * explorer.target.model.rules.words
-        choices[stride] += 1 << 29
+        choices[3 * stride] += 1 << 29
         return choices
 
     monkeypatch.setattr(Explorer, "choices", overstating)
@@ -111,15 +139,17 @@ def test_exploring_finds_the_splits_of_most_trees_and_a_list_keeps_them():
     _, explorer, trees, _ = listed("shared variance")
     stump = take(trees, np.flatnonzero(trees.n_leaves == 1))
     found, whole = graph_of(explorer, stump, 100_000), graph_of(explorer, trees)
-    assert 0.8 * len(whole.positions) < len(found.positions) <= len(whole.positions)
-    assert len(explorer.grown(found, stump, np.ones(1), 0, 0).positions) == len(found.positions)
+    assert 0.8 * count_splits(whole) < count_splits(found) <= count_splits(whole)
+    assert count_splits(explorer.explore(found, stump, np.ones(1), 0, 0).graph) == count_splits(
+        found
+    )
 
 
 def test_a_full_table_keeps_the_likeliest_splits_and_stays_exact(monkeypatch):
     _, explorer, trees, exact = listed("shared variance")
-    monkeypatch.setattr(graph_move, "_TABLE_WORDS", 14 * (1024 + 40))
+    monkeypatch.setattr(graph_move, "_TABLE_WORDS", 28 * 40)
     starts, graph = exact_draws(trees, exact), graph_of(explorer, trees)
-    assert 30 <= len(graph.positions) <= 40
+    assert 30 <= count_splits(graph) <= 40
     after = moved(explorer, graph, starts, 3)
     assert (fingerprint(after) != fingerprint(starts)).mean() > 0.2
     assert p_value(trees, exact, after) > RIGHT
@@ -128,7 +158,8 @@ def test_a_full_table_keeps_the_likeliest_splits_and_stays_exact(monkeypatch):
 def test_a_damaged_list_gives_only_allowed_trees():
     _, explorer, trees, exact = listed("shared variance")
     words = np.random.default_rng(0).integers(2**32, size=(3, 5000), dtype=np.uint32)
-    graph = Graph(words[0] >> words[1] % 32, Rule(words[1] & 0xF_0003, words[2, :, None] >> 28))
+    rules, visits = Rule(words[1] & 0xF_0003, words[2, :, None] >> 28), words[2].view(np.float32)
+    graph = Graph(Splits(words[0] >> words[1] % 32, rules, visits), 0.0, 1e9, np.nan)
     assert p_value(trees, exact, moved(explorer, graph, exact_draws(trees, exact), 2)) > RIGHT
 
 
@@ -173,6 +204,8 @@ def test_the_move_starts_only_where_it_can_help_and_ends_off_the_kernel(monkeypa
     assert not adaptation.is_due(replace(group, betas=group.betas.clip(0.01)))
     large = replace(group, trees=group.trees._replace(n_leaves=group.trees.n_leaves * 0 + 20))
     roomy = GraphAdaptation(replace(problem, max_leaves=22, min_count=1), is_on_cpp=True)
+    assert roomy.is_due(with_round_trips(large, 0))
+    monkeypatch.setattr(plan, "has_proved_hard", lambda *arguments: arguments[-1] < 0.5)
     assert roomy.is_due(large)
     assert not roomy.is_due(with_round_trips(large, 0))
     largest = int(group.trees.n_leaves[:, 0].max())

@@ -100,7 +100,11 @@ class GraphAdaptation(Adaptation):
         is_warm, draws = betas > _LEAST_COOLED, group.past_draws(_MOST_DRAWS)
         trees = concatenate([take(group.trees, is_warm), draws])
         betas = np.append(betas[is_warm], np.ones(len(draws.n_leaves)))
-        graph, explorer, is_full = self._graph(group), self._explorer(group), self.races_in_full(group)
+        graph, explorer, is_full = (
+            self._graph(group),
+            self._explorer(group),
+            self.races_in_full(group),
+        )
         (walking, racing), earlier_total, raced_totals = self._efforts(group), graph.log_total, []
         shares = _RACE_SHARES if is_full else (1.0,)
         for turn, share in enumerate(shares):
