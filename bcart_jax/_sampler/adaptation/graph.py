@@ -184,7 +184,8 @@ def _pace(group: Group) -> Pace:
     cold = _COLD if lacks_trips else _COLD_WITH_TRIPS
     jumps = max(1, round(cold * SWEEP * group.n_rungs / _STEPS_BETWEEN_JUMPS))
     counts = _JUMPS_ALONE if group.n_rungs == 1 else jumps, _STEPS_BETWEEN_JUMPS
-    return Pace._make([*np.int32([*counts, _WARM_STEPS * lacks_trips]), np.array(_WARM_BETAS)])
+    steps = np.array([*counts, _WARM_STEPS * lacks_trips], np.int32)
+    return Pace._make([*steps, np.array(_WARM_BETAS)])
 
 
 def has_graph(group: Group) -> bool:

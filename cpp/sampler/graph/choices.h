@@ -188,7 +188,8 @@ class Redrawing {
     const Split split = old_.TopOf(subtree);
     const Choices::Found found = choices_.Find(list, old_.RuleAt(split.slot), space_);
     if (!found.chance) return false;
-    return chance.Times(found.chance), Follow(found.left, split.Side(0), chance) && Follow(found.right, split.Side(1), chance);
+    chance.Times(found.chance);
+    return Follow(found.left, split.Side(0), chance) && Follow(found.right, split.Side(1), chance);
   }
 
   bool Grow(uint32_t list, uint32_t position) {

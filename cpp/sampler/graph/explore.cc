@@ -104,7 +104,8 @@ BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t le
     if (betas[index] < 1) continue;
     walker.Try(starts.Nth(index));
     in.summary.leaves += 1. * *walker.chain.tree.leaf_count / n_cold;
-    in.summary.explained += in.sweep.likelihood.Over(walker.chain.sums, {0, walker.chain.tree.Splits()}).explained / n_cold;
+    const Terms terms = in.sweep.likelihood.Over(walker.chain.sums, {0, walker.chain.tree.Splits()});
+    in.summary.explained += terms.explained / n_cold;
   }
   RowSetGraph graph(in.sweep, in.rows->table, in.summary);
   walker.steps_between_looks = 2 * std::max(8, graph.AtTheMeanTree().size);
@@ -124,9 +125,11 @@ BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t le
   for (int pass = 0; pass < kPasses && steps && !*is_cancelled; ++pass, graph.Sum()) {
     const std::vector<uint32_t> written = graph.Write();
     const Choices choices{written.data(), ends.words};
-    for (int64_t left = (1 - kCoolingShare - kRacedShare) * steps / kPasses; left > 0; left -= walker.Walk(graph, kWalk))
-      if (walker.randoms.Uniform() < kFromTheGroup) walker.Try(starts.Nth(UniformIndex(walker.randoms.Word(), n_starts)));
-      else walker.Try(choices);
+    for (int64_t left = (1 - kCoolingShare - kRacedShare) * steps / kPasses; left > 0;) {
+      if (walker.randoms.Uniform() >= kFromTheGroup) walker.Try(choices);
+      else walker.Try(starts.Nth(UniformIndex(walker.randoms.Word(), n_starts)));
+      left -= walker.Walk(graph, kWalk);
+    }
     for (int index = 0; index < n_ends; ++index)
       walker.Try(choices), walker.Walk(graph, kRacedWalk), ends.Nth(index).Take(walker.chain.tree);
   }

@@ -83,7 +83,8 @@ class RowSetGraph {
   // After `Sum`: the memory of `Choices`.
   std::vector<uint32_t> Write() const {
     const int stride = Choices::Stride(words_);
-    std::vector<uint32_t> own_lists(nodes_.size(), Choices::kOnlyLeaf), kin_lists(kindred_.size(), Choices::kOnlyLeaf), out;
+    std::vector<uint32_t> own_lists(nodes_.size(), Choices::kOnlyLeaf), out;
+    std::vector<uint32_t> kin_lists(kindred_.size(), Choices::kOnlyLeaf);
     uint32_t count = Choices::kRoot;
     for (size_t first = 0, end; first < edges_.size(); first = end)
       end = EndOfNode(first), own_lists[edges_[first].parent] = count, count += end - first + 2;
@@ -175,7 +176,8 @@ class RowSetGraph {
     const auto sides = kindred_.Sides(kin, row_sets_, position, rule, n_smaller, {nodes_[left].kin, nodes_[right].kin});
     for (const int side : {0, 1})
       if (int32_t& own = nodes_[side ? right : left].kin; own == Kindred::kNone) own = sides[side];
-    edges_.push_back({parent, left, right, nodes_[parent].n_rows, int32_t(choice), kindred_.EntryOf(kin, choice, sides), log_prior});
+    const int32_t entry = kindred_.EntryOf(kin, choice, sides);
+    edges_.push_back({parent, left, right, nodes_[parent].n_rows, int32_t(choice), entry, log_prior});
   }
 
   void AddUnder(const Draft& tree, const Subtree& subtree, float visits) {

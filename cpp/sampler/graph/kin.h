@@ -104,8 +104,8 @@ class Kindred {
   double ChanceOfLeaf(int32_t kin) const { return 1. * kin_[kin].leaf_chance / Choice::kSure; }
   double ChanceOf(int32_t kin, const Choice& choice) const {
     const int column = choice.test >> kColumnShift;
-    const auto end = order_.begin() + kin_[kin].end;
-    auto at = std::partition_point(order_.begin() + kin_[kin].first, end, [&](int32_t own) { return ColumnOf(own) < column; });
+    const auto first = order_.begin() + kin_[kin].first, end = order_.begin() + kin_[kin].end;
+    auto at = std::partition_point(first, end, [&](int32_t own) { return ColumnOf(own) < column; });
     double total = 0;
     for (; at != end && ColumnOf(*at) == column; ++at)
       total += entries_[*at].chance * choices_[entries_[*at].choice].ShareIn(choice, space_, words_);

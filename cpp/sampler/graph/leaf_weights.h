@@ -9,7 +9,8 @@ namespace bcart {
 
 // The prior of the size and a shared variance are no products. Their tangents at one tree stand in.
 struct Tangent {
-  Tangent(const Sweep& sweep, double leaves, double explained) : size(leaves > 1 ? std::min<double>(leaves, kMostLeaves) : 1) {
+  Tangent(const Sweep& sweep, double leaves, double explained)
+      : size(leaves > 1 ? std::min<double>(leaves, kMostLeaves) : 1) {
     while (size > 1 && sweep.by_leaves[size + 1] == -INFINITY) --size;
     const auto fit = [&](double explained) { return sweep.likelihood.OfTree({0, 1, explained}); };
     price = sweep.by_leaves[size + 1] - sweep.by_leaves[size];

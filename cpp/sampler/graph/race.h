@@ -67,10 +67,12 @@ class Race {
     if (rivals.heat >= heat) return;
     for (Inherit(place, heat); rivals.heat < heat && !IsSpent(); ++rivals.heat) {
       const int leaves = node.n_leaves;
-      const int wanted = std::min(kFirstTries * leaves * leaves, (kFirstTries << rivals.heat) * std::min(leaves, kFullSize) / kFullSize);
+      const int doubled = (kFirstTries << rivals.heat) * std::min(leaves, kFullSize) / kFullSize;
+      const int wanted = std::min(kFirstTries * leaves * leaves, doubled);
       Enter(place, node.best, 0);
       for (; rivals.n_tried < wanted && !IsSpent(); ++rivals.n_tried) Enter(place, NewRival(place), 0);
-      while (Rival* rival = IsSpent() ? nullptr : Due(place, rivals.heat + 1)) Promote(place, {rival->top, ++rival->heat});
+      while (Rival* rival = IsSpent() ? nullptr : Due(place, rivals.heat + 1))
+        Promote(place, {rival->top, ++rival->heat});
       Refresh(place);
     }
     lookalikes_.Rank(node.rivals, rivals.heat);
@@ -150,7 +152,8 @@ class Race {
       const double novelty = std::max(kLeastNovelty, 1. * UnmarkedRows(rival.top) / node.n_rows);
       const double spare = heat - rival.heat - 0.5;
       rank += novelty;
-      if (lag <= spare && (!due || rival.heat < due->heat) && std::log2(std::sqrt(rank) / novelty) <= spare) due = &rival;
+      if (lag <= spare && (!due || rival.heat < due->heat) && std::log2(std::sqrt(rank) / novelty) <= spare)
+        due = &rival;
     }
     return due;
   }

@@ -18,7 +18,8 @@ struct Bits {
 
   void TakeSide(const Bits& rows, const uint64_t* left, int side) {
     n_words = rows.n_words;
-    for (int word = 0, end = n_words; word < end; ++word) words[word] = rows.words[word] & (left[word] ^ -uint64_t(side));
+    for (int word = 0, end = n_words; word < end; ++word)
+      words[word] = rows.words[word] & (left[word] ^ -uint64_t(side));
   }
   Bits Side(const uint64_t* left, int side) const {
     Bits found;

@@ -44,7 +44,6 @@ class Scanner {
     return all[0] < table_.min_count ? kStarved : weight_(all);
   }
   int n_rows() const { return n_rows_; }
-  int RowAt(int index) const { return rows_[index]; }
 
   // Other rules are counted only if the fit can come near `bar`.
   __attribute__((flatten)) Fit Stump(int column, double bar) {
@@ -89,7 +88,8 @@ class Scanner {
         }
       return total;
     };
-    const Fit fit = space_.categorical[column] ? Subset(column, rule.levels, move) : Cut(column, &rule, -INFINITY, move);
+    const Fit fit =
+        space_.categorical[column] ? Subset(column, rule.levels, move) : Cut(column, &rule, -INFINITY, move);
     for (int index = 0; index < n_held_; ++index) heads_[bins_[index]] = -1;
     return fit;
   }

@@ -71,7 +71,9 @@ class Subtrees {
   size_t size() const { return nodes_.size() + rules_.size() * row_sets_.words() / 8; }
   Node& operator[](int32_t node) { return nodes_[node]; }
   const HeldRule& RuleOf(const Top& top) const { return rules_[top.rule]; }
-  double ValueOf(const Top& top) const { return top.log_prior + nodes_[top.sides[0]].value + nodes_[top.sides[1]].value; }
+  double ValueOf(const Top& top) const {
+    return top.log_prior + nodes_[top.sides[0]].value + nodes_[top.sides[1]].value;
+  }
   int LeavesOf(const Top& top) const {
     return top.IsLeaf() ? 1 : nodes_[top.sides[0]].n_leaves + nodes_[top.sides[1]].n_leaves;
   }
