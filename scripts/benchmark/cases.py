@@ -11,7 +11,7 @@ import pandas as pd
 from bcart_jax import BayesianCARTClassifier, BayesianCARTRegressor, datasets
 from bcart_jax._data import prepare
 from bcart_jax._model.problem import Problem, make_problem
-from scripts.benchmark import tables
+from scripts.benchmark import short_tables, tables
 
 Rows = Iterator[dict[str, Any]]  # of a printed table
 
@@ -57,7 +57,7 @@ def load(name: str, seed: int = 0) -> Case:
         X, y, task = tables.load(name.removesuffix("_500"))
         X = X.iloc[rng.permutation(len(X))[:500], np.sort(rng.permutation(X.shape[1])[:13])]
         return Case(X, y[X.index], task)
-    return Case(*tables.load(name))
+    return Case(*short_tables.load(name))
 
 
 def friedman(x: np.ndarray) -> np.ndarray:

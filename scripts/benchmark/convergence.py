@@ -8,17 +8,17 @@ import numpy as np
 from scripts.benchmark import cases, short_tables
 
 _CAPS = {"Computers": 8, "mlc_churn": 12}
-_SEEDS = dict.fromkeys(["Hitters", "Carseats", "Boston", *_CAPS], 3)
+_LARGE_TREES = ["concrete", "College", "Sacramento", "quakes", "friedman_1000"]
+_SEEDS = dict.fromkeys(["Hitters", "Carseats", "Boston", *_CAPS], 3) | dict.fromkeys(_LARGE_TREES, 2)
 _GIVEN_FIVE_MINUTES = [
     *_SEEDS,
     *("friedman_500", "concrete_500", "ames_500", "College_500", "Wage_500"),
-    *("concrete", "friedman_1000"),
 ]
 NAMES = [*cases.REFERENCES, *_GIVEN_FIVE_MINUTES, "chessboard"]
 
 
 def measure(name: str, short: bool) -> cases.Rows:
-    case = cases.Case(*short_tables.load(name)) if name in _CAPS else cases.load(name)
+    case = cases.load(name)
     seeds, cap = _SEEDS.get(name, 1), {"max_leaves": _CAPS[name]} if name in _CAPS else {}
     limit = 300 if name in _GIVEN_FIVE_MINUTES and not short else None
     models, seconds = [], []

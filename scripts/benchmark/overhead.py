@@ -24,7 +24,7 @@ _LIMIT, _FOREST_SHARE, _MOST_FOREST_ROWS = 12, 0.1, 50_000
 
 def measure(name: str, short: bool) -> cases.Rows:
     """With `short`, there is no fit under a time limit."""
-    case = cases.Case(*short_tables.load(name))
+    case = cases.load(name)
     theirs = _forest_seconds(case) if len(case.y) <= _MOST_FOREST_ROWS else None
     for limit in [None] if short else [None, _LIMIT]:
         model, spent = timed_fit(case, max_time=limit)

@@ -27,6 +27,8 @@ _TABLES = {
     "kyphosis": ("rpart", "Kyphosis", "classification", []),
     "ad_data": ("modeldata", "Class", "classification", []),
     "pd_speech": ("modeldata", "class", "classification", []),
+    "Sacramento": ("modeldata", "price", "regression", ["city", "zip"]),
+    "quakes": ("datasets", "depth", "regression", []),
 }
 POPULATIONS = list(_TABLES)[:5]
 _LOGGED = ("CPS1988", "diamonds")

@@ -119,7 +119,9 @@ def test_ladders_stay_unless_they_miss_most_of_the_weight(monkeypatch):
     monkeypatch.setattr(plan, "has_proved_hard", lambda *arguments: True)
     raced = runner.advance_to(warm, 2560)
     assert all(own.n_rungs > 1 and len(own.learned["raced_totals"]) for own in raced.groups)
-    mixed = runner.advance_to(with_first_group_lighter(raced, "ladder_total", 20), 3072)
+    raced = runner.advance_to(raced, 3584)
+    assert {races.count(own) for own in raced.groups} == {races.FEWEST}
+    mixed = runner.advance_to(with_first_group_lighter(raced, "ladder_total", 20), 4096)
     assert [own.n_rungs > 1 for own in mixed.groups] == [False, True, True, True]
     assert judge(runner.problem.data.schema, mixed).round_trips > 0
 
@@ -148,7 +150,7 @@ def test_a_saved_run_of_races_goes_on_with_the_same_draws(monkeypatch, tmp_path)
 def test_races_that_would_pass_the_time_limit_or_the_budget_are_not_begun(monkeypatch):
     runner, run = raced_run()
     monkeypatch.setattr(GraphAdaptation, "_efforts", lambda *arguments: (0, 10**12))
-    monkeypatch.setattr("bcart_jax._sampler.diagnostics.verdict._FEWEST_RACES", 100)
+    monkeypatch.setattr(races, "FEWEST", 100)
     for limit, stop in (60, "time"), (None, "budget"):
         settings = Settings(restarts=16, max_time=limit)
         assert fit_posterior(runner.problem, settings, resume=run).effort.stopped_by == stop

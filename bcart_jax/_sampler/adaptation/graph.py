@@ -88,9 +88,11 @@ class GraphAdaptation(Adaptation):
         )
 
     def races_in_full(self, group: Group) -> bool:
+        """Ladders that have stood the first races make better use of the time."""
         start = segment_end(group.step) - segment_length(group.step)
         return group.n_rungs == 1 or (
-            plan.has_proved_hard(self.problem, start, group.n_rungs, 1 / 2)
+            races.count(group) < races.FEWEST
+            and plan.has_proved_hard(self.problem, start, group.n_rungs, 1 / 2)
             and self._full_races(group) <= _MOST_RACING
         )
 
@@ -117,7 +119,7 @@ class GraphAdaptation(Adaptation):
         arrays = positions, *rules, visits, *map(np.array, summary)
         learned = dict(zip((key for key, *_ in _OF_GRAPH), arrays, strict=True))
         group = replace(group, learned={**races.NO_RACES, **group.learned, **learned})
-        return races.after(group, raced_totals, earlier_total, found.trees) if is_full else group
+        return races.after(group, raced_totals if is_full else [], earlier_total, found.trees)
 
     def is_on(self, group: Group) -> bool:
         return has_graph(group) and self._suits

@@ -15,17 +15,22 @@ from bcart_jax._tree.arrays import Tree, take
 
 LEARNS = (("raced_totals", "float64", "race"), ("ladder_total", "float64", ""))
 NO_RACES = {"raced_totals": np.zeros(0), "ladder_total": np.array(np.inf)}
+FEWEST = 6  # before anything is concluded from what they did not find
 # In log weight. A short walk from a race's trees finds only a part of their family.
 _BLIND, _NEW_FAMILY, _ARRIVED = 3.0, 1.0, 4.5
 
 
+def count(group: Group) -> int:
+    return len(group.learned.get("raced_totals", ()))
+
+
 def after(group: Group, totals: list[float], earlier_total: float, from_graph: Tree) -> Group:
-    """With what some races found, and the graph's weight before them.
+    """With what any full races found, and the graph's weight before them.
 
     The ladders go once the graph far outweighs all that they had seen before the first race.
     """
     learned = {"raced_totals": np.append(group.learned["raced_totals"], totals)}
-    if not len(group.learned["raced_totals"]):
+    if totals and not count(group):
         learned["ladder_total"] = np.array(group.segments[-1].log_stones_by_rung.sum())
     group = replace(group, learned={**group.learned, **learned})
     has_ladders = group.n_rungs > 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from bcart_jax._data import Schema
 from bcart_jax._formatting import duration
-from bcart_jax._sampler.adaptation.races import arrivals
+from bcart_jax._sampler.adaptation import races
 from bcart_jax._sampler.diagnostics import shares
 from bcart_jax._sampler.diagnostics.errors import distance_bound, expected_distance, standard_error
 from bcart_jax._sampler.diagnostics.mixing import r_hat_and_effective_draws
@@ -22,8 +22,7 @@ _COLUMN_USE = "use of columns"
 _MOST_COLUMN_R_HAT = 1.05  # the worst of many columns, so it has more room
 FEWEST_EFFECTIVE_DRAWS = 100  # as four groups show them, which can be a quarter of the truth
 _FEWEST_ROUND_TRIPS = 2  # for each restart, on average within each group
-# Of a group whose races stand for its ladders. Arrivals count on average over such groups.
-_FEWEST_RACES, _FEWEST_ARRIVALS = 6, 2
+_FEWEST_ARRIVALS = 2  # on average over the groups whose races stand for their ladders
 _STUCK = 0.5  # one restart's distance from the rest, in total variation
 _FEWEST_DRAWS = 8
 _RARE = 0.02  # R-hat says little of an event rarer than this
@@ -176,10 +175,10 @@ def _stale_starts(run: Run, kept: Sample) -> list[str]:
                 f"Chains seldom got a fresh start: one group made {made:,} round trips, and it "
                 f"needs {needed:,}."
             ]
-    races = [own for own in map(arrivals, run.groups) if own is not None]
-    if (fewest := min(map(len, races), default=_FEWEST_RACES)) < _FEWEST_RACES:
-        return [f"One group has made {fewest} searches from nothing, and it needs {_FEWEST_RACES}."]
-    if (arrived := sum(own.sum() for own in races)) < (needed := _FEWEST_ARRIVALS * len(races)):
+    raced = [own for own in map(races.arrivals, run.groups) if own is not None]
+    if (fewest := min(map(len, raced), default=races.FEWEST)) < races.FEWEST:
+        return [f"One group has made {fewest} searches from nothing, and it needs {races.FEWEST}."]
+    if (arrived := sum(own.sum() for own in raced)) < (needed := _FEWEST_ARRIVALS * len(raced)):
         return [f"Only {arrived} searches from nothing reached these trees, and {needed} must."]
     return []
 
@@ -235,7 +234,7 @@ def _advice(run: Run, bound: float, r_hat: dict[str, float]) -> tuple[int | None
     factor = 2 * max(1.0, (bound / MOST_BOUND) ** 2, *excesses)
     is_hopeless = factor > _OUT_OF_REACH and run.step > 10_000
     others: tuple[str, ...] = ()
-    if run.n_rungs == 1 and arrivals(run.groups[0]) is None:
+    if run.n_rungs == 1 and races.arrivals(run.groups[0]) is None:
         others = ('The default sampler, "tempered", moves between rival trees more freely.',)
     if is_hopeless or not (others or _reaches_the_prior(run)):
         return None, others or _HOPELESS
