@@ -29,9 +29,10 @@ _LEAST_COOLED = 0.3  # The trees of hotter chains have little in common with the
 # Steps for each of the ladder's own: to walk, to race, and of the cold chain.
 _WALKING, _RACING, _COLD = 0.4, 0.2, 0.75
 _MOST_WALKING = 1 << 23  # steps before a segment, which bounds the wait and the memory
-# Full races take this many steps for each row and squared leaf, and their walks a share of those.
-_FULL_RACES, _MOST_RACING, _WALKING_AFTER = 16, 1 << 26, 0.25
-_RACE_SHARES = 0.25, 0.25, 0.5  # A race tends to keep to a family that it finds early.
+# A full race takes this many steps for each row and squared leaf, and its walks a share of those.
+# It finds families that any number of smaller races miss.
+_FULL_RACE, _MOST_RACING, _WALKING_AFTER = 16, 1 << 26, 0.25
+_RACES_OF_ONE_SIZE = 5  # Later ones grow, so that a longer run also searches deeper.
 _STEPS_BETWEEN_JUMPS, _JUMPS_ALONE = 64, 3  # the second in each sweep, where there is no ladder
 # Trees take their shape on these rungs, so steps there are what makes round trips.
 _WARM_BETAS, _WARM_STEPS = (0.2, 0.75), 2 * SWEEP
@@ -93,7 +94,7 @@ class GraphAdaptation(Adaptation):
         return group.n_rungs == 1 or (
             races.count(group) < races.FEWEST
             and plan.has_proved_hard(self.problem, start, group.n_rungs, 1 / 2)
-            and self._full_races(group) <= _MOST_RACING
+            and self._full_race(group) <= _MOST_RACING
         )
 
     def explored(self, group: Group) -> Group:
@@ -102,24 +103,16 @@ class GraphAdaptation(Adaptation):
         is_warm, draws = betas > _LEAST_COOLED, group.past_draws(_MOST_DRAWS)
         trees = concatenate([take(group.trees, is_warm), draws])
         betas = np.append(betas[is_warm], np.ones(len(draws.n_leaves)))
-        graph, explorer, is_full = (
-            self._graph(group),
-            self._explorer(group),
-            self.races_in_full(group),
+        earlier, is_full = self._graph(group), self.races_in_full(group)
+        stream = group.seed << 32 ^ segment_end(group.step)
+        graph, raced_total, from_graph = self._explorer(group).explore(
+            earlier, trees, betas, stream, *self._efforts(group), group.restarts
         )
-        (walking, racing), earlier_total, raced_totals = self._efforts(group), graph.log_total, []
-        shares = _RACE_SHARES if is_full else (1.0,)
-        for turn, share in enumerate(shares):
-            stream = group.seed << 32 ^ segment_end(group.step) + turn
-            efforts = walking // len(shares), int(share * racing)
-            found = explorer.explore(graph, trees, betas, stream, *efforts, group.restarts)
-            graph = found.graph
-            raced_totals.append(found.raced_log_total)
         (positions, rules, visits), *summary = graph
         arrays = positions, *rules, visits, *map(np.array, summary)
         learned = dict(zip((key for key, *_ in _OF_GRAPH), arrays, strict=True))
         group = replace(group, learned={**races.NO_RACES, **group.learned, **learned})
-        return races.after(group, raced_totals if is_full else [], earlier_total, found.trees)
+        return races.after(group, [raced_total] * is_full, earlier.log_total, from_graph)
 
     def is_on(self, group: Group) -> bool:
         return has_graph(group) and self._suits
@@ -142,14 +135,15 @@ class GraphAdaptation(Adaptation):
 
     def _efforts(self, group: Group) -> tuple[int, int]:
         """The steps of the walks and of the races, before a segment."""
-        ladders, full = segment_length(group.step) * group.from_prior.size, self._full_races(group)
+        ladders, full = segment_length(group.step) * group.from_prior.size, self._full_race(group)
         if self.races_in_full(group):
-            return min(_MOST_WALKING, int(_WALKING_AFTER * full)), min(full, _MOST_RACING)
+            racing = max(full, full * races.count(group) // _RACES_OF_ONE_SIZE)
+            return min(_MOST_WALKING, int(_WALKING_AFTER * full)), min(racing, _MOST_RACING)
         return min(_MOST_WALKING, int(_WALKING * ladders)), min(full, int(_RACING * ladders))
 
-    def _full_races(self, group: Group) -> int:
+    def _full_race(self, group: Group) -> int:
         leaves = group.learned.get("graph_leaves", group.trees.n_leaves[:, 0].mean())
-        return int(_FULL_RACES * self.problem.data.n_rows * max(float(leaves), _FEW_LEAVES) ** 2)
+        return int(_FULL_RACE * self.problem.data.n_rows * max(float(leaves), _FEW_LEAVES) ** 2)
 
     def _graph(self, group: Group) -> Graph:
         if not has_graph(group):

@@ -15,9 +15,9 @@ from bcart_jax._tree.arrays import Tree, take
 
 LEARNS = (("raced_totals", "float64", "race"), ("ladder_total", "float64", ""))
 NO_RACES = {"raced_totals": np.zeros(0), "ladder_total": np.array(np.inf)}
-FEWEST = 6  # before anything is concluded from what they did not find
+FEWEST = 3  # before anything is concluded from what they did not find
 # In log weight. A short walk from a race's trees finds only a part of their family.
-_BLIND, _NEW_FAMILY, _ARRIVED = 3.0, 1.0, 4.5
+_BLIND, _NEW_FAMILY, _ARRIVED = 5.0, 1.0, 3.0
 
 
 def count(group: Group) -> int:

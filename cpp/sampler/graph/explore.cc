@@ -8,11 +8,11 @@
 namespace bcart {
 namespace {
 
-// Shares of the steps: to cool the trees of warm chains, and to walk from those of the race.
-constexpr double kCoolingShare = 0.1, kRacedShare = 0.45;
-// The other walks start from the graph's trees, or else from the group's. Each pass sums the graph anew.
-constexpr double kFromTheGroup = 0.25;
+// Shares of the steps: to cool the trees of warm chains, to walk from those of the race, and for each pass of walks
+// from a graph's. The race's graph has two passes by itself, so that a new family can grow before it meets the old.
+constexpr double kCoolingShare = 0.1, kRacedShare = 0.2, kOwnPassShare = 0.1, kPassShare = 0.25;
 constexpr int kPasses = 2;
+constexpr double kFromTheGroup = 0.25;  // of the walks in a pass over the whole graph
 constexpr int kRacedWalk = 8, kWalk = 32;  // in looks, which come after two steps for each leaf
 constexpr double kRacedTemperature = 2;    // A race's values are a few units off, so it gives its losers too.
 constexpr double kLeastLookedAt = 0.5;     // Hotter trees would only crowd the graph.
@@ -65,6 +65,15 @@ class Walker {
     return int64_t{n_looks} * steps_between_looks;
   }
 
+  // Walks from the trees of a summed graph, or now and then from others, and sums it anew.
+  void Pass(RowSetGraph& graph, int64_t steps, const Draft& others, int n_others) {
+    const std::vector<uint32_t> written = graph.Write();
+    for (; steps > 0; steps -= Walk(graph, kWalk))
+      if (n_others && randoms.Uniform() < kFromTheGroup) Try(others.Nth(UniformIndex(randoms.Word(), n_others)));
+      else Try(Choices{written.data(), others.words});
+    graph.Sum();
+  }
+
   Chain chain;
   Counter randoms;
   int steps_between_looks = 0;
@@ -112,7 +121,9 @@ BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t le
   if (race_steps) {
     const auto walk = leaf_kind == kSharedVariance ? WalkFromARace<true> : WalkFromARace<false>;
     walk(in, walker, graph, race_steps, kRacedShare * steps, *is_cancelled);
-    graph.Sum(), *raced_log_total = graph.summary().log_total;
+    graph.Sum();
+    for (int pass = 0; pass < kPasses && !*is_cancelled; ++pass) walker.Pass(graph, kOwnPassShare * steps, starts, 0);
+    *raced_log_total = graph.summary().log_total;
   }
 
   graph.AddListed(in.list, kOldVisit);
@@ -122,16 +133,14 @@ BCART_EXPORT int bcart_explore(const Array* arrays, int64_t n_arrays, int64_t le
     if (betas[index] < 1) walker.Try(starts.Nth(index)), walker.Walk(graph, cooling_looks, kRacedVisit, betas[index]);
   }
   graph.Sum();
-  for (int pass = 0; pass < kPasses && steps && !*is_cancelled; ++pass, graph.Sum()) {
+  for (int pass = 0; pass < kPasses && steps && !*is_cancelled; ++pass)
+    walker.Pass(graph, kPassShare * steps, starts, n_starts);
+  if (n_ends) {
     const std::vector<uint32_t> written = graph.Write();
-    const Choices choices{written.data(), ends.words};
-    for (int64_t left = (1 - kCoolingShare - kRacedShare) * steps / kPasses; left > 0;) {
-      if (walker.randoms.Uniform() >= kFromTheGroup) walker.Try(choices);
-      else walker.Try(starts.Nth(UniformIndex(walker.randoms.Word(), n_starts)));
-      left -= walker.Walk(graph, kWalk);
+    for (int index = 0; index < n_ends; ++index) {
+      walker.Try(Choices{written.data(), ends.words});
+      walker.chain.Step(kRacedWalk * walker.steps_between_looks), ends.Nth(index).Take(walker.chain.tree);
     }
-    for (int index = 0; index < n_ends; ++index)
-      walker.Try(choices), walker.Walk(graph, kRacedWalk), ends.Nth(index).Take(walker.chain.tree);
   }
   in.summary = graph.summary();
   return graph.List(new_list);
