@@ -38,7 +38,6 @@ def measure(name: str, short: bool) -> cases.Rows:
             "Compiling": spent["compiling"],
             "Exploring": float(spent["exploring"]),
             "Share round the chunks": spent["host"] / spent["fit"],
-            "With exploring": (spent["host"] + spent["exploring"]) / spent["fit"],
             "Over the forest's": theirs and spent["fit"] / theirs,
         }
 
@@ -51,10 +50,7 @@ def _forest_seconds(case: cases.Case) -> float:
 
 
 def timed_fit(case: cases.Case, **settings: Any) -> tuple[Any, Counter[str]]:
-    """Every program is compiled afresh. The fit's own clock counts CPU seconds too.
-
-    To explore, the graph move makes local steps outside the chunks.
-    """
+    """Every program is compiled afresh. The fit's own clock counts CPU seconds too."""
     spent: Counter[Any] = Counter()
 
     def timed(label: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,5 +73,5 @@ def timed_fit(case: cases.Case, **settings: Any) -> tuple[Any, Counter[str]]:
         mock.patch.object(graph_move, "call", timed("exploring", graph_move.call)),
     ):
         model = timed("fit", case.fit)(**settings)
-    spent["host"] = spent["fit"] - spent["compiling"] - spent["chunks"] - spent["exploring"]
+    spent["host"] = spent["fit"] - spent["compiling"] - spent["chunks"]
     return model, spent

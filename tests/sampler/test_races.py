@@ -13,7 +13,7 @@ from bcart_jax import BayesianCARTRegressor, load
 from bcart_jax._data import prepare
 from bcart_jax._host import cancellation, on_threads
 from bcart_jax._model.problem import make_problem
-from bcart_jax._sampler.adaptation import races
+from bcart_jax._sampler.adaptation import graph, races
 from bcart_jax._sampler.adaptation.graph import GraphAdaptation, has_graph
 from bcart_jax._sampler.diagnostics.verdict import judge
 from bcart_jax._sampler.groups import plan
@@ -85,7 +85,7 @@ def test_a_run_with_races_and_no_ladders_converges_to_the_exact_answer():
 
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [(lambda totals: totals[:3], "has made 3 searches"), (lambda totals: totals - 9, "Only 0")],
+    [(lambda totals: totals[:2], "has made 2 searches"), (lambda totals: totals - 9, "Only 0")],
 )
 def test_groups_that_agree_still_need_many_races_that_reach_their_trees(change, reason):
     runner, run = raced_run()
@@ -117,11 +117,13 @@ def test_ladders_stay_unless_they_miss_most_of_the_weight(monkeypatch):
     runner = Runner(reference("ozone")[0], Settings(restarts=16))
     warm = runner.advance_to(runner.start(), 2048)
     monkeypatch.setattr(plan, "has_proved_hard", lambda *arguments: True)
+    assert not any(map(races.count, runner.advance_to(warm, 2560).groups))  # Its trees are small.
+    monkeypatch.setattr(graph, "_FEW_LEAVES", 1)
     raced = runner.advance_to(warm, 2560)
     assert all(own.n_rungs > 1 and len(own.learned["raced_totals"]) for own in raced.groups)
-    raced = runner.advance_to(raced, 3584)
+    raced = runner.advance_to(raced, 4096)
     assert {races.count(own) for own in raced.groups} == {races.FEWEST}
-    mixed = runner.advance_to(with_first_group_lighter(raced, "ladder_total", 20), 4096)
+    mixed = runner.advance_to(with_first_group_lighter(raced, "ladder_total", 20), 4608)
     assert [own.n_rungs > 1 for own in mixed.groups] == [False, True, True, True]
     assert judge(runner.problem.data.schema, mixed).round_trips > 0
 
@@ -136,6 +138,7 @@ def test_another_back_end_gets_its_ladders_back():
 def test_a_saved_run_of_races_goes_on_with_the_same_draws(monkeypatch, tmp_path):
     monkeypatch.setattr(plan, "has_proved_hard", lambda problem, step, *rest: step >= 512)
     monkeypatch.setattr(races, "_BLIND", -np.inf)
+    monkeypatch.setattr(graph, "_FEW_LEAVES", 1)
     whole, half = (
         BayesianCARTRegressor(steps=steps, restarts=4, random_state=0).fit(*tiny_table())
         for steps in (900, 700)

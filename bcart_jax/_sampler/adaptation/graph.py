@@ -27,7 +27,8 @@ _FEW_LEAVES, _FEWEST_TRIPS = 16, 2  # Larger trees need so many for each restart
 _MOST_DRAWS = 2048
 _LEAST_COOLED = 0.3  # The trees of hotter chains have little in common with the draws.
 # Steps for each of the ladder's own: to walk, to race, and of the cold chain.
-_WALKING, _RACING, _COLD = 0.4, 0.2, 0.75
+_WALKING, _RACING, _COLD = 0.4, 0.1, 0.75
+_MANY_LEAVES = 24  # Smaller trees walk and race less, in proportion.
 _MOST_WALKING = 1 << 23  # steps before a segment, which bounds the wait and the memory
 # A full race takes this many steps for each row and squared leaf, and its walks a share of those.
 # It finds families that any number of smaller races miss.
@@ -93,6 +94,7 @@ class GraphAdaptation(Adaptation):
         start = segment_end(group.step) - segment_length(group.step)
         return group.n_rungs == 1 or (
             races.count(group) < races.FEWEST
+            and _mean_leaves(group) > _FEW_LEAVES
             and plan.has_proved_hard(self.problem, start, group.n_rungs, 1 / 2)
             and self._full_race(group) <= _MOST_RACING
         )
@@ -135,15 +137,17 @@ class GraphAdaptation(Adaptation):
 
     def _efforts(self, group: Group) -> tuple[int, int]:
         """The steps of the walks and of the races, before a segment."""
-        ladders, full = segment_length(group.step) * group.from_prior.size, self._full_race(group)
+        full = self._full_race(group)
         if self.races_in_full(group):
             racing = max(full, full * races.count(group) // _RACES_OF_ONE_SIZE)
             return min(_MOST_WALKING, int(_WALKING_AFTER * full)), min(racing, _MOST_RACING)
-        return min(_MOST_WALKING, int(_WALKING * ladders)), min(full, int(_RACING * ladders))
+        ladders = segment_length(group.step) * group.from_prior.size
+        steps = ladders * min(1.0, _mean_leaves(group) / _MANY_LEAVES)
+        return min(_MOST_WALKING, int(_WALKING * steps)), min(full, int(_RACING * steps))
 
     def _full_race(self, group: Group) -> int:
-        leaves = group.learned.get("graph_leaves", group.trees.n_leaves[:, 0].mean())
-        return int(_FULL_RACE * self.problem.data.n_rows * max(float(leaves), _FEW_LEAVES) ** 2)
+        leaves = max(_mean_leaves(group), _FEW_LEAVES)
+        return int(_FULL_RACE * self.problem.data.n_rows * leaves**2)
 
     def _graph(self, group: Group) -> Graph:
         if not has_graph(group):
@@ -173,6 +177,10 @@ class GraphAdaptation(Adaptation):
     @cached_property
     def _rules(self) -> RuleAdaptation:
         return RuleAdaptation(self.problem)
+
+
+def _mean_leaves(group: Group) -> float:
+    return float(group.learned.get("graph_leaves", group.trees.n_leaves[:, 0].mean()))
 
 
 def _pace(group: Group) -> Pace:
