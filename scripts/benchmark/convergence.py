@@ -9,9 +9,8 @@ from scripts.benchmark import cases
 
 _CAPS = {"Computers": 8, "mlc_churn": 12}
 _LARGE_TREES = ["concrete", "College", "Sacramento", "quakes", "friedman_1000"]
-_SEEDS = dict.fromkeys(["Hitters", "Carseats", "Boston", *_CAPS], 3) | dict.fromkeys(
-    _LARGE_TREES, 2
-)
+_SEEDS = dict.fromkeys(["Hitters", "Carseats", "Boston", *_CAPS], 3)
+_SEEDS |= dict.fromkeys(_LARGE_TREES, 2)
 _GIVEN_FIVE_MINUTES = [
     *_SEEDS,
     *("friedman_500", "concrete_500", "ames_500", "College_500", "Wage_500"),
