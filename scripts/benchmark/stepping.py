@@ -29,8 +29,13 @@ def with_graphs(runner: Runner, run: Run) -> Run:
 
 
 def with_races(runner: Runner, run: Run) -> Run:
-    """As `with_graphs`, with races in the place of the ladders."""
-    return with_graphs(runner, each_group(run, lambda group: on_ladder(group, np.ones(1))))
+    """As `with_graphs`, as if the next race found far heavier trees than the ladders had."""
+
+    def alone(group: Group) -> Group:
+        learned = {**group.learned, "graph_log_total": np.array(-np.inf)}
+        return on_ladder(replace(group, learned=learned), np.ones(1))
+
+    return each_group(with_graphs(runner, run), alone)
 
 
 def fit_with_early_independence(

@@ -77,7 +77,7 @@ def raced_run(steps=2560):
 
 def test_a_run_with_races_and_no_ladders_converges_to_the_exact_answer():
     (runner, run), answer = raced_run(), reference("ozone")[1]
-    posterior = fit_posterior(runner.problem, replace(runner.settings, steps=3072), resume=run)
+    posterior = fit_posterior(runner.problem, replace(runner.settings, steps=6144), resume=run)
     assert posterior.effort.rungs == 1
     assert posterior.verdict.converged
     assert cases.distance(posterior.summary(), answer) < posterior.verdict.bound
