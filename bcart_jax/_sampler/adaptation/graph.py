@@ -107,14 +107,15 @@ class GraphAdaptation(Adaptation):
         betas = np.append(betas[is_warm], np.ones(len(draws.n_leaves)))
         earlier, is_full = self._graph(group), self.races_in_full(group)
         stream = group.seed << 32 ^ segment_end(group.step)
+        n_wanted = group.restarts if is_full or races.count(group) else 0  # to start anew from
         graph, raced_total, from_graph = self._explorer(group).explore(
-            earlier, trees, betas, stream, *self._efforts(group), group.restarts
+            earlier, trees, betas, stream, *self._efforts(group), n_wanted
         )
         (positions, rules, visits), *summary = graph
         arrays = positions, *rules, visits, *map(np.array, summary)
         learned = dict(zip((key for key, *_ in _OF_GRAPH), arrays, strict=True))
         group = replace(group, learned={**races.NO_RACES, **group.learned, **learned})
-        return races.after(group, [raced_total] * is_full, earlier.log_total, from_graph)
+        return races.after(group, raced_total if is_full else None, earlier.log_total, from_graph)
 
     def is_on(self, group: Group) -> bool:
         return has_graph(group) and self._suits
@@ -187,9 +188,12 @@ def _pace(group: Group) -> Pace:
     lacks_trips = sum(sample.round_trips.mean() for sample in group.past) < _AMPLE_ROUND_TRIPS
     cold = _COLD if lacks_trips else _COLD_WITH_TRIPS
     jumps = max(1, round(cold * SWEEP * group.n_rungs / _STEPS_BETWEEN_JUMPS))
-    counts = _JUMPS_ALONE if group.n_rungs == 1 else jumps, _STEPS_BETWEEN_JUMPS
-    steps = np.array([*counts, _WARM_STEPS * lacks_trips], np.int32)
-    return Pace._make([*steps, np.array(_WARM_BETAS)])
+    return Pace(
+        np.int32(_JUMPS_ALONE if group.n_rungs == 1 else jumps),
+        np.int32(_STEPS_BETWEEN_JUMPS),
+        np.int32(_WARM_STEPS * lacks_trips),
+        np.array(_WARM_BETAS),
+    )
 
 
 def has_graph(group: Group) -> bool:

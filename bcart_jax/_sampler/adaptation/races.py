@@ -24,15 +24,16 @@ def count(group: Group) -> int:
     return len(group.learned.get("raced_totals", ()))
 
 
-def after(group: Group, totals: list[float], earlier_total: float, from_graph: Tree) -> Group:
-    """With what any full races found, and the graph's weight before them.
+def after(group: Group, total: float | None, earlier_total: float, from_graph: Tree) -> Group:
+    """With what a full race found, if one ran, and the graph's weight before it.
 
     The ladders go once the graph far outweighs all that they had seen before the first race.
     """
-    learned = {"raced_totals": np.append(group.learned["raced_totals"], totals)}
-    if totals and not count(group):
-        learned["ladder_total"] = np.array(group.segments[-1].log_stones_by_rung.sum())
-    group = replace(group, learned={**group.learned, **learned})
+    if total is not None:
+        learned = {"raced_totals": np.append(group.learned["raced_totals"], total)}
+        if not count(group):
+            learned["ladder_total"] = np.array(group.segments[-1].log_stones_by_rung.sum())
+        group = replace(group, learned={**group.learned, **learned})
     has_ladders = group.n_rungs > 1
     bar = group.learned["ladder_total"] + _BLIND if has_ladders else earlier_total + _NEW_FAMILY
     if not group.learned["graph_log_total"] > bar:
